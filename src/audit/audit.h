@@ -10,6 +10,8 @@
 struct audit_options {
     struct log_options log; // no path: no log
     const char *policy_file, *webhook_config_file;
+    const char *sensitive_log_path; // rotated like the log; may be NULL
+    size_t memory_limit;            // for all that auditing holds, in bytes; 0 for the default
 };
 
 // An error names the flag at fault.

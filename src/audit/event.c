@@ -3,6 +3,7 @@
 #include "base/clock.h"
 
 #define USER_AGENT_LIMIT KIB
+#define CLAIM_LIMIT 128
 // A caller who is nobody must not be able to fill the log quickly.
 #define UNKNOWN_USER_URI_LIMIT (2 * KIB)
 
@@ -85,6 +86,15 @@ static void write_flag(struct buf *out, const char *name, bool set)
         json_write_member(out, name, SPAN("true"));
 }
 
+static void write_number(struct buf *out, const char *name, uint64_t value)
+{
+    buf_add_text(out, ",\"");
+    buf_add_text(out, name);
+    buf_add_text(out, "\":\"");
+    buf_add_uint(out, value);
+    buf_add_char(out, '"');
+}
+
 static void write_annotations(struct buf *out, const struct audit_event *event)
 {
     buf_add_text(out, ",\"annotations\":{");
@@ -102,15 +112,19 @@ static void write_annotations(struct buf *out, const struct audit_event *event)
     write_flag(out, ANNOTATION_PREFIX "own-node", event->own_node);
     write_flag(out, ANNOTATION_PREFIX "relayed", event->relayed);
     write_flag(out, ANNOTATION_PREFIX "local", event->local);
+    json_write_member(out, ANNOTATION_PREFIX "would-refuse", event->would_refuse);
+    write_limited(out, ANNOTATION_PREFIX "claimed-kubectl-command", event->kubectl_command, CLAIM_LIMIT);
+    write_limited(out, ANNOTATION_PREFIX "claimed-kubectl-session", event->kubectl_session, CLAIM_LIMIT);
     if (event->is_final) {
         json_write_member(out, ANNOTATION_PREFIX "outcome", span_of(outcomes[event->outcome].label));
         json_write_member(out, ANNOTATION_PREFIX "phase", event->phase);
         json_write_member(out, ANNOTATION_PREFIX "detail", event->detail);
-        buf_add_text(out, ",\"" ANNOTATION_PREFIX "bytes-sent\":\"");
-        buf_add_uint(out, event->bytes_sent);
-        buf_add_text(out, "\",\"" ANNOTATION_PREFIX "bytes-received\":\"");
-        buf_add_uint(out, event->bytes_received);
-        buf_add_char(out, '"');
+        write_number(out, ANNOTATION_PREFIX "bytes-sent", event->bytes_sent);
+        write_number(out, ANNOTATION_PREFIX "bytes-received", event->bytes_received);
+        json_write_member(out, ANNOTATION_PREFIX "recording", event->recording);
+        json_write_member(out, ANNOTATION_PREFIX "recording-sha256", event->recording_sha256);
+        if (event->count > 0)
+            write_number(out, ANNOTATION_PREFIX "count", event->count);
     }
     buf_add_char(out, '}');
 }

@@ -1,4 +1,5 @@
-// One audit.k8s.io/v1 event, as one line of valid JSON whatever bytes it is given. No I/O.
+// One audit.k8s.io/v1 event, as one line of valid JSON whatever bytes it is given. No I/O. An event borrows
+// all that it points to, and lives only for the call that it is passed to.
 #pragma once
 
 #include "base/identity.h"
@@ -48,11 +49,21 @@ struct audit_event {
     struct span decision, reason; // "allow" or "forbid", and the authorizer's words
     struct span node, route, method, grant, view;
     bool legacy, stale, own_node, relayed, local;
+    struct span would_refuse; // under --observe-only, the right that enforcing would have missed
+    struct span kubectl_command, kubectl_session; // headers that any caller can make up
+
+    // These three are not written. They choose the queue, the file, and whether a summary may stand in.
+    struct span party; // who caused it: a user's name, or before that is known an address
+    bool sensitive;    // its route is
+    bool refused;      // it ended before it was admitted, so nothing was forwarded and it has no other event
+
     bool is_final; // the last event of its request; only this one has what follows
     enum outcome outcome;
     struct span phase;
     struct span detail; // why authentication failed, for which `message` has no room
     uint64_t bytes_sent, bytes_received;
+    struct span recording, recording_sha256; // the name and the digest of a recorded tunnel's file
+    uint64_t count;                          // in a summary, how many refusals it stands for; otherwise 0
 };
 
 // A random UUID.
