@@ -1,0 +1,57 @@
+// A party is whoever pays for a piece of work: a user once that is known, and before that an address. All
+// that callers share is divided among parties: memory (party_memory.h), the loop's time (party_turn.h) and
+// the API server's reviews (auth/). A NULL party is the gate itself, which is never refused or made to wait.
+//
+// Parties are counted references. One that nobody holds is remembered for a while, so that its rates do not
+// start afresh with each request.
+#pragma once
+
+#include "base/fair_queue.h"
+#include "base/identity.h"
+#include "base/rate.h"
+#include "base/table.h"
+
+struct party {
+    struct table_entry entry;
+    size_t references;
+    struct link unused; // among the parties that nobody holds
+
+    // Kept by party_memory.c:
+    size_t bytes_held;
+    struct list holdings;
+    struct link holder;
+
+    // Kept by party_turn.c:
+    struct lane turns;
+    int64_t micros_owed;
+    uint64_t owed_in_round;
+
+    // Kept by auth/ and admission/:
+    struct lane screenings, reviews, spare_reviews;
+    size_t open_requests, pending_reviews;
+    struct rate requests, sensitive_requests, refused_reviews, unverified_tokens;
+
+    char name[]; // for the log, and cut short if it is long
+};
+
+// Both give a new reference, or NULL when out of memory. `ip` is empty for a Unix socket.
+struct party *party_of_address(const char *ip);
+// With a namespace, it is a party apart from the user's own: the API server speaks for many tenants.
+struct party *party_of_user(const struct identity *user, struct span namespace);
+
+// Both accept NULL.
+struct party *party_ref(struct party *party);
+void party_unref(struct party *party);
+// Before the process exits, when nobody holds a party any more.
+void party_forget_all(void);
+
+enum resource {
+    RESOURCE_MEMORY,
+    RESOURCE_REVIEWS,
+    RESOURCE_REQUESTS,
+    RESOURCE_COUNT,
+};
+
+// Counts work that was refused or cut because the party had used its share, and names the party in the log.
+void party_note_shed(const struct party *party, enum resource resource);
+void party_write_metrics(struct buf *out);
