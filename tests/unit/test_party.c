@@ -1,0 +1,113 @@
+#include "net/party_memory.h"
+#include "net/party_turn.h"
+#include "unit.h"
+
+static char story[64];
+
+static void note(char letter)
+{
+    story[strlen(story)] = letter;
+}
+
+struct held {
+    struct holding holding;
+    char letter;
+};
+
+static void on_cut(struct holding *holding)
+{
+    note(CONTAINER_OF(holding, struct held, holding)->letter);
+    holding_release(holding);
+}
+
+static bool hold(struct held *held, char letter, const char *address, size_t bytes)
+{
+    struct party *party = address ? party_of_address(address) : NULL;
+    *held = (struct held){{.cut = on_cut}, letter};
+    holding_assign(&held->holding, party);
+    party_unref(party);
+    return holding_resize(&held->holding, bytes);
+}
+
+START_TEST(lanes_take_turns)
+{
+    struct fair_queue queue = {0};
+    struct lane lanes[2] = {0};
+    struct link links[5] = {0};
+    for (size_t i = 0; i < 5; i++)
+        fair_queue_push(&queue, &lanes[i / 3], &links[i]);
+    fair_queue_remove(&links[4]);
+    for (struct link *link; (link = fair_queue_pop(&queue));)
+        note((char)('0' + (link - links)));
+    ck_assert_str_eq(story, "0312");
+    ck_assert(fair_queue_is_empty(&queue));
+}
+
+START_TEST(users_addresses_and_namespaces_are_parties_apart)
+{
+    struct identity *user = identity_new("192.0.2.1", &(struct strings){0});
+    struct party *parties[] = {party_of_address("192.0.2.1"), party_of_user(user, SPAN("")),
+                               party_of_user(user, SPAN("a")), party_of_user(user, SPAN("b"))};
+    for (size_t i = 0; i < COUNT_OF(parties); i++)
+        for (size_t j = 0; j < i; j++)
+            ck_assert_ptr_ne(parties[i], parties[j]);
+    ck_assert_ptr_eq(party_of_user(user, SPAN("a")), parties[2]);
+    ck_assert_str_eq(parties[2]->name, "192.0.2.1 for the namespace a");
+    identity_unref(user);
+}
+
+START_TEST(the_party_that_holds_most_loses_its_largest_holding)
+{
+    struct held a, b, c, d, own;
+    budget_set(100);
+    ck_assert(hold(&a, 'a', "192.0.2.1", 20) && hold(&b, 'b', "192.0.2.1", 30));
+    ck_assert(hold(&c, 'c', "192.0.2.2", 40) && hold(&d, 'd', "192.0.2.3", 20));
+    ck_assert_str_eq(story, "");
+    ck_assert(!holding_resize(&b.holding, 1));
+    loop_run_deferred();
+    ck_assert_str_eq(story, "b");
+
+    // The largest is refused, and costs nobody else anything.
+    ck_assert(!holding_resize(&c.holding, 61));
+    ck_assert_uint_eq(c.holding.bytes, 40);
+    ck_assert(holding_resize(&c.holding, 60));
+
+    ck_assert(hold(&own, 'o', NULL, 70));
+    loop_run_deferred();
+    ck_assert_str_eq(story, "bca");
+    holding_release(&d.holding);
+    holding_release(&own.holding);
+}
+
+static struct turn turns[4];
+
+static void work(struct turn *turn)
+{
+    note((char)('0' + (turn - turns)));
+    for (int64_t end = clock_monotonic_micros() + 2000; turn != &turns[3] && clock_monotonic_micros() < end;)
+        continue;
+    if (strlen(story) == COUNT_OF(turns))
+        loop_stop();
+}
+
+START_TEST(a_party_that_has_used_its_slice_waits_for_the_others)
+{
+    struct error error;
+    struct party *busy = party_of_address("192.0.2.1"), *quiet = party_of_address("192.0.2.2");
+    ck_assert(loop_init(&error));
+    EACH (turn, turns)
+        turn->run = work;
+    ck_assert(turn_take(&turns[0], busy));
+    ck_assert(!turn_take(&turns[1], busy) && !turn_take(&turns[2], busy));
+    turn_queue(&turns[3], quiet);
+    loop_run();
+    ck_assert_str_eq(story, "0312");
+}
+
+void unit_tests(TCase *tests)
+{
+    tcase_add_test(tests, lanes_take_turns);
+    tcase_add_test(tests, users_addresses_and_namespaces_are_parties_apart);
+    tcase_add_test(tests, the_party_that_holds_most_loses_its_largest_holding);
+    tcase_add_test(tests, a_party_that_has_used_its_slice_waits_for_the_others);
+}
