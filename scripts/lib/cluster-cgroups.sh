@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# The cgroups of scripts/cluster. It works below cgroups of its own and changes nothing in those of the host.
+# The cgroups of scripts/cluster. Each node works below cgroups of its own and changes nothing in those of the host.
 
 CGROUP_V2_CONTROLLERS=(cpu memory pids)
 
@@ -44,7 +44,7 @@ join_new_cgroups() {
   parents=$(cgroup_parents)
   while read -r parent; do
     cgroup=$(mktemp -d "$parent/kubelet-gate-cluster.XXXXXX")
-    echo "$cgroup" >>"$STATE/cgroups"
+    echo "$cgroup" >>"$NODE_STATE/cgroups"
     chmod 755 "$cgroup"
     for setting in cpuset.cpus cpuset.mems; do # v1 starts them empty, and then admits no process
       has_cgroup_v2 || [[ ! -f $cgroup/$setting ]] || cat "$parent/$setting" >"$cgroup/$setting"
@@ -53,7 +53,7 @@ join_new_cgroups() {
   done <<<"$parents"
 }
 
-# Runs in the cluster's namespaces, where the cgroups just joined are the roots.
+# Runs in the node's namespaces, where the cgroups just joined are the roots.
 mount_own_cgroups() {
   local version=1 controllers controller options
   ! has_cgroup_v2 || version=2
@@ -80,9 +80,9 @@ remove_cgroup() { [[ ! -d $1 ]] || find "$1" -depth -type d -delete; }
 
 remove_cgroups() {
   local cgroup
-  [[ -f $STATE/cgroups ]] || return 0
+  [[ -f $NODE_STATE/cgroups ]] || return 0
   while read -r cgroup; do
-    [[ $cgroup == /sys/fs/cgroup/*kubelet-gate-cluster.?????? ]] || die "$STATE/cgroups names a foreign path: $cgroup"
+    [[ $cgroup == /sys/fs/cgroup/*kubelet-gate-cluster.?????? ]] || die "$NODE_STATE/cgroups names a foreign path: $cgroup"
     await "$cgroup to empty" remove_cgroup "$cgroup"
-  done <"$STATE/cgroups"
+  done <"$NODE_STATE/cgroups"
 }

@@ -1,46 +1,79 @@
 # shellcheck shell=bash
-# The certificates, configuration and images of scripts/cluster.
+# The certificates, configuration and images of scripts/cluster: write_cluster_files makes those that all nodes share,
+# and write_node_files those of one node.
 
-new_certificate() { # NAME SUBJECT [OPENSSL_OPTION...]
+# Every node has its serving certificate and key here too, so that one DaemonSet can mount them on all nodes.
+SERVING_PAIR=/var/lib/kubelet/pki/serving
+
+# What parse_kubelet_options sets.
+KUBELET_ADDRESS=0.0.0.0
+KUBELET_CERTIFICATE=cluster-signed
+
+new_certificate() { # PATH_WITHOUT_SUFFIX SUBJECT [OPENSSL_OPTION...]
   local output
   output=$(openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 30 -subj "$2" \
-    -keyout "$PKI/$1.key" -out "$PKI/$1.crt" "${@:3}" 2>&1) || die "cannot make the certificate $1: $output"
+    -keyout "$1.key" -out "$1.crt" "${@:3}" 2>&1) || die "cannot make the certificate $1.crt: $output"
 }
 
-issue() { # NAME SUBJECT [SERVER_NAMES]
+issue() { # CA NAME SUBJECT [SERVER_NAMES]
   local extensions=(-addext extendedKeyUsage=clientAuth)
-  (($# == 2)) || extensions=(-addext extendedKeyUsage=serverAuth -addext "subjectAltName=$3")
-  new_certificate "$1" "$2" -CA "$PKI/ca.crt" -CAkey "$PKI/ca.key" -addext basicConstraints=CA:FALSE "${extensions[@]}"
+  (($# == 3)) || extensions=(-addext extendedKeyUsage=serverAuth -addext "subjectAltName=$4")
+  new_certificate "$NODE_STATE/pki/$2" "$3" -CA "$PKI/$1.crt" -CAkey "$PKI/$1.key" \
+    -addext basicConstraints=CA:FALSE "${extensions[@]}"
 }
 
-write_certificates() {
-  local here=IP:127.0.0.1,IP:$NODE_IP,DNS:localhost
-  new_certificate ca /CN=cluster-ca -addext keyUsage=keyCertSign
+write_cluster_certificates() {
+  local here=IP:127.0.0.1,IP:$FIRST_NODE_IP,DNS:localhost
+  new_certificate "$PKI/ca" /CN=cluster-ca -addext keyUsage=keyCertSign
+  new_certificate "$PKI/front-proxy-ca" /CN=front-proxy-ca -addext keyUsage=keyCertSign
   openssl genrsa -out "$PKI/service-accounts.key" 2048 2>/dev/null
-  issue apiserver /CN=kube-apiserver "$here,IP:10.96.0.1,DNS:kubernetes.default.svc"
-  issue gate /CN=kubelet-gate "$here,DNS:$NODE"
-  issue kubelet-serving "/O=system:nodes/CN=system:node:$NODE" "IP:$NODE_IP,DNS:$NODE" # real ones name no loopback
-  issue admin /O=system:masters/CN=admin
-  issue kubelet "/O=system:nodes/CN=system:node:$NODE"
-  issue apiserver-kubelet-client /CN=kube-apiserver-kubelet-client
+  issue ca apiserver /CN=kube-apiserver "$here,IP:10.96.0.1,DNS:kubernetes.default.svc"
+  issue ca gate /CN=kubelet-gate "$here,DNS:$FIRST_NODE"
+  issue ca admin /O=system:masters/CN=admin
+  issue ca apiserver-kubelet-client /CN=kube-apiserver-kubelet-client
+  issue front-proxy-ca front-proxy-client /CN=front-proxy-client
 }
 
-write_kubeconfig() { # NAME
-  cat >"$STATE/$1.kubeconfig" <<YAML
+write_node_certificates() {
+  local subject=/O=system:nodes/CN=system:node:$NODE suffix
+  issue ca kubelet "$subject"
+  issue ca kubelet-serving "$subject" "IP:$NODE_IP,DNS:$NODE" # real ones name no loopback address
+  for suffix in crt key; do
+    install -D -m 600 "$NODE_STATE/pki/kubelet-serving.$suffix" "$NODE_STATE/root$SERVING_PAIR.$suffix"
+  done
+}
+
+write_kubeconfig() { # USER FOLDER_OF_ITS_CERTIFICATE
+  local server=$FIRST_NODE_IP
+  [[ $NODE != "$FIRST_NODE" ]] || server=127.0.0.1
+  cat >"$NODE_STATE/$1.kubeconfig" <<YAML
 apiVersion: v1
 kind: Config
 current-context: local
 contexts: [{name: local, context: {cluster: local, user: $1}}]
-clusters: [{name: local, cluster: {server: "https://127.0.0.1:6443", certificate-authority: $PKI/ca.crt}}]
-users: [{name: $1, user: {client-certificate: $PKI/$1.crt, client-key: $PKI/$1.key}}]
+clusters: [{name: local, cluster: {server: "https://$server:6443", certificate-authority: $PKI/ca.crt}}]
+users: [{name: $1, user: {client-certificate: $2/$1.crt, client-key: $2/$1.key}}]
 YAML
 }
 
-write_kubelet_config() { # ADDRESS cluster-signed|self-signed
-  cat >"$STATE/kubelet.yaml" <<YAML
+parse_kubelet_options() {
+  while (($# > 0)); do
+    case $1 in
+    --address) KUBELET_ADDRESS=${2:-} && shift ;;
+    --self-signed) KUBELET_CERTIFICATE=self-signed ;;
+    *) usage_error "there is no option '$1'" ;;
+    esac
+    shift || true
+  done
+  [[ $KUBELET_ADDRESS =~ ^(0\.0\.0\.0|127\.0\.0\.1|$NODE_IP)$ ]] ||
+    usage_error "--address takes 0.0.0.0, 127.0.0.1 or the node's own address"
+}
+
+write_kubelet_config() {
+  cat >"$NODE_STATE/kubelet.yaml" <<YAML
 apiVersion: kubelet.config.k8s.io/v1beta1
 kind: KubeletConfiguration
-address: $1
+address: $KUBELET_ADDRESS
 authentication: {x509: {clientCAFile: $PKI/ca.crt}}
 containerRuntimeEndpoint: unix:///run/containerd/containerd.sock
 volumePluginDir: /run/flex
@@ -57,14 +90,14 @@ makeIPTablesUtilChains: false
 oomScoreAdj: 0
 resolvConf: ""
 YAML
-  [[ $2 == self-signed ]] || cat >>"$STATE/kubelet.yaml" <<YAML
-tlsCertFile: $PKI/kubelet-serving.crt
-tlsPrivateKeyFile: $PKI/kubelet-serving.key
+  [[ $KUBELET_CERTIFICATE == self-signed ]] || cat >>"$NODE_STATE/kubelet.yaml" <<YAML
+tlsCertFile: $SERVING_PAIR.crt
+tlsPrivateKeyFile: $SERVING_PAIR.key
 YAML
 }
 
 write_runtime_config() {
-  cat >"$STATE/containerd.toml" <<TOML
+  cat >"$NODE_STATE/containerd.toml" <<TOML
 version = 2
 disabled_plugins = ["io.containerd.internal.v1.opt"] # it would create /opt/containerd
 [plugins."io.containerd.grpc.v1.cri"]
@@ -74,11 +107,11 @@ disabled_plugins = ["io.containerd.internal.v1.opt"] # it would create /opt/cont
   tolerate_missing_hugetlb_controller = true
 [plugins."io.containerd.grpc.v1.cri".cni]
   bin_dir = "$CNI_PLUGINS"
-  conf_dir = "$STATE/cni"
+  conf_dir = "$NODE_STATE/cni"
 TOML
-  cat >"$STATE/cni/10-bridge.conflist" <<JSON
+  cat >"$NODE_STATE/cni/10-bridge.conflist" <<JSON
 {"cniVersion": "0.4.0", "name": "pods", "plugins": [{"type": "bridge", "bridge": "pods0", "hairpinMode": true,
- "ipam": {"type": "host-local", "subnet": "10.88.0.0/16", "gateway": "$NODE_IP",
+ "ipam": {"type": "host-local", "subnet": "$POD_SUBNET", "gateway": "$NODE_IP",
           "routes": [{"dst": "0.0.0.0/0", "gw": "$NODE_IP"}]}}]}
 JSON
 }
@@ -91,15 +124,15 @@ omitStages: [RequestReceived]
 rules:
   - level: Metadata
     resources:
-      - {group: "", resources: [nodes/proxy]}
+      - {group: "", resources: [nodes/proxy, pods/exec, pods/attach, pods/portforward, pods/log]}
       - {group: authentication.k8s.io, resources: [tokenreviews]}
       - {group: authorization.k8s.io, resources: [subjectaccessreviews]}
 YAML
 }
 
-# Writes images.tar with localhost/busybox:1 (a shell) and localhost/pause:1, both from this machine's busybox.
+# Writes the first image archive, with localhost/busybox:1 (a shell) and localhost/pause:1, from this machine's busybox.
 write_images() {
-  local work=$STATE/images layer architecture
+  local work=$STATE/image-parts layer architecture
   mkdir -p "$work"/root/{bin,tmp}
   cp -L "$STATE/bin/busybox" "$work/root/bin/"
   chroot "$work/root" /bin/busybox --install -s /bin
@@ -118,7 +151,7 @@ write_images() {
 [{"Config": "busybox.json", "RepoTags": ["localhost/busybox:1"], "Layers": ["layer.tar"]},
  {"Config": "pause.json", "RepoTags": ["localhost/pause:1"], "Layers": ["layer.tar"]}]
 JSON
-  tar -C "$work" -cf "$STATE/images.tar" manifest.json busybox.json pause.json layer.tar
+  tar -C "$work" -cf "$STATE/images/0.tar" manifest.json busybox.json pause.json layer.tar
   rm -r "$work"
 }
 
@@ -131,13 +164,19 @@ link_programs() {
 }
 
 write_cluster_files() {
-  mkdir "$PKI" "$STATE"/{bin,cni,log,sysctl}
+  mkdir "$PKI" "$STATE"/{bin,images,nodes,numbers}
   link_programs
-  write_certificates
-  write_kubeconfig admin
-  write_kubeconfig kubelet
-  write_kubelet_config 0.0.0.0 cluster-signed
-  write_runtime_config
+  write_cluster_certificates
   write_audit_policy
   write_images
+}
+
+write_node_files() { # [LABEL...]
+  mkdir -p "$NODE_STATE"/{cni,log,pki,sysctl}
+  (IFS=, && echo "$*" >"$NODE_STATE/labels")
+  write_node_certificates
+  write_kubeconfig admin "$PKI"
+  write_kubeconfig kubelet "$NODE_STATE/pki"
+  write_kubelet_config
+  write_runtime_config
 }

@@ -1,18 +1,19 @@
 # shellcheck shell=bash
-# The first process of scripts/cluster's namespaces.
+# The first process in the namespaces of each node of scripts/cluster. It prepares them, and starts the node's programs.
 
 FEATURE_GATES=--feature-gates=ResourceHealthStatus=true # device health is off by default before 1.36
 CONTROLLERS=serviceaccount,serviceaccount-token,root-ca-cert-publisher,daemonset,deployment,replicaset,job
 CONTROLLERS+=,garbagecollector,namespace,clusterrole-aggregation,nodelifecycle,endpoint,endpointslice
+CONTROLLERS+=,podgc,csrsigning,resourcequota
 
-# Whatever the cluster writes lands in its own folder.
+# Whatever the node writes lands in its own folder.
 isolate_files() {
   local folder
   mount --make-rshared /
   mount -t tmpfs tmpfs /run
   for folder in /var/lib /var/log; do
-    mkdir -p "$STATE/root$folder"
-    mount --bind "$STATE/root$folder" "$folder"
+    mkdir -p "$NODE_STATE/root$folder"
+    mount --bind "$NODE_STATE/root$folder" "$folder"
   done
 }
 
@@ -22,7 +23,7 @@ mask_kernel_settings() {
   for setting in vm/overcommit_memory=1 vm/panic_on_oom=0 kernel/panic=10 kernel/panic_on_oops=1 \
     kernel/keys/root_maxkeys=1000000 kernel/keys/root_maxbytes=25000000; do
     name=${setting%=*}
-    copy=$STATE/sysctl/${name##*/}
+    copy=$NODE_STATE/sysctl/${name##*/}
     echo "${setting#*=}" >"$copy"
     [[ ! -e /proc/sys/$name ]] || mount --bind "$copy" "/proc/sys/$name"
   done
@@ -31,13 +32,18 @@ mask_kernel_settings() {
 create_network() {
   ip link set lo up
   ip link add pods0 address 02:00:00:88:00:01 type bridge # else it follows the pods' addresses as they come and go
-  ip address add "$NODE_IP/16" dev pods0
+  ip address add "$NODE_IP/24" dev pods0
   ip link set pods0 up
-  ip route add default dev pods0
   echo 1 >/proc/sys/net/ipv4/ip_forward
+  if [[ $NODE == "$FIRST_NODE" ]]; then
+    ip route add default dev pods0 # a Service's address needs some route before kube-proxy's rules can rewrite it
+  else
+    await "the link to $FIRST_NODE" ip link set uplink up
+    ip route add default via "$FIRST_NODE_IP" dev uplink onlink src "$NODE_IP"
+  fi
 }
 
-start() { "${@:2}" >>"$STATE/log/$1.log" 2>&1 & } # NAME COMMAND...
+start() { "${@:2}" >>"$NODE_STATE/log/$1.log" 2>&1 & } # NAME COMMAND...
 
 # As on kubeadm, the API server does not verify the kubelet's certificate, so a self-signed one works too.
 start_api_server() {
@@ -51,56 +57,76 @@ start_api_server() {
     --kubelet-client-key "$PKI/apiserver-kubelet-client.key" --kubelet-preferred-address-types InternalIP \
     --service-account-issuer https://kubernetes.default.svc --service-account-key-file "$PKI/service-accounts.key" \
     --service-account-signing-key-file "$PKI/service-accounts.key" \
+    --requestheader-client-ca-file "$PKI/front-proxy-ca.crt" --requestheader-allowed-names front-proxy-client \
+    --requestheader-username-headers X-Remote-User --requestheader-group-headers X-Remote-Group \
+    --requestheader-extra-headers-prefix X-Remote-Extra- \
+    --proxy-client-cert-file "$PKI/front-proxy-client.crt" --proxy-client-key-file "$PKI/front-proxy-client.key" \
+    --enable-admission-plugins NodeRestriction \
     --audit-policy-file "$STATE/audit-policy.yaml" --audit-log-path "$STATE/log/audit.log"
 }
 
 keep_kubelet_running() {
   while true; do
-    kubelet "$FEATURE_GATES" --config "$STATE/kubelet.yaml" --kubeconfig "$STATE/kubelet.kubeconfig" \
-      --hostname-override "$NODE" --node-ip "$NODE_IP" &
-    echo $! >"$STATE/kubelet.pid"
+    kubelet "$FEATURE_GATES" --config "$NODE_STATE/kubelet.yaml" --kubeconfig "$NODE_STATE/kubelet.kubeconfig" \
+      --hostname-override "$NODE" --node-ip "$NODE_IP" --node-labels "$(<"$NODE_STATE/labels")" &
+    echo $! >"$NODE_STATE/kubelet.pid"
     wait $! || sleep 0.2
   done
 }
 
-start_node_and_controllers() {
-  start kubelet keep_kubelet_running
+start_controllers() {
   start controllers kube-controller-manager --kubeconfig "$KUBECONFIG" --leader-elect=false --secure-port 0 \
     --root-ca-file "$PKI/ca.crt" --service-account-private-key-file "$PKI/service-accounts.key" \
+    --cluster-signing-cert-file "$PKI/ca.crt" --cluster-signing-key-file "$PKI/ca.key" \
     --flex-volume-plugin-dir /run/flex --controllers "$CONTROLLERS"
   start scheduler kube-scheduler --kubeconfig "$KUBECONFIG" --leader-elect=false --secure-port 0
-  # The zeroes keep it from changing the host's connection tracking.
+  kubectl create clusterrolebinding apiserver-kubelet-client --clusterrole system:kubelet-api-admin \
+    --user kube-apiserver-kubelet-client
+}
+
+start_runtime() {
+  local archive
+  start containerd containerd --config "$NODE_STATE/containerd.toml"
+  await containerd ctr version
+  for archive in "$STATE"/images/*.tar; do
+    ctr --namespace k8s.io images import "$archive"
+  done
+}
+
+start_kubelet_and_proxy() {
+  start kubelet keep_kubelet_running
+  # The zeroes keep kube-proxy from changing the host's connection tracking.
   start proxy kube-proxy --kubeconfig "$KUBECONFIG" --hostname-override "$NODE" --oom-score-adj 0 \
     --conntrack-max-per-core 0 --conntrack-tcp-timeout-established 0 --conntrack-tcp-timeout-close-wait 0
 }
 
 api_has() { # PATH
-  curl --silent --fail --cacert "$PKI/ca.crt" --cert "$PKI/admin.crt" --key "$PKI/admin.key" "https://127.0.0.1:6443$1"
+  curl --silent --fail --cacert "$PKI/ca.crt" --cert "$PKI/admin.crt" --key "$PKI/admin.key" \
+    "https://$FIRST_NODE_IP:6443$1"
 }
 
-# The cgroup namespace comes last, so that no process outside the cluster is left in its root cgroup.
+# The cgroup namespace comes last, so that no process outside the node is left in its root cgroup.
 boot() {
   join_new_cgroups
-  exec unshare --cgroup "$ROOT/scripts/cluster" init "$STATE"
+  exec unshare --cgroup "$ROOT/scripts/cluster" init "$NODE" "$NODE_STATE"
 }
 
 init() {
   unset {http,https,all}_proxy {HTTP,HTTPS,ALL}_PROXY
+  export KUBECONFIG=$NODE_STATE/admin.kubeconfig
+  export GOGC=400 # Go's programs then spend less of a small machine's time on collecting garbage
   isolate_files
   mask_kernel_settings
   mount_own_cgroups
   create_network
-  start_api_server
-  start containerd containerd --config "$STATE/containerd.toml"
-  await containerd ctr version
-  ctr --namespace k8s.io images import "$STATE/images.tar"
+  [[ $NODE != "$FIRST_NODE" ]] || start_api_server
+  start_runtime
   await "the API server" api_has /readyz
-  start_node_and_controllers
-  kubectl create clusterrolebinding apiserver-kubelet-client --clusterrole system:kubelet-api-admin \
-    --user kube-apiserver-kubelet-client
+  start_kubelet_and_proxy
+  [[ $NODE != "$FIRST_NODE" ]] || start_controllers
   await "the node to register" api_has "/api/v1/nodes/$NODE"
   kubectl wait --for condition=Ready "node/$NODE" --timeout 120s
   await "the controllers" api_has /api/v1/namespaces/default/serviceaccounts/default
-  touch "$STATE/ready"
+  touch "$NODE_STATE/ready"
   wait
 }

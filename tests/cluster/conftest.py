@@ -39,6 +39,13 @@ def tenants(cluster):
     cluster.start_tenants()
 
 
+@pytest.fixture
+def add_node(cluster):
+    """Adds real nodes that last for one test: add_node(labels={"pool": "b"}). See kube.Node."""
+    with contextlib.ExitStack() as stack:
+        yield lambda **options: stack.enter_context(cluster.added_nodes(**options))[0]
+
+
 @pytest.fixture(scope="session")
 def gate_identity(cluster):
     """An account with all that a gate needs to serve every route."""

@@ -1,6 +1,8 @@
 """The cluster of scripts/cluster, as tests use it."""
+import concurrent.futures
 import contextlib
 import ctypes
+import functools
 import json
 import os
 import secrets
@@ -15,6 +17,7 @@ from calls import Caller, Server, wait_for
 ROOT = Path(__file__).resolve().parents[2]
 NODE = "node-a"
 NODE_IP = "10.88.0.1"
+SERVING_PAIR = "/var/lib/kubelet/pki/serving"  # .crt and .key: the kubelet's certificate, on every node
 BUSYBOX = "localhost/busybox:1"
 RBAC = "/apis/rbac.authorization.k8s.io/v1"
 CLONE_NEWNET = 0x40000000
@@ -74,6 +77,20 @@ def running_cluster():
         unshare = (cluster.state / "pid").read_text().strip()
         stack.enter_context(network_of(unshare))
         yield cluster
+
+
+class Node:
+    """A running node. `kubelet` is its port 10250 as other nodes reach it, so an inline gate answers there."""
+
+    def __init__(self, cluster, name):
+        self.name = name
+        self.state = cluster.state if name == NODE else cluster.state / "nodes" / name
+        self.address = NODE_IP if name == NODE else f"10.88.{(self.state / 'number').read_text().strip()}.1"
+        self.kubelet = Server(f"https://{self.address}:10250", cluster.ca)
+
+    def path(self, path):
+        """Where a test finds what the node has at a path under /var/lib or /var/log."""
+        return self.state / "root" / path.lstrip("/")
 
 
 class Cluster:
@@ -136,6 +153,39 @@ class Cluster:
         wait_for("the kubelet to list its pods",
                  lambda: uids(self.api("GET", running)) <= uids(kubelet.get("/pods", self.admin).json()))
 
+    # Nodes
+
+    def node(self, name=NODE):
+        return Node(self, name)
+
+    def add_node(self, name=None, labels=None, kubelet_address="0.0.0.0"):
+        """Starts a real node, and returns it once it is Ready. Prefer added_nodes(), which also removes it."""
+        name = name or unique("node")
+        options = [word for pair in (labels or {}).items() for word in ("--label", "=".join(pair))]
+        self.script("add-node", name, "--address", kubelet_address, *options, timeout=300)
+        return self.node(name)
+
+    def remove_node(self, name):
+        """Stops an added node and deletes its Node object, unless that has been done."""
+        if (self.state / "nodes" / name).exists():
+            self.script("remove-node", name)
+
+    @contextlib.contextmanager
+    def added_nodes(self, count=1, **options):
+        """Yields a list of new real nodes, which start side by side. `options` are those of add_node()."""
+        names = [unique("node") for _ in range(count)]
+        with contextlib.ExitStack() as stack:
+            for name in names:
+                stack.callback(self.remove_node, name)
+            with concurrent.futures.ThreadPoolExecutor() as pool:
+                nodes = list(pool.map(lambda name: self.add_node(name, **options), names))
+            yield nodes
+
+    @functools.cached_property
+    def version(self):
+        """Such as (1, 34)."""
+        return tuple(map(int, self.api("GET", "/version")["gitVersion"].lstrip("v").split(".")[:2]))
+
     # Objects
 
     def api(self, method, path, body=None):
@@ -160,13 +210,28 @@ class Cluster:
             return any(each["type"] == "Ready" and each["status"] == "True" for each in conditions)
         wait_for(f"pod {namespace}/{name}", ready)
 
+    def start_pod(self, namespace, node, script="sleep 3600", **metadata):
+        """Runs a shell script in a new pod on a node, in the container `main`. Returns the pod once it is ready."""
+        name = unique("pod")
+        wait_for("the namespace's account",
+                 lambda: self.api_server.get(f"/api/v1/namespaces/{namespace}/serviceaccounts/default",
+                                             self.admin).status == 200)
+        self.api("POST", f"/api/v1/namespaces/{namespace}/pods", {"metadata": {"name": name, **metadata}, "spec": {
+            "nodeName": node, "terminationGracePeriodSeconds": 0,
+            "containers": [{"name": "main", "image": BUSYBOX, "args": ["-c", script]}]}})
+        self.wait_until_ready(namespace, name)
+        return self.pod(namespace, name)
+
     def start_tenants(self):
         self.apply(Path(__file__).with_name("workloads.yaml").read_text())
         self.wait_until_ready("team-a", "web")
         self.wait_until_ready("team-b", "vault")
 
     def audit_events(self, resource="nodes"):
-        """The API server's record of calls to nodes/proxy, or else to tokenreviews or subjectaccessreviews."""
+        """The API server's record of calls to nodes/proxy, or else to tokenreviews, subjectaccessreviews or pods.
+
+        For pods it records exec, attach, portforward and log.
+        """
         lines = (self.state / "log/audit.log").read_text().split("\n")[:-1]
         return [event for event in map(json.loads, lines) if event["objectRef"]["resource"] == resource]
 
