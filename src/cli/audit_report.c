@@ -2,8 +2,8 @@
 #include "base/file.h"
 #include "cli/commands.h"
 #include "cli/report_options.h"
-#include "report/progress.h"
-#include "report/summary.h"
+#include "report/output/progress.h"
+#include "report/summary/summary.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -2,7 +2,7 @@
 #include "cli/commands.h"
 #include "cli/report_options.h"
 #include "proxy/gate.h"
-#include "report/explanation.h"
+#include "report/explain/explanation.h"
 
 #include <ctype.h>
 

@@ -1,10 +1,10 @@
 // kubelet-gate rbac scan
-#include "report/rbac_scan.h"
 #include "cli/commands.h"
 #include "cli/report_options.h"
 #include "proxy/gate.h"
-#include "report/progress.h"
-#include "report/sheet.h"
+#include "report/output/progress.h"
+#include "report/output/sheet.h"
+#include "report/scan/scan.h"
 
 static struct sheet sheet_of(const struct rbac_scan *scan, size_t section)
 {

@@ -1,8 +1,8 @@
 // kubelet-gate rbac suggest
 #include "cli/commands.h"
 #include "cli/report_options.h"
-#include "report/progress.h"
-#include "report/suggest.h"
+#include "report/output/progress.h"
+#include "report/suggest/suggest.h"
 
 // Also on standard error, since a pipe into kubectl would hide the comments.
 static void print_notes(const struct tally *notes)

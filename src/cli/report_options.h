@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cli/flags.h"
-#include "report/log_reader.h"
+#include "report/logs/reader.h"
 
 struct log_selection {
     const char *policy_file, *since_text;

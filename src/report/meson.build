@@ -1,5 +1,9 @@
 sources += files(
-  'api.c', 'emit.c', 'explanation.c', 'explanation_print.c', 'log_event.c', 'log_input.c', 'log_reader.c',
-  'progress.c', 'rbac_scan.c', 'recent.c', 'requests.c', 'rights.c', 'rights_emit.c', 'roles.c',
-  'rule_review.c', 'sheet.c', 'suggest.c', 'summary.c', 'summary_html.c', 'summary_print.c', 'tally.c',
-  'text.c', 'timeline.c')
+  'cluster/api.c',
+  'explain/explanation.c', 'explain/print.c',
+  'logs/event.c', 'logs/input.c', 'logs/reader.c', 'logs/recent.c', 'logs/requests.c',
+  'output/emit.c', 'output/progress.c', 'output/sheet.c', 'output/tally.c', 'output/text.c',
+  'rights/objects.c', 'rights/rights.c',
+  'scan/roles.c', 'scan/rule_review.c', 'scan/scan.c',
+  'suggest/suggest.c',
+  'summary/page.c', 'summary/print.c', 'summary/summary.c', 'summary/timeline.c')

@@ -1,7 +1,7 @@
 // Reads the input as an audit log, then prints every form of the report and of the suggestion.
 #include "fuzz.h"
-#include "report/suggest.h"
-#include "report/summary.h"
+#include "report/suggest/suggest.h"
+#include "report/summary/summary.h"
 
 struct result {
     struct log_reader reader;

@@ -2,8 +2,8 @@
 #include "unit.h"
 
 #include "kube/exec_plugin.h"
-#include "report/log_reader.h"
-#include "report/timeline.h"
+#include "report/logs/reader.h"
+#include "report/summary/timeline.h"
 
 static unsigned taken[REQUEST_RESULT_COUNT];
 
