@@ -115,8 +115,8 @@ static bool pick_node(struct checker *checker)
     AUTO_JSON cJSON *list = json_parse(buf_span(&answer));
     const char *name = json_get_string(
         json_get_object(cJSON_GetArrayItem(json_get_array(list, "items"), 0), "metadata"), "name");
-    struct node_table table = {.address_types = checker->gate->options->address_types};
-    bool found = node_table_read_page(&table, buf_span(&answer), &next_page) &&
+    struct node_table table = node_table_empty(checker->gate->options->address_types);
+    bool found = object_store_read_page(&table.store, buf_span(&answer), &next_page) &&
                  node_table_find(&table, span_of(name), &checker->node) && checker->node.host[0];
     node_table_free(&table);
     if (found)

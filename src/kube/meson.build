@@ -1,2 +1,2 @@
 sources += files('cluster.c', 'exec_plugin.c', 'jwks.c', 'kubeconfig.c', 'node_table.c', 'nodes.c',
-                 'review.c', 'token.c')
+                 'list_watch.c', 'object_store.c', 'review.c', 'token.c')

@@ -1,6 +1,5 @@
 #include "kube/node_table.h"
 
-#include "base/json.h"
 #include "policy/path.h"
 
 #include <stdlib.h>
@@ -14,7 +13,7 @@ struct known_node {
     char host[];
 };
 
-static void drop(struct node_table *table, struct table_entry *entry)
+static void forget(struct node_table *table, struct table_entry *entry)
 {
     if (!entry)
         return;
@@ -46,20 +45,21 @@ static uint16_t kubelet_port(const cJSON *status)
 
 static bool key_of(const cJSON *node, struct digest *key)
 {
-    struct span name = span_of(json_get_string(json_get_object(node, "metadata"), "name"));
+    struct span name = object_metadata(node, "name");
     return is_dns_subdomain(name) && digest_of(name, key);
 }
 
-static bool put(struct node_table *table, const cJSON *node)
+static bool put(struct object_store *store, const cJSON *node)
 {
+    struct node_table *table = CONTAINER_OF(store, struct node_table, store);
     const cJSON *status = json_get_object(node, "status");
     struct span host = preferred_address(table, status);
     struct known_node *known = calloc(1, sizeof *known + host.len + 1);
     if (known && key_of(node, &known->entry.key)) {
-        known->listing = table->listing;
+        known->listing = store->listing;
         known->port = kubelet_port(status);
         memcpy(known->host, host.ptr, host.len);
-        drop(table, table_find(&table->nodes, &known->entry.key));
+        forget(table, table_find(&table->nodes, &known->entry.key));
         if (table_count(&table->nodes) < NODE_LIMIT && table_add(&table->nodes, &known->entry))
             return true;
     }
@@ -67,68 +67,30 @@ static bool put(struct node_table *table, const cJSON *node)
     return false;
 }
 
-static bool note_version(struct node_table *table, const cJSON *object)
+static bool drop(struct object_store *store, const cJSON *node)
 {
-    struct span version = span_of(json_get_string(json_get_object(object, "metadata"), "resourceVersion"));
-    return version.len > 0 &&
-           span_to_string(version, table->resource_version, sizeof table->resource_version);
-}
-
-// A node writes its own object, and a NUL in some annotation must not hide every other node.
-static cJSON *parse_tolerating_nul(struct span json)
-{
-    if (!span_contains(json, SPAN("\\u0000")))
-        return json_parse(json);
-    AUTO_BUF struct buf copy = {0};
-    while (json.len > 0) {
-        bool nul = span_starts_with(json, SPAN("\\u0000"));
-        size_t len = nul ? 6 : json.ptr[0] == '\\' ? 2 : 1;
-        buf_add(&copy, nul ? SPAN("\\ufffd") : span_head(json, len));
-        json = span_skip(json, len);
-    }
-    return copy.failed ? NULL : json_parse(buf_span(&copy));
-}
-
-void node_table_begin_list(struct node_table *table)
-{
-    table->listing++;
-}
-
-bool node_table_read_page(struct node_table *table, struct span json, struct buf *next_page)
-{
-    AUTO_JSON cJSON *list = parse_tolerating_nul(json);
-    const cJSON *items = json_get_array(list, "items");
-    const cJSON *node;
-    if (!json_string_is(list, "kind", "NodeList") || !note_version(table, list))
+    struct node_table *table = CONTAINER_OF(store, struct node_table, store);
+    struct digest key;
+    if (!key_of(node, &key))
         return false;
-    cJSON_ArrayForEach (node, items)
-        if (!put(table, node))
-            return false;
-
-    buf_clear(next_page);
-    buf_add_text(next_page, json_get_string(json_get_object(list, "metadata"), "continue"));
-    if (next_page->failed || next_page->len > 0)
-        return !next_page->failed;
-    LIST_EACH (link, &table->nodes.by_age) {
-        struct known_node *known = CONTAINER_OF(link, struct known_node, entry.age);
-        if (known->listing != table->listing)
-            drop(table, &known->entry);
-    }
+    forget(table, table_find(&table->nodes, &key));
     return true;
 }
 
-bool node_table_read_event(struct node_table *table, struct span json)
+static void sweep(struct object_store *store)
 {
-    AUTO_JSON cJSON *event = parse_tolerating_nul(json);
-    const cJSON *node = json_get_object(event, "object");
-    struct digest key;
-    if (json_string_is(event, "type", "ADDED") || json_string_is(event, "type", "MODIFIED"))
-        return put(table, node) && note_version(table, node);
-    if (json_string_is(event, "type", "DELETED") && key_of(node, &key)) {
-        drop(table, table_find(&table->nodes, &key));
-        return note_version(table, node);
+    struct node_table *table = CONTAINER_OF(store, struct node_table, store);
+    LIST_EACH (link, &table->nodes.by_age) {
+        struct known_node *known = CONTAINER_OF(link, struct known_node, entry.age);
+        if (known->listing != store->listing)
+            forget(table, &known->entry);
     }
-    return json_string_is(event, "type", "BOOKMARK") && note_version(table, node);
+}
+
+struct node_table node_table_empty(struct strings address_types)
+{
+    static const struct object_store_type type = {"NodeList", put, drop, sweep};
+    return (struct node_table){.store.type = &type, .address_types = address_types};
 }
 
 bool node_table_find(const struct node_table *table, struct span name, struct fetch_node *node)
@@ -146,6 +108,6 @@ bool node_table_find(const struct node_table *table, struct span name, struct fe
 void node_table_free(struct node_table *table)
 {
     while (table_count(&table->nodes) > 0)
-        drop(table, table_oldest(&table->nodes));
+        forget(table, table_oldest(&table->nodes));
     table_free(&table->nodes);
 }

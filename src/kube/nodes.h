@@ -1,4 +1,4 @@
-// Keeps a node table current: a paged list, then a watch, and again after any trouble.
+// A gateway's knowledge of the cluster's nodes: it owns a node table, and the list and watch that fill it.
 #pragma once
 
 #include "kube/node_table.h"

@@ -25,7 +25,8 @@ static void require_known(const struct node_table *table, const cJSON *node)
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    struct node_table table = {.address_types = {(const char *[]){"InternalIP", "Hostname"}, 2}};
+    struct node_table table =
+        node_table_empty((struct strings){(const char *[]){"InternalIP", "Hostname"}, 2});
     AUTO_BUF struct buf next_page = {0};
     bool whole_list_seen = true;
     size_t listed = 0;
@@ -36,9 +37,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         if (span_starts_with(line, SPAN("{\"type\""))) {
             const cJSON *node = json_get_object(json, "object");
             listed++;
-            if (!node_table_read_event(&table, line) || !json)
+            if (!object_store_read_event(&table.store, line) || !json)
                 continue;
-            REQUIRE(table.resource_version[0] && !json_string_is(json, "type", "ERROR"));
+            REQUIRE(table.store.resource_version[0] && !json_string_is(json, "type", "ERROR"));
             if (json_string_is(json, "type", "DELETED"))
                 REQUIRE(!node_table_find(&table, name_of(node), &found));
             else if (!json_string_is(json, "type", "BOOKMARK"))
@@ -47,7 +48,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         }
 
         if (next_page.len == 0) {
-            node_table_begin_list(&table);
+            object_store_begin_list(&table.store);
             listed = 0;
             whole_list_seen = true;
         }
@@ -55,7 +56,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         int count = cJSON_GetArraySize(items);
         listed += (size_t)count;
         whole_list_seen &= json != NULL;
-        if (!node_table_read_page(&table, line, &next_page)) {
+        if (!object_store_read_page(&table.store, line, &next_page)) {
             buf_clear(&next_page);
             continue;
         }

@@ -279,18 +279,19 @@ START_TEST(the_node_table_follows_lists_and_events)
          "a=:10250 b=:10250 "},
         {PAGE("", ""), true, "b=:10250 "},
     };
-    struct node_table table = {.address_types = {(const char *[]){"InternalIP", "Hostname"}, 2}};
+    struct node_table table =
+        node_table_empty((struct strings){(const char *[]){"InternalIP", "Hostname"}, 2});
     AUTO_BUF struct buf next_page = {0};
     EACH (step, steps) {
         AUTO_BUF struct buf nodes = {0};
         struct span json = span_of(quoted(step->json));
         bool is_event = span_starts_with(json, SPAN("{\"type"));
         if (!is_event && next_page.len == 0)
-            node_table_begin_list(&table);
-        bool read =
-            is_event ? node_table_read_event(&table, json) : node_table_read_page(&table, json, &next_page);
+            object_store_begin_list(&table.store);
+        bool read = is_event ? object_store_read_event(&table.store, json)
+                             : object_store_read_page(&table.store, json, &next_page);
         ck_assert_msg(read == step->read, "%s", step->json);
-        ck_assert(!read || strcmp(table.resource_version, is_event ? "9" : "5") == 0);
+        ck_assert(!read || strcmp(table.store.resource_version, is_event ? "9" : "5") == 0);
         struct fetch_node node;
         for (struct span names = SPAN("a b"); names.len > 0;)
             if (node_table_find(&table, span_cut(&names, ' '), &node))
