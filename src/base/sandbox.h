@@ -10,6 +10,11 @@ struct sandbox {
     uint64_t handled;
 };
 
+// Call before the event loop is made. libuv 1.50 sets up an io_uring with the loop, whatever its environment
+// says, and aborts once the sandbox refuses to enter that ring. The ring cannot be allowed, since seccomp
+// does not see its operations. When the set-up itself fails, libuv does without.
+MUST_USE bool sandbox_refuse_io_uring(struct error *error);
+
 MUST_USE bool sandbox_open(struct sandbox *sandbox, struct error *error);
 // Both allow the file's whole folder, since files are replaced by renaming, and also the folder that a
 // symlink leads to.

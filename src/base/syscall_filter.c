@@ -77,6 +77,25 @@ static bool kernel_has_filters(void)
     return prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, NULL, 0, 0) != 0 && errno == EFAULT;
 }
 
+// Frees the filter. `result` is that of adding its rules.
+static bool load(scmp_filter_ctx filter, int result, struct error *error)
+{
+    if (result == 0)
+        result = seccomp_load(filter);
+    seccomp_release(filter);
+    return result == 0 || fail(error, "cannot install the seccomp filter: %s", strerror(-result));
+}
+
+bool sandbox_refuse_io_uring(struct error *error)
+{
+    if (!kernel_has_filters())
+        return true;
+    scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ALLOW);
+    int result =
+        filter ? seccomp_rule_add(filter, SCMP_ACT_ERRNO(ENOSYS), SCMP_SYS(io_uring_setup), 0) : -ENOMEM;
+    return load(filter, result, error) || fail_in(error, "--sandbox (set it to false to run unconfined)");
+}
+
 bool syscall_filter_install(struct error *error)
 {
     if (!kernel_has_filters()) {
@@ -87,8 +106,5 @@ bool syscall_filter_install(struct error *error)
     int result = filter ? allow_by_name(filter) : -ENOMEM;
     if (result == 0)
         result = allow_by_argument(filter);
-    if (result == 0)
-        result = seccomp_load(filter);
-    seccomp_release(filter);
-    return result == 0 || fail(error, "cannot install the seccomp filter: %s", strerror(-result));
+    return load(filter, result, error);
 }
