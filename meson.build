@@ -10,7 +10,8 @@ add_project_arguments(
   '-DKUBELET_GATE_VERSION="@0@"'.format(meson.project_version()),
   cc.get_supported_arguments(
     '-Wshadow', '-Wformat=2', '-Wvla', '-Wstrict-prototypes', '-Wmissing-prototypes', '-Wundef',
-    '-Wimplicit-fallthrough', '-fstack-protector-strong', '-fstack-clash-protection', '-fcf-protection'),
+    '-Wimplicit-fallthrough', '-fstack-protector-strong', '-fstack-clash-protection', '-fcf-protection',
+    '-mbranch-protection=standard'),
   # Everything is bound at start-up anyway, so calls into libraries need no detour.
   cc.get_supported_arguments('-fno-plt'),
   # Otherwise a function of ours would replace a library's of the same name.
@@ -37,9 +38,20 @@ if not llhttp.found()
                               c_args: llhttp_args + ['-w']))
 endif
 
-libraries = [llhttp, dependency('threads'), dependency('openssl', version: '>= 3.0')]
-foreach name : ['libuv', 'libnghttp2', 'libmicrohttpd', 'libcjson', 'libjwt', 'yaml-0.1', 'zlib', 'libseccomp']
-  libraries += dependency(name, include_type: 'system')
+versions = {
+  'openssl': '>= 3.0',
+  'libuv': '>= 1.40', # for uv_timer_get_due_in
+  'libnghttp2': [],
+  'libmicrohttpd': '>= 0.9.71', # for enum MHD_Result
+  'libcjson': '>= 1.7.13', # for parsing text of a given length
+  'libjwt': '< 3', # version 3 has another API
+  'yaml-0.1': [],
+  'zlib': [],
+  'libseccomp': '>= 2.4.2', # the first that knows io_uring and clone3
+}
+libraries = [llhttp, dependency('threads')]
+foreach name, version : versions
+  libraries += dependency(name, version: version, include_type: 'system')
 endforeach
 
 subdir('src')
