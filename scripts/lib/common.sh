@@ -2,8 +2,14 @@
 # What every script needs: the checkout's folder, errors, programs and builds.
 
 ROOT=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
-TOOLS=${XDG_CACHE_HOME:-$HOME/.cache}/kubelet-gate/tools # where scripts/setup puts conda-forge's programs
+CACHE=${XDG_CACHE_HOME:-$HOME/.cache}/kubelet-gate
+TOOLS=$CACHE/tools # where scripts/setup puts conda-forge's programs
 PATH=$PATH:/usr/sbin:/sbin
+
+# The libraries that the gate links with, apart from llhttp, whose package differs between Debian 12 and 13.
+# shellcheck disable=SC2034 # used by scripts/setup and scripts/debian13
+LIBRARY_PACKAGES="libc6-dev libssl-dev libuv1-dev libnghttp2-dev libmicrohttpd-dev libcjson-dev libjwt-dev libyaml-dev
+  zlib1g-dev libseccomp-dev"
 
 say() { echo "${0##*/}: $*" >&2; }
 
