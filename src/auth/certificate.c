@@ -12,17 +12,17 @@
 
 bool peer_has_certificate(const struct peer *peer)
 {
-    return peer->tls && SSL_get0_peer_certificate(peer->tls);
+    return peer->leaf != NULL;
 }
 
 // `until` is when the first certificate of the chain expires.
-static enum review_answer verify(X509_STORE *store, const SSL *tls, int64_t *until, const char **problem)
+static enum review_answer verify(X509_STORE *store, const struct peer *peer, int64_t *until,
+                                 const char **problem)
 {
     enum review_answer answer = REVIEW_NO_VERDICT;
     errno = 0; // OpenSSL reports some failed allocations as an unknown issuer
     X509_STORE_CTX *context = X509_STORE_CTX_new();
-    if (context &&
-        X509_STORE_CTX_init(context, store, SSL_get0_peer_certificate(tls), SSL_get_peer_cert_chain(tls)) &&
+    if (context && X509_STORE_CTX_init(context, store, peer->leaf, peer->chain) &&
         X509_STORE_CTX_set_default(context, "ssl_client")) {
         X509_VERIFY_PARAM_set_auth_level(X509_STORE_CTX_get0_param(context), 2);
         if (X509_verify_cert(context) == 1)
@@ -93,13 +93,12 @@ enum review_answer certificate_identify(const struct client_trust *trust, struct
     peer->certified_until = 0;
 
     int64_t until;
-    enum review_answer answer = verify(trust->store, peer->tls, &until, problem);
+    enum review_answer answer = verify(trust->store, peer, &until, problem);
     if (answer == REVIEW_ACCEPTED) {
         AUTO_BUF struct buf text = {0};
         errno = 0;
-        AUTO_JSON cJSON *user = write_user_info(&text, SSL_get0_peer_certificate(peer->tls))
-                                    ? json_parse_strict(buf_span(&text))
-                                    : NULL;
+        AUTO_JSON cJSON *user =
+            write_user_info(&text, peer->leaf) ? json_parse_strict(buf_span(&text)) : NULL;
         peer->certified = text.failed ? NULL : identity_from_user_info(user);
         *problem = "its subject needs exactly one common name";
         if (!peer->certified)

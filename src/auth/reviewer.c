@@ -147,7 +147,7 @@ static void on_answer(void *context, const struct transfer_result *answer)
         reviewer->throttled_until = loop_now() + MIN(answer->retry_after, LONGEST_THROTTLE);
     // If the server vanished, each of its other connections would cost a timeout too.
     if (answer->status == 0)
-        fetch_close_all(&reviewer->options.api->idle);
+        pool_close_idle(&reviewer->options.api->pool);
     if (result.answer == REVIEW_NO_VERDICT)
         log_often("no verdict from the API server: %s", result.reason);
     if (result.answer != REVIEW_NO_VERDICT || !schedule_retry(review, answer))

@@ -144,9 +144,9 @@ static void on_probe_head(void *owner, const struct head *response)
     loop_stop();
 }
 
-static void on_probe_failed(void *owner, enum outcome outcome, const char *problem)
+static void on_probe_failed(void *owner, enum failure failure, const char *problem)
 {
-    (void)outcome;
+    (void)failure;
     struct probe *probe = owner;
     error_set(&probe->error, "%s", problem);
     fetch_cancel(&probe->fetch);
@@ -155,7 +155,7 @@ static void on_probe_failed(void *owner, enum outcome outcome, const char *probl
 
 static void on_probe_late(void *context)
 {
-    on_probe_failed(context, OUTCOME_UPSTREAM_TIMEOUT, "no answer in time");
+    on_probe_failed(context, FAILURE_TIMEOUT, "no answer in time");
 }
 
 // The status, or 0 after reporting that it is not worth asking anything else.

@@ -5,7 +5,7 @@
 #include "http/request.h"
 #include "net/address.h"
 
-#include <openssl/ssl.h>
+#include <openssl/x509.h>
 
 // The far end of a caller's connection.
 struct peer {
@@ -13,7 +13,9 @@ struct peer {
     struct digest key;         // of the IP
     bool local;                // came in through the local listener
     bool authenticated;        // some request of its has been
-    const SSL *tls;
+    // The certificates that it sent, or NULL. It has proved that it holds the leaf's key, and nothing more.
+    X509 *leaf;
+    STACK_OF(X509) * chain; // without the leaf
     // What the client certificate last proved, kept here by the authenticator.
     struct identity *certified;
     const char *certificate_problem;

@@ -14,6 +14,7 @@ struct connection {
     struct server *server;
     const struct server_options *options;
     struct stream *stream; // NULL once closed
+    const SSL *tls;        // the stream's; NULL on the local listener
     struct timer *deadline;
     struct peer peer;
     struct address_use *address_use;

@@ -1,16 +1,18 @@
-// One HTTP/1.1 request to a remote, over a pooled connection, with the answer as a stream or a tunnel.
+// One HTTP/1.1 request to a remote, with the answer as a stream or a tunnel. The owner provides the memory of
+// the fetch; the connection is borrowed from the remote's pool.
+//
+//   Stage      Next       When
+//   DIALLING   ASKED      there is a connection, and the request has been written to it
+//   ASKED      ANSWERING  the first byte comes back
+//   ASKED      DIALLING   a reused connection turns out to have been closed
+//   ANSWERING  DIALLING   the answer is 401 and we have a newer credential (only once)
+//   ANSWERING  TUNNEL     the answer is 101
+//   any        OVER       `end`, `failed`, fetch_cancel or fetch_hang_up
 #pragma once
 
 #include "http/message.h"
 #include "http/remote.h"
 #include "net/loop.h"
-
-// One node's kubelet, in place of the remote's own URL. Its certificate must name the node, and its address
-// must be that of another machine.
-struct fetch_node {
-    char name[HOST_SIZE], host[HOST_SIZE];
-    uint16_t port;
-};
 
 // No event is raised from within a function of this interface. The fetch is over before `end` or `failed`.
 struct fetch_events {
@@ -18,7 +20,15 @@ struct fetch_events {
     void (*data)(void *owner, struct span bytes);
     void (*drained)(void *owner); // a tunnel has sent its backlog
     void (*end)(void *owner);
-    void (*failed)(void *owner, enum outcome outcome, const char *problem);
+    void (*failed)(void *owner, enum failure failure, const char *problem);
+};
+
+enum fetch_stage {
+    FETCH_OVER,
+    FETCH_DIALLING,
+    FETCH_ASKED,
+    FETCH_ANSWERING,
+    FETCH_TUNNEL,
 };
 
 // The owner sets the first group, and keeps what it points to until the fetch is over.
@@ -26,17 +36,19 @@ struct fetch {
     const struct fetch_events *events;
     void *owner;
     struct remote *remote;
-    const struct fetch_node *node;
+    const struct fetch_node *node; // in place of the remote's own URL, or NULL
     struct span method, target, body;
     struct span headers; // whole lines; Host, Authorization, the length and the upgrade are added
     struct span upgrade; // a protocol to switch to
     bool repeatable;     // may be sent twice; only such a request risks a pooled connection
 
-    struct upstream *upstream;
+    enum fetch_stage stage;
+    struct channel *channel;
     bool retried;
+    unsigned interim_answers;
     struct task report_failure;
-    enum outcome failure;
-    char problem[192];
+    enum failure failure;
+    char problem[256];
 };
 
 void fetch_start(struct fetch *fetch);
@@ -48,6 +60,3 @@ void fetch_pause(struct fetch *fetch, bool paused);
 void fetch_write(struct fetch *fetch, struct span bytes);
 size_t fetch_backlog(const struct fetch *fetch);
 void fetch_hang_up(struct fetch *fetch);
-
-// Closes one of a remote's lists of connections.
-void fetch_close_all(struct list *upstreams);

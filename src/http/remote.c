@@ -1,6 +1,5 @@
 #include "http/remote.h"
 
-#include "http/fetch.h"
 #include "net/pem.h"
 #include "net/tls.h"
 
@@ -104,7 +103,7 @@ static bool load(void *context, struct file_set *files, struct error *error)
     remote->ca_expiry = next.ca_expiry;
     remote->certificate_expiry = next.certificate_expiry;
     remote->generation++;
-    fetch_close_all(&remote->idle);
+    pool_close_idle(&remote->pool);
     return true;
 }
 
@@ -117,7 +116,7 @@ struct remote *remote_new(const char *name, remote_describe_fn *describe, const 
         return NULL;
     }
     *remote = (struct remote){
-        .name = name, .describe = describe, .context = context, .idle_limit = DEFAULT_IDLE_LIMIT};
+        .name = name, .describe = describe, .context = context, .pool.idle_limit = DEFAULT_IDLE_LIMIT};
     if ((remote->watch = watch_new(name, load, remote, error)))
         return remote;
     remote_free(remote);
@@ -128,8 +127,7 @@ void remote_free(struct remote *remote)
 {
     if (!remote)
         return;
-    fetch_close_all(&remote->idle);
-    fetch_close_all(&remote->closing);
+    pool_close(&remote->pool);
     watch_free(remote->watch);
     SSL_CTX_free(remote->tls);
     buf_free(&remote->token);

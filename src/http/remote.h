@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/arena.h"
-#include "base/list.h"
+#include "http/pool.h"
 #include "net/address.h"
 #include "net/watch.h"
 
@@ -39,10 +39,7 @@ struct remote {
     struct watch *watch;
     remote_describe_fn *describe;
     const void *context;
-    // Kept by fetch.c:
-    struct list idle, closing;
-    size_t idle_limit;
-    uint64_t connections_made;
+    struct pool pool;
 };
 
 // `name` is a constant, for logs and metrics. `context` must outlive the remote.

@@ -89,7 +89,11 @@ void connection_hold(struct connection *connection, size_t size)
 static void on_ready(void *owner)
 {
     struct connection *connection = owner;
-    connection->protocol = tls_chose_http2(connection->peer.tls) ? &http2_protocol : &http1_protocol;
+    if (connection->tls) {
+        connection->peer.leaf = SSL_get0_peer_certificate(connection->tls);
+        connection->peer.chain = SSL_get_peer_cert_chain(connection->tls);
+    }
+    connection->protocol = tls_chose_http2(connection->tls) ? &http2_protocol : &http1_protocol;
     timer_start(connection->deadline, connection->options->request_timeout);
     connection->session = connection->protocol->open(connection);
     if (!connection->session)
@@ -109,11 +113,11 @@ static void on_sent(void *owner)
         connection->protocol->sent(connection->session);
 }
 
-static void on_closed(void *owner, const char *problem)
+static void on_closed(void *owner, enum failure failure, const char *problem)
 {
     struct connection *connection = owner;
     // A probe that only opens and closes the port is not worth a line.
-    if (!connection->protocol && problem && span_starts_with(span_of(problem), SPAN("TLS"))) {
+    if (!connection->protocol && failure == FAILURE_TLS) {
         connection->server->failed_handshakes++;
         log_often("handshake with %s failed: %s", connection->peer.ip, problem);
     }
@@ -208,7 +212,7 @@ static void accept_connection(struct server *server, int fd, const struct addres
     }
 
     server->accepted++;
-    connection->peer.tls = tls;
+    connection->tls = tls;
     if (local)
         on_ready(connection);
     else

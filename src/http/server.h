@@ -3,6 +3,8 @@
 
 #include "http/call.h"
 
+#include <openssl/ssl.h>
+
 struct server_options {
     size_t max_connections, max_connections_per_address;
     int64_t handshake_timeout;

@@ -67,9 +67,9 @@ static void on_end(void *owner)
     finish(transfer, transfer->body.failed ? "out of memory" : NULL);
 }
 
-static void on_failed(void *owner, enum outcome outcome, const char *problem)
+static void on_failed(void *owner, enum failure failure, const char *problem)
 {
-    (void)outcome;
+    (void)failure;
     finish(owner, problem);
 }
 

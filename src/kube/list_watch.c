@@ -104,9 +104,9 @@ static void on_watch_end(void *owner)
     pause_after(owner, NULL, false);
 }
 
-static void on_watch_failed(void *owner, enum outcome outcome, const char *problem)
+static void on_watch_failed(void *owner, enum failure failure, const char *problem)
 {
-    (void)outcome;
+    (void)failure;
     pause_after(owner, problem, false);
 }
 

@@ -152,13 +152,13 @@ static void update_poll(struct stream *stream, bool exact)
     }
 }
 
-static void report_closed(struct stream *stream, const char *problem)
+static void report_closed(struct stream *stream, enum failure failure, const char *problem)
 {
     if (stream->state == CLOSED)
         return;
     stream->state = CLOSED;
     uv_poll_stop(&stream->poll);
-    stream->events->closed(stream->owner, problem);
+    stream->events->closed(stream->owner, failure, problem);
 }
 
 // OpenSSL has 33 KiB of buffers for a connection. Making them for each record is dear, and so is keeping them
@@ -247,7 +247,7 @@ static void flush(struct task *task)
     // The last bytes wait for shutdown, and share a packet with its FIN.
     ssize_t sent = send_backlog(stream, stream->state == ENDING ? MSG_MORE : 0);
     if (sent < 0 && (stream->accepted || stream->state != OPEN || stream->outgoing.failed)) {
-        report_closed(stream, strerror(errno));
+        report_closed(stream, FAILURE_CONNECTION, strerror(errno));
         return;
     }
     if (sent < 0) {
@@ -259,7 +259,7 @@ static void flush(struct task *task)
 
     if (stream->state == ENDING && stream_backlog(stream) == 0) {
         if (shutdown(stream->fd, SHUT_WR) != 0 || !stream->linger) {
-            report_closed(stream, NULL);
+            report_closed(stream, FAILURE_NONE, "the connection was closed");
             return;
         }
         stream->state = LINGERING;
@@ -276,7 +276,11 @@ static void check_tls(struct stream *stream, int result)
     if (kind == SSL_ERROR_WANT_READ)
         return;
     bool orderly = kind == SSL_ERROR_ZERO_RETURN && stream->state == OPEN;
-    report_closed(stream, orderly ? NULL : tls_problem(stream->tls));
+    bool untrusted = ERR_GET_REASON(ERR_peek_last_error()) == SSL_R_CERTIFICATE_VERIFY_FAILED;
+    if (orderly)
+        report_closed(stream, FAILURE_NONE, "the connection was closed");
+    else
+        report_closed(stream, untrusted ? FAILURE_UNTRUSTED : FAILURE_TLS, tls_problem(stream->tls));
 }
 
 static void shake_hands(struct stream *stream)
@@ -313,7 +317,7 @@ static void decrypt(struct stream *stream, struct span bytes)
             ERR_clear_error(); // someone else's error would be taken for this stream's
         int result = SSL_read_ex(stream->tls, decrypted, sizeof decrypted, &len);
         if (stream->outgoing.len > before && backlog > UNASKED_BACKLOG_LIMIT)
-            report_closed(stream, "the peer asks for TLS messages and does not read them");
+            report_closed(stream, FAILURE_TLS, "the peer asks for TLS messages and does not read them");
         else if (result == 1)
             deliver(stream, decrypted, len);
         else
@@ -335,11 +339,12 @@ static ssize_t receive_once(struct stream *stream)
 {
     ssize_t len = recv(stream->fd, received, stream->accepted ? ACCEPTED_READ_SIZE : DIALLED_READ_SIZE, 0);
     if (len < 0 && errno != EAGAIN && errno != EINTR)
-        report_closed(stream, strerror(errno));
+        report_closed(stream, FAILURE_CONNECTION, strerror(errno));
     else if (len == 0 && stream->state == ENDING)
         stop_discarding(stream);
     else if (len == 0)
-        report_closed(stream, stream->tls && stream->state != LINGERING ? "the connection was closed" : NULL);
+        report_closed(stream, stream->tls && stream->state != LINGERING ? FAILURE_CONNECTION : FAILURE_NONE,
+                      "the connection was closed");
     else if (len < 0 || stream->state == ENDING || stream->state == LINGERING)
         return len;
     else if (stream->tls)
@@ -369,7 +374,7 @@ static void finish_connecting(struct stream *stream)
     if (getsockopt(stream->fd, SOL_SOCKET, SO_ERROR, &problem, &size) != 0)
         problem = errno;
     if (problem != 0) {
-        report_closed(stream, strerror(problem));
+        report_closed(stream, FAILURE_CONNECTION, strerror(problem));
         return;
     }
     stream->state = HANDSHAKING;
@@ -391,7 +396,7 @@ static void on_poll(uv_poll_t *poll, int status, int events)
         little_came = receive(stream);
     else if ((stream->reading == STREAM_PAUSE_UNTIL_HANGUP && (events & UV_DISCONNECT)) ||
              (stream->reading == STREAM_PAUSE && (events & UV_PRIORITIZED)))
-        report_closed(stream, "the connection was closed");
+        report_closed(stream, FAILURE_CONNECTION, "the connection was closed");
     if (stream->state != CLOSED && (events & UV_WRITABLE))
         loop_defer(&stream->flush);
     bool can_wait = little_came && stream->state == OPEN && stream->outgoing.len == 0;
@@ -448,11 +453,6 @@ struct stream *stream_connect(const struct address *address, SSL *tls, const str
     if (!stream)
         error_set(error, "out of memory");
     return stream;
-}
-
-SSL *stream_tls(const struct stream *stream)
-{
-    return stream->tls;
 }
 
 void stream_expect_secrets(struct stream *stream)

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "net/address.h"
+#include "net/failure.h"
 
 #include <openssl/ssl.h>
 
@@ -13,15 +14,14 @@
 struct stream_events {
     void (*ready)(void *owner); // connected, and the handshake is done
     void (*data)(void *owner, struct span bytes);
-    void (*sent)(void *owner);                        // some or all of the backlog has left
-    void (*closed)(void *owner, const char *problem); // NULL: the peer ended the stream in good order
+    void (*sent)(void *owner); // some or all of the backlog has left
+    void (*closed)(void *owner, enum failure failure, const char *problem);
 };
 
 // Both take over `tls`, which is NULL for plain text. The first also takes over `fd`.
 struct stream *stream_accept(int fd, SSL *tls, const struct stream_events *events, void *owner);
 struct stream *stream_connect(const struct address *address, SSL *tls, const struct stream_events *events,
                               void *owner, struct error *error);
-SSL *stream_tls(const struct stream *stream);
 
 // From now on, wipes what it has delivered. An accepted stream always does.
 void stream_expect_secrets(struct stream *stream);

@@ -16,12 +16,12 @@
 // An exchange ends, and stops counting against its caller's limit, only with less than this left to send.
 #define FINAL_BACKLOG_LIMIT (4 * KIB)
 
-static void fail_upstream(struct exchange *exchange, enum outcome outcome, const char *problem)
+static void fail_upstream(struct exchange *exchange, enum failure failure, const char *problem)
 {
     const char *hint =
-        strstr(problem, "not trusted") ? "; check --upstream-ca-file and the names in the certificate" : "";
+        failure == FAILURE_UNTRUSTED ? "; check --upstream-ca-file and the names in the certificate" : "";
     log_often("the upstream failed on the route %s: %s%s", exchange->match.route->name, problem, hint);
-    exchange_fail(exchange, outcome, "the upstream failed: %s%s", problem, hint);
+    exchange_fail(exchange, failure_outcome(failure), "the upstream failed: %s%s", problem, hint);
 }
 
 static void fail_view(struct exchange *exchange, const char *problem)
@@ -198,12 +198,12 @@ static void on_end(void *owner)
     timer_start(exchange->kit.deadline, exchange->match.route->timeout);
 }
 
-static void on_failed(void *owner, enum outcome outcome, const char *problem)
+static void on_failed(void *owner, enum failure failure, const char *problem)
 {
-    if (outcome == OUTCOME_OUT_OF_MEMORY)
+    if (failure == FAILURE_OUT_OF_MEMORY)
         exchange_fail_memory(owner);
     else
-        fail_upstream(owner, outcome, problem);
+        fail_upstream(owner, failure, problem);
 }
 
 void forward_on_drained(void *owner)
@@ -240,7 +240,7 @@ void forward_time_out(struct exchange *exchange)
     if (exchange->status != 0 && call_backlog(exchange->call) > 0)
         exchange_fail(exchange, OUTCOME_CALLER_STALLED, "the caller stopped reading");
     else
-        fail_upstream(exchange, OUTCOME_UPSTREAM_TIMEOUT, problem);
+        fail_upstream(exchange, FAILURE_TIMEOUT, problem);
 }
 
 // Only now, after the verdict, may a gateway's caller learn whether the node exists.
@@ -254,7 +254,7 @@ static bool find_node(struct exchange *exchange)
         exchange_fail(exchange, OUTCOME_UNKNOWN_NODE, "there is no node %.*s; check its name",
                       SPAN_ARG(name));
     else if (!exchange->node.host[0])
-        fail_upstream(exchange, OUTCOME_UPSTREAM_FAILED,
+        fail_upstream(exchange, FAILURE_CONNECTION,
                       "the node has no address of a type in --kubelet-preferred-address-types");
     return exchange->phase != PHASE_ENDED;
 }

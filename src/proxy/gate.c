@@ -141,7 +141,7 @@ bool gate_start(struct gate *gate, struct error *error)
         .burst = options->caller_burst > 0 ? (double)options->caller_burst : MAX(2 * options->caller_qps, 1),
     };
     if (options->gateway) {
-        gate->upstream->idle_limit = GATEWAY_IDLE_CONNECTIONS;
+        gate->upstream->pool.idle_limit = GATEWAY_IDLE_CONNECTIONS;
         gate->nodes = nodes_new(gate->api, &options->address_types);
     }
     if (!gate->reviewer || !gate->authenticator || (options->gateway && !gate->nodes))
@@ -230,9 +230,9 @@ void gate_write_metrics(const struct gate *gate, struct buf *out)
     watch_write_metrics(out);
     write_expiries(gate, out);
     metrics_write_single(out, "upstream_connections_total", "counter", "Connections dialled to the upstream.",
-                         gate->upstream->connections_made);
+                         gate->upstream->pool.connections_made);
     metrics_write_single(out, "upstream_idle_connections", "gauge", "Pooled connections to the upstream.",
-                         gate->upstream->idle.count);
+                         gate->upstream->pool.idle.count);
     if (gate->nodes) {
         const struct node_table *table = nodes_table(gate->nodes);
         metrics_write_single(out, "nodes", "gauge", "Nodes that the gateway knows.",

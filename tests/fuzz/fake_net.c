@@ -170,7 +170,7 @@ void fake_receive(struct span bytes)
 void fake_hang_up(void)
 {
     if (fake_stream.events)
-        fake_stream.events->closed(fake_stream.owner, NULL);
+        fake_stream.events->closed(fake_stream.owner, FAILURE_NONE, "");
     fake_settle();
 }
 
