@@ -229,7 +229,7 @@ int command_serve(int argc, char **argv)
     int exit_code = EXIT_OK;
     if (serve_options_parse("serve", "Authenticate, authorize, forward and audit requests to the kubelet.\n",
                             argc, argv, &process.options, &exit_code)) {
-        if (!loop_init(&error))
+        if ((process.options.sandbox && !sandbox_refuse_io_uring(&error)) || !loop_init(&error))
             return report_failure(&error);
         if (start(&process, &error))
             loop_run();

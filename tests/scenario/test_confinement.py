@@ -66,6 +66,16 @@ def test_every_kind_of_request_is_served_inside_the_sandbox(lab, api, kubelet, p
     assert gate.admin("/readyz").status == 200
 
 
+def test_the_event_loop_has_no_io_uring(lab, tmp_path):
+    """libuv asks for one from version 1.45 on, so this matters on the Debian 13 build."""
+    gate = start_confined(lab, prefix=["strace", "-D", "-f", "-o", tmp_path / "trace"])
+    assert gate.admin("/readyz").status == 200
+
+    trace = (tmp_path / "trace").read_text()
+    assert "epoll_create1(" in trace
+    assert all("io_uring_setup(" in line and "ENOSYS" in line for line in re.findall(r".*io_uring_.*", trace))
+
+
 def test_a_reload_cannot_reach_a_folder_that_was_not_given(lab, api, tmp_path, cannot_run):
     policy = write_policy(lab, "name: old, paths: [/old]")
     outside = tmp_path / "policy.yaml"
@@ -90,7 +100,8 @@ def test_one_line_tells_what_the_kernel_lacks(lab, api, missing):
     assert "warning" in line and "not available" in line and "not confined" in line
     assert gate.get("/metrics", api.user("get nodes/metrics")).status == 200
     inherited = int(re.search(r"Seccomp_filters:\s*(\d+)", pathlib.Path("/proc/self/status").read_text())[1])
-    assert int(process_status(gate)["Seccomp_filters"]) == inherited + (2 if missing == "Landlock" else 1)
+    own = 2 if missing == "Landlock" else 0  # one against io_uring, and the allow-list; without.py adds a third
+    assert int(process_status(gate)["Seccomp_filters"]) == inherited + 1 + own
 
 
 def test_running_unconfined_is_announced(lab):
