@@ -13,8 +13,10 @@ image:
 
 fullnameOverride: ""
 
-# The routes that are on. The gate's own role is derived from them.
+# The complete list of routes that are on, in place of the shape's defaults. The gate's own role is derived from it.
 routes: null
+# Routes to turn on besides those, such as [node-logs].
+extraRoutes: []
 # A policy of your own, in the format of policy/kubelet.yaml. All its routes are on unless `routes` is set.
 policy: {}
 # Honour callers' nodes/proxy while they move to narrower rights.
@@ -156,6 +158,10 @@ podMonitor:
 prometheusRule:
   create: false
   labels: {}
+
+# The pods of `helm test`. Turn them off where the output of `helm template` is applied.
+tests:
+  create: true
 
 # A ConfigMap for Grafana's dashboard sidecar.
 dashboard:

@@ -4,6 +4,7 @@ import functools
 import json
 import re
 from pathlib import Path
+from urllib.parse import quote
 
 import yaml
 
@@ -12,6 +13,7 @@ from gates import BINARY
 from kube import BUSYBOX, ROOT, unique
 
 CHART = ROOT / "charts/kubelet-gate"
+RELEASED_CHART = Path(__file__).with_name("released") / "kubelet-gate-0.1.0.tgz"
 NAME = "kubelet-gate"
 SERVICE_ACCOUNT = "/var/run/secrets/kubernetes.io/serviceaccount"
 
@@ -57,10 +59,10 @@ class Release:
     def helm(self, *arguments, **options):
         return self.cluster.run("helm", *arguments, "--namespace", self.namespace, **options)
 
-    def install(self, **values):
-        """Installs or upgrades, and returns the notes."""
+    def install(self, *options, chart=CHART, **values):
+        """Installs or upgrades, and returns the notes. `options` are more of Helm's."""
         values["extraArgs"] = ["--shutdown-delay-duration=0", *values.get("extraArgs", [])]
-        return self.helm("upgrade", "--install", NAME, CHART, "--values=-", input=json.dumps(values)).stdout
+        return self.helm("upgrade", "--install", NAME, chart, *options, "--values=-", input=json.dumps(values)).stdout
 
     def test(self):
         """Whether helm test passed, and what its pods said."""
@@ -73,7 +75,7 @@ class Release:
         return json.loads(self.cluster.kubectl("get", kind, name, "--namespace", self.namespace, "-ojson").stdout)
 
     def pods(self):
-        selector = "labelSelector=app.kubernetes.io/name%3Dkubelet-gate,app.kubernetes.io/component!%3Dtest"
+        selector = "labelSelector=" + quote("app.kubernetes.io/component in (node, inline, gateway)")
         return self.cluster.api("GET", f"/api/v1/namespaces/{self.namespace}/pods?{selector}")["items"]
 
     def wait(self, kind="daemonset"):

@@ -39,6 +39,15 @@ def test_default_routes(shape):
     assert ("get nodes/pods" in rights) == (shape != "gateway")
 
 
+def test_extra_routes_add_to_the_others():
+    defaults = Rendered()
+    chart = Rendered(extraRoutes=["node-logs", "stats"])
+    assert chart.flags["--routes"] == defaults.flags["--routes"] + ",node-logs"
+    assert chart.rights_of(ACCOUNT) == defaults.rights_of(ACCOUNT) | {"get nodes/log"}
+    assert Rendered(routes=["stats"], extraRoutes=["healthz"]).flags["--routes"] == "stats,healthz"
+    assert "for pods the gate needs nodes/proxy" in template({"extraRoutes": ["pods"]}, "1.32.0", check=False).stderr
+
+
 @pytest.mark.parametrize("name", [name for name, route in ROUTES.items() if "nodes/proxy" in route["upstreamRight"]])
 def test_nodes_proxy_takes_consent(name):
     refusal = template({"routes": ["stats", name]}, check=False).stderr

@@ -2,6 +2,7 @@
 import base64
 import json
 import re
+import shutil
 
 import pytest
 import yaml
@@ -62,6 +63,21 @@ def test_the_schema_is_closed_and_has_the_keys_of_the_values():
     compare(DEFAULTS, SCHEMA, {"global", "enabled"})
 
 
+def test_values_that_the_released_chart_lacks_get_their_defaults(tmp_path):
+    """helm upgrade --reuse-values renders the new templates with the old chart's values.yaml."""
+    def added(new, old):
+        return {key: added(value, old[key]) if key in old else value for key, value in new.items()
+                if key not in old or isinstance(value, dict) and added(value, old[key])}
+
+    released = helm("show", "values", ROOT / "tests/cluster/released/kubelet-gate-0.1.0.tgz").stdout
+    assert yaml.safe_load((CHART / "files/added-values.yaml").read_text()) == added(DEFAULTS, yaml.safe_load(released))
+    reusing = shutil.copytree(CHART, tmp_path / "chart")
+    (reusing / "values.yaml").write_text(released)
+    for values in VARIANTS.values():
+        values = {"tls": {"source": "cert-manager"}, "tests": {"create": values != INLINE}} | values
+        assert len({helm("template", chart, values=values).stdout for chart in (CHART, reusing)}) == 1
+
+
 def test_docs_name_only_values_that_exist():
     text = "".join((ROOT / "docs" / page).read_text() for page in ("install.md", "inline.md", "agents.md"))
     named = re.findall(r"--set(?:-file)? '?([\w.]+)=", text)
@@ -81,6 +97,11 @@ def test_docs_name_only_values_that_exist():
     ({"shape": "sidecar"}, "shape"),
     ({"routes": []}, "routes"),
     ({"routes": ["metrics"]}, 'no route "metrics"'),
+    ({"extraRoutes": ["logs"]}, 'no route "logs"'),
+    ({"extraRoutes": ["exec"]}, "for exec the gate needs nodes/proxy"),
+    ({"tls": {"source": "secret", "secretName": "own", "publishTo": ["agents"]}}, "no CA to publish"),
+    ({"tls": {"source": "cert-manager", "publishTo": ["agents"]}}, "no CA to publish"),
+    (INLINE | {"tls": {"publishTo": ["agents"]}}, "no CA to publish"),
     ({"extraArgs": ["--routes=exec"]}, "extraArgs"),
     ({"updateBatch": 0}, "updateBatch"),
     ({"port": 443}, "port"),

@@ -1,3 +1,5 @@
+{{/* Names, labels, and the settings that follow from the values. */}}
+
 {{- define "kubelet-gate.fullname" -}}
 {{- $name := ternary .Release.Name (printf "%s-kubelet-gate" .Release.Name) (contains "kubelet-gate" .Release.Name) -}}
 {{- /* Leaves room for the suffixes of pod names, which become host names. */ -}}
@@ -32,6 +34,7 @@ metadata:
 
 {{/* As JSON: the shape's defaults under the values that were given, and all that follows from them. */}}
 {{- define "kubelet-gate.settings" -}}
+{{- include "kubelet-gate.completeValues" . -}}
 {{- $v := .Values -}}
 {{- $inline := eq $v.shape "inline" -}}
 {{- $name := include "kubelet-gate.fullname" . -}}
@@ -73,6 +76,7 @@ proxyRoutes (those that need nodes/proxy) and leftOff (defaults that would have 
 {{- $known := dict -}}
 {{- range (default (.root.Files.Get "files/routes.yaml" | fromYaml) $v.policy).routes }}{{ $_ := set $known .name . }}{{ end -}}
 {{- $wanted := default (ternary $s.routes (keys $known | sortAlpha) (empty $v.policy)) $v.routes -}}
+{{- $wanted = concat $wanted $v.extraRoutes | uniq -}}
 
 {{- $on := list }}{{ $proxyRoutes := list }}{{ $leftOff := list }}{{ $rights := dict -}}
 {{- range $name := $wanted -}}
@@ -89,7 +93,7 @@ proxyRoutes (those that need nodes/proxy) and leftOff (defaults that would have 
   {{- $right := splitList " " $route.upstreamRight -}}
   {{- $coarse := and (not $fineGrained) (has (last $right) (list "nodes/pods" "nodes/healthz" "nodes/configz" "nodes/statusz")) -}}
   {{- $resource := ternary "nodes/proxy" (last $right) $coarse -}}
-  {{- if and $coarse (not $mayProxy) (not $v.routes) (not $v.policy) -}}
+  {{- if and $coarse (not $mayProxy) (not $v.routes) (not $v.policy) (not (has $name $v.extraRoutes)) -}}
     {{- $leftOff = append $leftOff $name -}}
   {{- else -}}
     {{- $on = append $on $name -}}
@@ -111,6 +115,23 @@ proxyRoutes (those that need nodes/proxy) and leftOff (defaults that would have 
 app.kubernetes.io/name: kubelet-gate
 app.kubernetes.io/instance: {{ .Release.Name | quote }}
 app.kubernetes.io/component: test
+{{- end }}
+
+{{/*
+The CA to publish, when the chart does not generate it: the one that was given, or else the one in the serving Secret
+as the cluster has it now. Empty if there is neither. Takes root and settings.
+*/}}
+{{- define "kubelet-gate.knownCA" -}}
+{{- if .root.Values.tls.caBundle -}}
+  {{- .root.Values.tls.caBundle -}}
+{{- else if ne .settings.tlsSource "kubelet" -}}
+  {{- lookup "v1" "Secret" .root.Release.Namespace .settings.servingSecret | default (dict) | dig "data" "ca.crt" "" | b64dec -}}
+{{- end -}}
+{{- end }}
+
+{{/* "true" if tls.publishTo asks for a CA that the chart does not have. Takes root and settings. */}}
+{{- define "kubelet-gate.cannotPublish" -}}
+{{- if and .root.Values.tls.publishTo (ne .settings.tlsSource "generated") (not (include "kubelet-gate.knownCA" .)) }}true{{ end -}}
 {{- end }}
 
 {{/* As JSON: the configMap or secret that holds the serving certificate's CA. Takes root and settings. */}}

@@ -1,3 +1,4 @@
+{{- /* Ready-made ClusterRoles for agents and tenants. The chart binds none of them. */}}
 {{- $v := .Values.callerRoles }}
 {{- if $v.create }}
 {{- range $name, $resources := .Files.Get "files/caller-roles.yaml" | fromYaml }}

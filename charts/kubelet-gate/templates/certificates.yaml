@@ -1,3 +1,4 @@
+{{- /* The gate's serving certificate, from the source that tls.source names, and the ConfigMaps that publish its CA. */}}
 {{- $v := .Values.tls }}
 {{- $s := include "kubelet-gate.settings" . | fromJson }}
 {{- $dnsNames := list $s.serverName $s.name (print $s.name "." .Release.Namespace) (print $s.serverName "." $v.clusterDomain) }}
@@ -5,10 +6,10 @@
 {{- range $v.extraNames }}
   {{- if regexMatch "^[0-9.]+$|:" . }}{{ $addresses = append $addresses . }}{{ else }}{{ $dnsNames = append $dnsNames . }}{{ end }}
 {{- end }}
-{{- $serving := lookup "v1" "Secret" .Release.Namespace $s.servingSecret | default (dict) }}
-{{- $bundle := dig "data" "ca.crt" "" $serving | b64dec }}
+{{- $bundle := include "kubelet-gate.knownCA" (dict "root" . "settings" $s) }}
 
 {{- if eq $s.tlsSource "generated" }}
+  {{- $serving := lookup "v1" "Secret" .Release.Namespace $s.servingSecret | default (dict) }}
   {{- $stored := lookup "v1" "Secret" .Release.Namespace (print $s.name "-ca") | default (dict) }}
   {{- $ca := "" }}
   {{- if $stored }}
@@ -28,7 +29,7 @@
     {{- $data = dict "tls.crt" (b64enc $pair.Cert) "tls.key" (b64enc $pair.Key) "ca.crt" (b64enc $ca.Cert) }}
     {{- $renewAfter = div (mul $days 86400 2) 3 | add $now }}
   {{- end }}
-  {{- $bundle = $ca.Cert }}
+  {{- $bundle = default $ca.Cert $v.caBundle }}
 ---
 # No pod mounts this, and the gate may read no Secret.
 apiVersion: v1
@@ -87,8 +88,7 @@ spec:
   issuerRef: {{ default (dict "name" (print $s.name "-issuer")) $v.certManager.issuerRef | toJson }}
 {{- end }}
 
-{{- with default (ternary "" $bundle (eq $s.tlsSource "kubelet")) $v.caBundle }}
-{{- $bundle := . }}
+{{- if $bundle }}
 {{- range prepend $v.publishTo $.Release.Namespace | uniq }}
 ---
 apiVersion: v1

@@ -1,3 +1,4 @@
+{{- /* The files that the gate reads from values. */}}
 {{- if or .Values.policy .Values.audit.policy }}
 apiVersion: v1
 kind: ConfigMap

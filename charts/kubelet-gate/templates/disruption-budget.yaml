@@ -1,3 +1,4 @@
+{{- /* Lets a drain evict only one gateway at a time. */}}
 {{- if and (eq .Values.shape "gateway") .Values.gateway.podDisruptionBudget }}
 apiVersion: policy/v1
 kind: PodDisruptionBudget

@@ -1,3 +1,4 @@
+{{- /* Objects for the Prometheus operator and for Grafana. */}}
 {{- $v := .Values }}
 {{- $s := include "kubelet-gate.settings" . | fromJson }}
 {{- if $v.podMonitor.create }}

@@ -1,3 +1,4 @@
+{{- /* Limits who can reach the gate's pods, and which ports they can reach. */}}
 {{- if .Values.networkPolicy.create }}
 {{- $v := .Values.networkPolicy }}
 apiVersion: networking.k8s.io/v1

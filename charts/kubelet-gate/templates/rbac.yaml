@@ -1,3 +1,5 @@
+{{- /* The gate's account and its roles, and inline the API server's role at the gate. */}}
+
 {{- /* A ClusterRole and its binding. Takes root, suffix, rules and subjects. */}}
 {{- define "kubelet-gate.boundRole" }}
 {{- $metadata := include "kubelet-gate.metadata" (dict "root" .root "suffix" .suffix "namespace" "") }}

@@ -1,3 +1,4 @@
+{{- /* The address that callers use. An inline gate has none, since it takes the kubelet's. */}}
 {{- if ne .Values.shape "inline" }}
 apiVersion: v1
 kind: Service

@@ -46,6 +46,12 @@
 {{- if and (eq $s.tlsSource "kubelet") (not $inline) -}}
   {{- fail "tls.source=kubelet is for shape=inline" -}}
 {{- end -}}
+{{- /* With a cluster at hand, the Secret may yet come, and the notes warn. `helm template` sees no cluster and shows no notes. */ -}}
+{{- if include "kubelet-gate.cannotPublish" (dict "root" . "settings" $s) -}}
+  {{- if not (lookup "v1" "Namespace" "" "kube-system") -}}
+    {{- fail "tls.publishTo: the chart has no CA to publish, and cannot read one from the cluster here. Give it with --set-file tls.caBundle=ca.crt" -}}
+  {{- end -}}
+{{- end -}}
 {{- if and $v.clientCA.configMap $v.clientCA.hostPath -}}
   {{- fail "clientCA: set configMap or hostPath, not both" -}}
 {{- end -}}

@@ -1,3 +1,4 @@
+{{- /* The gate's pods: a DaemonSet, or a Deployment for a gateway. */}}
 {{- $v := .Values }}
 {{- $s := include "kubelet-gate.settings" . | fromJson }}
 {{- $context := dict "root" . "settings" $s }}

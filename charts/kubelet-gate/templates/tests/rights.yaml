@@ -2,6 +2,7 @@
 {{- $s := include "kubelet-gate.settings" . | fromJson }}
 {{- $context := dict "root" . "settings" $s }}
 {{- $wiring := include "kubelet-gate.wiring" $context | fromJson }}
+{{- if .Values.tests.create }}
 apiVersion: v1
 kind: Pod
 {{ include "kubelet-gate.metadata" (dict "root" . "suffix" "-test-rights" "annotations" (dict "helm.sh/hook" "test")
@@ -15,3 +16,4 @@ spec:
       args: {{- prepend $wiring.args "check" | toYaml | nindent 8 }}
       volumeMounts: {{- toYaml $wiring.mounts | nindent 8 }}
   volumes: {{- toYaml $wiring.volumes | nindent 4 }}
+{{- end }}

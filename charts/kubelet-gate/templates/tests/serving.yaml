@@ -8,6 +8,7 @@ than `check`, which with a policy that names no kubelet right makes just one req
 {{- $kubeletsPair := eq $s.tlsSource "kubelet" }}
 {{- /* The kubelet's variable for the Service, which works without cluster DNS. */}}
 {{- $host := ternary "NODE_IP" (print ($s.name | upper | replace "-" "_") "_SERVICE_HOST") (eq $v.shape "inline") }}
+{{- if .Values.tests.create }}
 apiVersion: v1
 kind: Pod
 {{ include "kubelet-gate.metadata" (dict "root" . "suffix" "-test-serving" "annotations" (dict "helm.sh/hook" "test")
@@ -51,3 +52,4 @@ spec:
     - name: kubelet-cert
       hostPath: {path: {{ quote $v.kubelet.certFile }}, type: File}
     {{- end }}
+{{- end }}

@@ -1,0 +1,4 @@
+# The defaults of the values that chart 0.1.0 did not have. `helm upgrade --reuse-values` puts the old release's values
+# in place of values.yaml, so templates/_values.tpl fills the gaps from here. A test keeps the two files alike.
+extraRoutes: []
+tests: {create: true}
