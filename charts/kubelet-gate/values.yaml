@@ -30,7 +30,7 @@ rbac:
   create: true
   # The kubelet serves container-logs, exec, attach, port-forward, run, pprof and log-level only to nodes/proxy.
   # With this, the gate gets that right on all nodes, so whoever takes over one gate can run commands in every pod of
-  # the cluster. upstream.clientCertificate.hostPath avoids that.
+  # the cluster. upstream.nodeAccounts.enabled avoids that.
   acceptRootInEveryPod: false
 
 serviceAccount:
@@ -81,6 +81,16 @@ upstream:
   # config-map, or insecure-skip-verify.
   trust: null
   caConfigMap: "" # for config-map, with the key ca.crt
+  # Give each node a service account that has rights at that node's kubelet alone. See docs/node-accounts.md.
+  # In the node shape, this also adds container-logs, exec, attach and port-forward to the default routes.
+  nodeAccounts:
+    enabled: false
+    namespace: "" # the chart creates it, and it holds only these accounts. Empty: the gate's name and "-nodes"
+    audiences: [] # the API server's audiences, which are then the only ones these accounts' tokens may have. Empty: any
+    controller:
+      resources: {requests: {cpu: 10m, memory: 24Mi}, limits: {memory: 128Mi}}
+      nodeSelector: {}
+      tolerations: []
   # Show the kubelet a client certificate instead of the service account's token.
   clientCertificate:
     # A folder on each node with tls.crt and tls.key, for the user USER:NODE.

@@ -72,6 +72,15 @@ def test_a_certificate_for_each_node_holds_rights_on_that_node_alone():
         assert chart.rights_of(f"kubelet-gate:{node}") == {f"{right} {node}" for right in needs("exec", "stats")}
 
 
+@pytest.mark.parametrize("values", [{}, INLINE | {"rbac": {}}], ids=["node", "inline"])
+def test_node_accounts_turn_on_logs_and_exec_and_leave_the_pods_account_no_right_at_a_kubelet(values):
+    chart = Rendered(**values, upstream={"nodeAccounts": {"enabled": True}})
+    assert {"container-logs", "exec", "stats"} <= set(chart.flags["--routes"].split(","))
+    assert not any(" nodes/" in right for right in chart.rights_of(ACCOUNT))
+    assert chart.flags["--upstream-node-account-namespace"] == f"{ACCOUNT}-nodes"
+    assert "--upstream-token-file" not in chart.flags
+
+
 def test_a_gateways_token_never_holds_nodes_proxy():
     values = dict(shape="gateway", routes=["container-logs"], rbac=ACCEPTED)
     assert "every node sees a gateway's token" in template(values, check=False).stderr

@@ -14,6 +14,7 @@ DEFAULTS = yaml.safe_load((CHART / "values.yaml").read_text())
 SCHEMA = json.loads((CHART / "values.schema.json").read_text())
 CURRENT = "/var/lib/kubelet/pki/kubelet-server-current.pem"
 ROTATING = {"certFile": CURRENT, "keyFile": CURRENT, "rotatesCertificate": True}
+ENABLED = {"enabled": True}
 EVERYTHING = dict(
     legacyNodesProxy=True, tokenAudiences=["gate"], hostUsers=False, callerRoles={"create": True},
     tls={"source": "cert-manager"}, clientCA={"configMap": "callers"}, networkPolicy={"create": True},
@@ -113,6 +114,10 @@ def test_docs_name_only_values_that_exist():
     ({"tls": {"source": "kubelet"}}, "is for shape=inline"),
     ({"upstream": {"caConfigMap": "ca"}}, "go together"),
     ({"upstream": {"clientCertificate": {"hostPath": "/pki"}}}, "list the nodes"),
+    ({"shape": "gateway", "upstream": {"nodeAccounts": ENABLED}}, "one node's account"),
+    ({"upstream": {"nodeAccounts": ENABLED, "clientCertificate": {"secretName": "own"}}}, "not both"),
+    ({"upstream": {"nodeAccounts": ENABLED}, "rbac": {"create": False}}, "needs rbac.create=true"),
+    ({"upstream": {"nodeAccounts": ENABLED | {"namespace": "guard"}}}, "cannot be the release's own"),
     ({"policy": {"apiVersion": "kubelet-gate/v1", "kind": "Policy", "routes": [{"name": "x"}]}}, "an upstreamRight"),
     ({"serviceAccount": {"create": False}}, "name the account"),
     ({"podMonitor": {"paths": ["/metrics"]}}, "needs podMonitor.tokenSecret"),

@@ -2,3 +2,12 @@
 # in place of values.yaml, so templates/_values.tpl fills the gaps from here. A test keeps the two files alike.
 extraRoutes: []
 tests: {create: true}
+upstream:
+  nodeAccounts:
+    enabled: false
+    namespace: ""
+    audiences: []
+    controller:
+      resources: {requests: {cpu: 10m, memory: 24Mi}, limits: {memory: 128Mi}}
+      nodeSelector: {}
+      tolerations: []

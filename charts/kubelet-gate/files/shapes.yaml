@@ -4,6 +4,8 @@ node:
   # Not node-logs, because nodes/log reads every container's log and the node's own.
   routes: [healthz, metrics-kubelet, metrics-cadvisor, metrics-resource, metrics-probes, stats, pods, running-pods,
            configz, statusz, devices, tenant-pods, tenant-metrics, tenant-stats, tenant-devices]
+  # With node accounts these are on too, since the nodes/proxy that they need is then good on one node only.
+  nodeAccountRoutes: [container-logs, exec, attach, port-forward]
   tlsSource: generated
   trust: cluster-ca
   updateBatch: 10%

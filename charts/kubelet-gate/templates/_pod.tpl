@@ -20,9 +20,7 @@ dnsPolicy: {{ ternary "Default" "ClusterFirstWithHostNet" (eq $v.shape "inline")
 {{- if not $v.hostUsers }}
 hostUsers: false
 {{- end }}
-{{- $selector := merge (dict) $v.nodeSelector (dict "kubernetes.io/os" "linux") }}
-{{- if and (eq $v.shape "inline") $v.inline.nodeLabel }}{{ $_ := set $selector $v.inline.nodeLabel "true" }}{{ end }}
-nodeSelector: {{- toYaml $selector | nindent 2 }}
+nodeSelector: {{- toYaml $s.nodeSelector | nindent 2 }}
 {{- with $s.tolerations }}
 tolerations: {{- toYaml . | nindent 2 }}
 {{- end }}
@@ -118,6 +116,8 @@ env:
 
 {{- if $s.usesToken -}}
   {{- $args = append $args "--upstream-token-file=/var/run/secrets/kubernetes.io/serviceaccount/token" -}}
+{{- else if $s.accountsNamespace -}}
+  {{- $args = append $args (print "--upstream-node-account-namespace=" $s.accountsNamespace) -}}
 {{- else -}}
   {{- $items := list (dict "key" "tls.crt" "path" "tls.crt") (dict "key" "tls.key" "path" "tls.key") -}}
   {{- $secret := dict "secret" (dict "secretName" $client.secretName "items" $items) -}}

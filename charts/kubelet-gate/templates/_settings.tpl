@@ -52,9 +52,18 @@ metadata:
 {{- $_ := set $s "port" (ternary $v.kubelet.port $v.port $inline | toString) -}}
 {{- $_ := set $s "hostNetwork" (or $inline (and (eq $v.shape "node") $v.node.hostNetwork)) -}}
 {{- $_ := set $s "holdsHostPort" (or $s.hostNetwork (and (eq $v.shape "node") $v.node.hostPort)) -}}
-{{- $_ := set $s "usesToken" (not (or $v.upstream.clientCertificate.hostPath $v.upstream.clientCertificate.secretName)) -}}
+{{- $_ := set $s "nodeSelector" (merge (dict) $v.nodeSelector (dict "kubernetes.io/os" "linux")) -}}
+{{- if and $inline $v.inline.nodeLabel }}{{ $_ := set $s.nodeSelector $v.inline.nodeLabel "true" }}{{ end -}}
+
+{{- /* The gate's credential at the kubelet is its node's account, a client certificate, or else its pod's token. */ -}}
+{{- $accounts := $v.upstream.nodeAccounts -}}
+{{- $client := $v.upstream.clientCertificate -}}
+{{- $_ := set $s "accountsNamespace" (ternary (default (print $name "-nodes") $accounts.namespace) "" $accounts.enabled) -}}
+{{- $_ := set $s "usesToken" (not (or $accounts.enabled $client.hostPath $client.secretName)) -}}
+{{- $_ := set $s "confinedToNode" (or $accounts.enabled (not (empty $client.hostPath))) -}}
+{{- if $accounts.enabled }}{{ $_ := set $s "routes" (concat $s.routes (default (list) $s.nodeAccountRoutes)) }}{{ end -}}
 {{- /* Keys on a node belong to root. */ -}}
-{{- $_ := set $s "runsAsRoot" (or (eq $s.tlsSource "kubelet") (not (empty $v.upstream.clientCertificate.hostPath))) -}}
+{{- $_ := set $s "runsAsRoot" (or (eq $s.tlsSource "kubelet") (not (empty $client.hostPath))) -}}
 {{- $_ := set $s "readsHost" (or $s.runsAsRoot (eq $s.trust "kubelet-certificate") (not (empty $v.clientCA.hostPath))) -}}
 {{- $_ := include "kubelet-gate.deriveRights" (dict "root" . "settings" $s) -}}
 {{- toJson $s -}}
@@ -71,7 +80,7 @@ proxyRoutes (those that need nodes/proxy) and leftOff (defaults that would have 
 {{- if kindIs "invalid" $fineGrained -}}
   {{- $fineGrained = semverCompare ">=1.33.0-0" .root.Capabilities.KubeVersion.Version -}}
 {{- end -}}
-{{- $mayProxy := or $v.rbac.acceptRootInEveryPod $v.upstream.clientCertificate.hostPath -}}
+{{- $mayProxy := or $v.rbac.acceptRootInEveryPod $s.confinedToNode -}}
 
 {{- $known := dict -}}
 {{- range (default (.root.Files.Get "files/routes.yaml" | fromYaml) $v.policy).routes }}{{ $_ := set $known .name . }}{{ end -}}

@@ -6,11 +6,24 @@
 {{- $inline := eq $v.shape "inline" -}}
 {{- $proxyRoutes := join ", " $s.proxyRoutes -}}
 
+{{- if $s.accountsNamespace -}}
+  {{- if $gateway -}}
+    {{- fail "upstream.nodeAccounts: a gateway talks to all nodes, so it cannot use one node's account" -}}
+  {{- else if or $client.hostPath $client.secretName -}}
+    {{- fail "upstream: set nodeAccounts or clientCertificate, not both" -}}
+  {{- else if not $v.rbac.create -}}
+    {{- fail "upstream.nodeAccounts needs rbac.create=true, since its roles and admission policies are only safe together" -}}
+  {{- else if eq $s.accountsNamespace .Release.Namespace -}}
+    {{- fail "upstream.nodeAccounts.namespace must hold nothing but the nodes' accounts, so it cannot be the release's own" -}}
+  {{- else if semverCompare "<1.31.0-0" .Capabilities.KubeVersion.Version -}}
+    {{- fail "upstream.nodeAccounts needs Kubernetes 1.31 or later, where a token can be bound to a Node" -}}
+  {{- end -}}
+{{- end -}}
 {{- if and $proxyRoutes $gateway $s.usesToken -}}
   {{- fail (printf "routes: %s would need nodes/proxy, and every node sees a gateway's token. Leave them out, or set upstream.clientCertificate.secretName" $proxyRoutes) -}}
 {{- end -}}
-{{- if and $proxyRoutes (not $client.hostPath) (not $v.rbac.acceptRootInEveryPod) -}}
-  {{- fail (printf "routes: for %s the gate needs nodes/proxy, which lets whoever takes over one gate run commands in every pod of the cluster. Leave them out, give each node a certificate of its own (upstream.clientCertificate.hostPath), or set rbac.acceptRootInEveryPod=true" $proxyRoutes) -}}
+{{- if and $proxyRoutes (not $s.confinedToNode) (not $v.rbac.acceptRootInEveryPod) -}}
+  {{- fail (printf "routes: for %s the gate needs nodes/proxy, which lets whoever takes over one gate run commands in every pod of the cluster. Leave them out, give each node a credential of its own (upstream.nodeAccounts.enabled=true, or upstream.clientCertificate.hostPath), or set rbac.acceptRootInEveryPod=true" $proxyRoutes) -}}
 {{- end -}}
 {{- if and $client.hostPath $client.secretName -}}
   {{- fail "upstream.clientCertificate: set hostPath or secretName, not both" -}}

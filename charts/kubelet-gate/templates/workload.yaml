@@ -60,7 +60,8 @@ spec:
               hostPort: {{ $v.adminPort }}
               {{- end }}
           startupProbe:
-            httpGet: {path: /readyz, port: admin}
+            {{- /* A gate that waits for its node's account should stay unready and say why, and not be restarted. */}}
+            httpGet: {path: {{ ternary "/readyz" "/livez" (empty $s.accountsNamespace) }}, port: admin}
             periodSeconds: 1
             timeoutSeconds: 3
             failureThreshold: 60
