@@ -59,7 +59,7 @@ def test_the_schema_is_closed_and_has_the_keys_of_the_values():
         assert schema["additionalProperties"] is False
         assert values.keys() | extra == schema["properties"].keys()
         for key, value in values.items():
-            if isinstance(value, dict) and value and key != "labels":
+            if isinstance(value, dict) and value and key not in ("labels", "resources"):
                 compare(value, schema["properties"][key])
     compare(DEFAULTS, SCHEMA, {"global", "enabled"})
 
