@@ -8,6 +8,7 @@ rules:
   - apiGroups: [kubelet-gate]
     resources:
       - nodes/healthz
+      - nodes/configz
       - nodes/pods
       - nodes/stats
       - nodes/metrics-kubelet

@@ -98,6 +98,8 @@ static const struct field status[] = {
     OBJECT("containerStatuses", container_status),
     OBJECT("initContainerStatuses", container_status),
     OBJECT("ephemeralContainerStatuses", container_status),
+    OBJECT("resources", resources),
+    OBJECT("allocatedResources", scalar_map),
     OBJECT("resourceClaimStatuses", FIELDS(SCALAR("name"), SCALAR("resourceClaimName"))),
     OBJECT("extendedResourceClaimStatus",
            FIELDS(SCALAR("resourceClaimName"),

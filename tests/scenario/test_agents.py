@@ -38,7 +38,7 @@ AGENTS = {
     "fluent-bit": Agent(["/pods"], {"Content-Length": "0", "User-Agent": "Fluent-Bit", "Connection": "close"},
                         ("http/1.1",)),
     "datadog-agent": Agent(["/healthz", "/healthz?verbose=True", "/pods", "/pods?verbose=True", "/stats/summary",
-                            *METRICS[:3]], GO, sees_whole_pods=True),
+                            "/configz", *METRICS[:3]], GO, sees_whole_pods=True),
     "telegraf": Agent(["/stats/summary", "/pods"], GO | {"Accept": "application/json"}),
     "grafana-alloy": Agent(["/pods", *METRICS], SCRAPE, on_each_node=False),
 }

@@ -19,6 +19,12 @@ START_TEST(hides_secrets_and_unknown_fields)
             "'observedGeneration':9007199254740993,'conditions':[{'lastProbeTime':null}]}"));
 }
 
+START_TEST(keeps_the_resources_of_a_resized_pod)
+{
+    const char *pod = POD("'status':{'allocatedResources':{'cpu':'2'},'resources':{'limits':{'cpu':'3'}}}");
+    assert_view(REDACTED, pod, pod);
+}
+
 START_TEST(refuses_a_kept_field_of_another_shape)
 {
     assert_refused(REDACTED, POD("'spec':'S'"), "unexpected type");
@@ -82,6 +88,7 @@ START_TEST(refuses_what_is_no_plain_summary)
 void unit_tests(TCase *tests)
 {
     tcase_add_test(tests, hides_secrets_and_unknown_fields);
+    tcase_add_test(tests, keeps_the_resources_of_a_resized_pod);
     tcase_add_test(tests, refuses_a_kept_field_of_another_shape);
     tcase_add_test(tests, keeps_annotations_by_prefix_but_never_the_applied_configuration);
     tcase_add_test(tests, redacts_within_one_namespace);
