@@ -52,8 +52,10 @@ class Rendered:
 
     def __init__(self, kubernetes="1.34.3", release="gate", **values):
         text = template(values, kubernetes, release).stdout
-        self.objects = [each for each in yaml.load_all(text, yaml.CSafeLoader) if each]
-        self.workload, = self.all("DaemonSet") + self.all("Deployment")
+        documents = filter(None, yaml.load_all(text, yaml.CSafeLoader))
+        self.objects = [each for document in documents for each in document.get("items", [document])]
+        self.workload, = (each for each in self.all("DaemonSet") + self.all("Deployment")
+                          if each["metadata"]["labels"]["app.kubernetes.io/component"] in SHAPES)
         self.pod = self.workload["spec"]["template"]["spec"]
         self.container, = self.pod["containers"]
         self.flags = {name: value for name, _, value in (each.partition("=") for each in self.container["args"][1:])}
