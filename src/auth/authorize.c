@@ -34,7 +34,7 @@ static enum verdict known_verdict(void *context, unsigned slot)
 {
     struct look *look = context;
     const struct authorization *authorization = look->authorization;
-    struct check question = situation_question(authorization->situation, slot);
+    struct check question = facts_question(authorization->facts, slot);
     struct digest key;
     struct cache_entry *entry =
         key_of(authorization, &question, &key) ? cache_find(&authorization->authorizer->cache, &key) : NULL;
@@ -58,7 +58,7 @@ static bool order_review(struct authorization *authorization, unsigned slot, int
                          struct review_waiter *waiter)
 {
     struct authorizer *authorizer = authorization->authorizer;
-    struct check question = situation_question(authorization->situation, slot);
+    struct check question = facts_question(authorization->facts, slot);
     AUTO_BUF struct buf body = {0};
     access_review_write(&body, authorization->identity, &question);
 
@@ -134,7 +134,7 @@ static void look_at_verdicts(struct authorization *authorization, struct look *l
     look->authorization = authorization;
     look->accepts_stale = accepts_stale;
     look->stale_slots = 0;
-    authorization->decision = decide(authorization->situation, known_verdict, look);
+    authorization->decision = decide(authorization->facts, known_verdict, look);
 }
 
 static void finish_without_verdict(struct authorization *authorization, const char *reason)

@@ -15,7 +15,7 @@ struct authorization {
     // Set by the owner, in zeroed memory:
     struct authorizer *authorizer;
     const struct identity *identity;
-    const struct situation *situation;
+    const struct request_facts *facts;
     bool live;         // no cache
     bool may_be_stale; // an expired allow may stand in when no verdict arrives
     bool is_recheck;   // of an open stream: see RECHECK_LEAD

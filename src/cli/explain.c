@@ -45,14 +45,14 @@ static bool find_route(struct explain *explain, struct span method, struct span 
             error,
             "the gate answers 404: no route has this path; check its spelling, and that its names are valid");
 
-    struct situation *situation = &explain->explanation.situation;
+    struct request_facts *facts = &explain->explanation.facts;
     struct span named = explain->match.named_node;
     if (named.len > 0 && explain->node_name && !span_is(named, explain->node_name))
         return fail(error, "the gate answers 404: the path names another node than --node-name");
     match_write_request_path(&explain->request_path, &explain->match);
-    situation->match = &explain->match;
-    situation->node = named.len > 0 ? named : span_of(explain->node_name);
-    situation->request_path = buf_span(&explain->request_path);
+    facts->match = &explain->match;
+    facts->node = named.len > 0 ? named : span_of(explain->node_name);
+    facts->request_path = buf_span(&explain->request_path);
     return !explain->request_path.failed || fail_memory(error);
 }
 
@@ -91,7 +91,7 @@ static bool check_usage(const struct command_line *line, const struct explain *e
         return fail(error, "--node-name: \"%s\" is not a node's name", explain->node_name);
     if (flag_was_given(line, "as") && !rights_can_name(span_of(explain->user_name)))
         return fail(error, "--as: give a UTF-8 name of at most 1 KiB");
-    return explain->user_name || (explain->groups.count == 0 && !explain->explanation.situation.own_node) ||
+    return explain->user_name || (explain->groups.count == 0 && !explain->explanation.facts.own_node) ||
            fail(error, "--as-group and --own-node need --as");
 }
 
@@ -105,7 +105,7 @@ static int run_explain(const struct command_line *line, struct explain *explain)
     if (!(explain->policy = gate_read_policy(explain->policy_file, NULL, &error)) ||
         !find_route(explain, span_of(method), path_of(span_of(line->arguments.items[1])), &error))
         return report_failure(&error);
-    if (explain->user_name && explain->match.route->node_scoped && explanation->situation.node.len == 0)
+    if (explain->user_name && explain->match.route->node_scoped && explanation->facts.node.len == 0)
         return usage_error(line->name,
                            "--as needs --node-name here, since rights can differ from node to node");
     if (explain->user_name && (!make_user(explain, &error) || !api_open(&explain->api, &error) ||
@@ -119,7 +119,7 @@ static int run_explain(const struct command_line *line, struct explain *explain)
 int command_explain(int argc, char **argv)
 {
     struct explain explain = {0};
-    struct situation *situation = &explain.explanation.situation;
+    struct request_facts *facts = &explain.explanation.facts;
     const char *output = NULL;
     struct flag flags[] = {
         OUTPUT_FLAG(output, "text"),
@@ -129,10 +129,10 @@ int command_explain(int argc, char **argv)
          .help = "The user's groups. A service account's are implied."},
         {"node-name", .kind = FLAG_STRING, .value = &explain.node_name, .placeholder = "NAME",
          .help = "The node that is called."},
-        {"own-node", .kind = FLAG_BOOL, .value = &situation->own_node,
+        {"own-node", .kind = FLAG_BOOL, .value = &facts->own_node,
          .help = "The user's token is bound to that node, as a pod's is to its own, so that " OWN_NODE_NAME
                  " counts."},
-        {"legacy-nodes-proxy", .kind = FLAG_BOOL, .value = &situation->legacy,
+        {"legacy-nodes-proxy", .kind = FLAG_BOOL, .value = &facts->legacy,
          .help = "Decide as a gate with this flag does."},
         POLICY_FLAG(explain.policy_file),
         CLUSTER_FLAGS(explain.api),

@@ -10,9 +10,9 @@ struct finding {
 
 static const uint64_t own_node_slots = UINT64_C(0xaaaaaaaaaaaaaaaa);
 
-bool grant_applies(const struct situation *situation, const struct grant *grant)
+bool grant_applies(const struct request_facts *facts, const struct grant *grant)
 {
-    return !grant->legacy || (situation->legacy && situation->match->path->legacy);
+    return !grant->legacy || (facts->legacy && facts->match->path->legacy);
 }
 
 // Passes if it is allowed for the node's name or for @own-node.
@@ -31,13 +31,13 @@ static struct finding examine_check(unsigned slot, bool also_own_node, known_ver
 }
 
 // Passes if every check does.
-static struct finding examine_grant(const struct situation *situation, unsigned index,
+static struct finding examine_grant(const struct request_facts *facts, unsigned index,
                                     known_verdict_fn *known, void *context)
 {
-    const struct grant *grant = &situation->match->route->grants[index];
+    const struct grant *grant = &facts->match->route->grants[index];
     struct finding finding = {VERDICT_ALLOW, 0, 0, 0};
     for (unsigned i = 0; i < grant->check_count; i++) {
-        bool also_own_node = situation->own_node && grant->checks[i].scope == SCOPE_NODE;
+        bool also_own_node = facts->own_node && grant->checks[i].scope == SCOPE_NODE;
         struct finding check =
             examine_check((index * GRANT_CHECK_LIMIT + i) * 2, also_own_node, known, context);
         if (check.verdict == VERDICT_DENY)
@@ -51,16 +51,16 @@ static struct finding examine_grant(const struct situation *situation, unsigned 
     return finding;
 }
 
-struct decision decide(const struct situation *situation, known_verdict_fn *known, void *context)
+struct decision decide(const struct request_facts *facts, known_verdict_fn *known, void *context)
 {
-    const struct route *route = situation->match->route;
+    const struct route *route = facts->match->route;
     struct finding findings[ROUTE_GRANT_LIMIT] = {0};
     uint64_t unknown = 0;
     for (unsigned i = 0; i < route->grant_count; i++) {
         const struct grant *grant = &route->grants[i];
-        if (!grant_applies(situation, grant))
+        if (!grant_applies(facts, grant))
             continue;
-        findings[i] = examine_grant(situation, i, known, context);
+        findings[i] = examine_grant(facts, i, known, context);
         unknown |= findings[i].unknown;
         if (findings[i].verdict != VERDICT_ALLOW)
             continue;
@@ -75,7 +75,7 @@ struct decision decide(const struct situation *situation, known_verdict_fn *know
         return (struct decision){
             .verdict = VERDICT_ALLOW,
             .grant = grant,
-            .view = grant->view != VIEW_NONE ? grant->view : situation->match->path->view,
+            .view = grant->view != VIEW_NONE ? grant->view : facts->match->path->view,
             .used_own_node = (findings[i].allowed & own_node_slots) != 0,
             .allowing = findings[i].allowed,
             .outranking = outranking,
@@ -86,30 +86,30 @@ struct decision decide(const struct situation *situation, known_verdict_fn *know
     return (struct decision){.verdict = VERDICT_UNKNOWN, .ask = (unsigned)__builtin_ctzll(unknown)};
 }
 
-static struct span fill(const struct situation *situation, struct span text)
+static struct span fill(const struct request_facts *facts, struct span text)
 {
     if (!span_starts_with(text, SPAN("{")))
         return text;
     if (span_is(text, "{node}"))
-        return situation->node;
+        return facts->node;
     if (span_is(text, "{requestPath}"))
-        return situation->request_path;
-    return match_capture(situation->match, span_head(span_skip(text, 1), text.len - 2));
+        return facts->request_path;
+    return match_capture(facts->match, span_head(span_skip(text, 1), text.len - 2));
 }
 
-struct check situation_fill(const struct situation *situation, const struct check *check)
+struct check facts_fill(const struct request_facts *facts, const struct check *check)
 {
     struct check filled = *check;
-    filled.namespace = fill(situation, check->namespace);
-    filled.name = fill(situation, check->name);
-    filled.url = fill(situation, check->url);
+    filled.namespace = fill(facts, check->namespace);
+    filled.name = fill(facts, check->name);
+    filled.url = fill(facts, check->url);
     return filled;
 }
 
-struct check situation_question(const struct situation *situation, unsigned slot)
+struct check facts_question(const struct request_facts *facts, unsigned slot)
 {
-    const struct grant *grant = &situation->match->route->grants[slot / 2 / GRANT_CHECK_LIMIT];
-    struct check question = situation_fill(situation, &grant->checks[slot / 2 % GRANT_CHECK_LIMIT]);
+    const struct grant *grant = &facts->match->route->grants[slot / 2 / GRANT_CHECK_LIMIT];
+    struct check question = facts_fill(facts, &grant->checks[slot / 2 % GRANT_CHECK_LIMIT]);
     if (SLOT_BIT(slot) & own_node_slots)
         question.name = SPAN(OWN_NODE_NAME);
     return question;
@@ -124,13 +124,13 @@ static void write_right(struct buf *out, const struct check *right)
         buf_printf(out, " in the namespace %.*s", SPAN_ARG(right->namespace));
 }
 
-void situation_write_grants(struct buf *out, const struct situation *situation)
+void facts_write_grants(struct buf *out, const struct request_facts *facts)
 {
-    const struct route *route = situation->match->route;
+    const struct route *route = facts->match->route;
     size_t start = out->len;
     for (const struct grant *grant = route->grants; grant < route->grants + route->grant_count; grant++) {
-        for (size_t i = 0; i < grant->check_count && grant_applies(situation, grant); i++) {
-            struct check right = situation_fill(situation, &grant->checks[i]);
+        for (size_t i = 0; i < grant->check_count && grant_applies(facts, grant); i++) {
+            struct check right = facts_fill(facts, &grant->checks[i]);
             buf_add_text(out, i > 0 ? " and " : out->len > start ? "; or " : "");
             write_right(out, &right);
         }

@@ -7,7 +7,7 @@
 #define OWN_NODE_NAME "@own-node"
 
 // All that a decision depends on besides the caller's rights.
-struct situation {
+struct request_facts {
     const struct match *match; // of a route that has grants
     struct span node;
     struct span request_path; // for {requestPath}: see match_write_request_path
@@ -38,11 +38,11 @@ struct decision {
 
 typedef enum verdict known_verdict_fn(void *context, unsigned slot);
 
-struct decision decide(const struct situation *situation, known_verdict_fn *known, void *context);
+struct decision decide(const struct request_facts *facts, known_verdict_fn *known, void *context);
 
-bool grant_applies(const struct situation *situation, const struct grant *grant);
+bool grant_applies(const struct request_facts *facts, const struct grant *grant);
 // The check with its placeholders filled in.
-struct check situation_fill(const struct situation *situation, const struct check *check);
-struct check situation_question(const struct situation *situation, unsigned slot);
+struct check facts_fill(const struct request_facts *facts, const struct check *check);
+struct check facts_question(const struct request_facts *facts, unsigned slot);
 // Each grant that would suffice, for a person: "get nodes/pods; or get pods/log in the namespace a".
-void situation_write_grants(struct buf *out, const struct situation *situation);
+void facts_write_grants(struct buf *out, const struct request_facts *facts);

@@ -59,7 +59,7 @@ void gate_take_call(void *context, struct call *call)
     exchange->match = policy_match(exchange->policy, request->head.method, &exchange->kit.path);
     exchange->stats = stats_for(&gate->stats, exchange->match.route);
     if (gate->options->gateway)
-        exchange->situation.node = exchange->match.named_node;
+        exchange->facts.node = exchange->match.named_node;
     if (exchange->match.route && exchange->match.route->anonymous)
         admit(exchange, gate->anonymous);
     else if (call->peer->local)
@@ -125,7 +125,7 @@ static bool has_route(struct exchange *exchange)
     if (exchange->gate->options->gateway && match->named_node.len == 0)
         exchange_fail(exchange, OUTCOME_NO_ROUTE,
                       "this is a gateway; start the path with /api/v1/nodes/NODE/proxy");
-    else if (match->named_node.len > 0 && !span_equal(match->named_node, exchange->situation.node))
+    else if (match->named_node.len > 0 && !span_equal(match->named_node, exchange->facts.node))
         exchange_fail(exchange, OUTCOME_UNKNOWN_NODE,
                       "this gate serves only its own node; ask that node's gate, or a gateway");
     else if (!match->route && match->other_methods != 0)
@@ -190,7 +190,7 @@ static void admit(struct exchange *exchange, const struct identity *identity)
 static void forbid(struct exchange *exchange)
 {
     AUTO_BUF struct buf grants = {0};
-    situation_write_grants(&grants, &exchange->situation);
+    facts_write_grants(&grants, &exchange->facts);
     const char *needed = grants.len > 0 ? buf_string(&grants) : "a grant that is turned on";
     log_often("refused %s the route %s, which needs %s", exchange->identity->username,
               exchange->match.route->name, needed);
@@ -223,13 +223,12 @@ static void authorize(struct exchange *exchange)
         exchange_fail_memory(exchange);
         return;
     }
-    exchange->situation.request_path = buf_span(&exchange->kit.request_path);
-    exchange->situation.own_node =
-        identity->node_name && span_is(exchange->situation.node, identity->node_name);
+    exchange->facts.request_path = buf_span(&exchange->kit.request_path);
+    exchange->facts.own_node = identity->node_name && span_is(exchange->facts.node, identity->node_name);
     exchange->authorization = (struct authorization){
         .authorizer = &exchange->gate->authorizer,
         .identity = identity,
-        .situation = &exchange->situation,
+        .facts = &exchange->facts,
         .live = exchange->match.route->sensitive,
         .may_be_stale = may_be_stale(exchange->match.route),
         .done = on_authorized,

@@ -27,7 +27,7 @@ struct exchange_kit {
 struct recheck {
     struct policy *policy;
     struct match match;
-    struct situation situation;
+    struct request_facts facts;
     struct authorization authorization;
 };
 
@@ -41,7 +41,7 @@ struct exchange {
     bool out_of_time;                        // the budget for verdicts is spent
 
     struct match match;
-    struct situation situation;
+    struct request_facts facts;
     struct route_stats *stats;
     struct authentication authentication;
     const struct identity *identity;

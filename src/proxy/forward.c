@@ -247,7 +247,7 @@ void forward_time_out(struct exchange *exchange)
 static bool find_node(struct exchange *exchange)
 {
     const struct node_table *table = nodes_table(exchange->gate->nodes);
-    struct span name = exchange->situation.node;
+    struct span name = exchange->facts.node;
     if (!table)
         exchange_fail(exchange, OUTCOME_NO_VERDICT, "the API server has not listed the nodes yet; try again");
     else if (!node_table_find(table, name, &exchange->node))

@@ -57,7 +57,7 @@ void exchange_init(struct exchange *exchange, struct gate *gate, struct call *ca
     exchange->call = call;
     exchange->received_micros = clock_wall_micros();
     exchange->started_micros = clock_monotonic_micros();
-    exchange->situation = (struct situation){
+    exchange->facts = (struct request_facts){
         .match = &exchange->match,
         .node = span_of(gate->options->gateway ? NULL : gate->options->node_name),
         .legacy = gate->options->legacy_nodes_proxy,

@@ -40,14 +40,14 @@ void recheck_start(void *context)
     *recheck = (struct recheck){
         .policy = policy_ref(gate->policy),
         .match = policy_match(gate->policy, exchange->call->request.head.method, &exchange->kit.path),
-        .situation = exchange->situation,
+        .facts = exchange->facts,
         .authorization = {.authorizer = &gate->authorizer,
                           .identity = exchange->identity,
-                          .situation = &recheck->situation,
+                          .facts = &recheck->facts,
                           .is_recheck = true,
                           .done = on_rechecked},
     };
-    recheck->situation.match = &recheck->match;
+    recheck->facts.match = &recheck->match;
 
     const struct route *route = recheck->match.route;
     if (!route || gate_route_barrier(gate, route))

@@ -73,7 +73,7 @@ static void describe_route(const struct exchange *exchange, struct audit_event *
     struct span pod = match_capture(&exchange->match, SPAN("pod"));
     event->route = span_of(route->name);
     if (route->subject) {
-        struct check subject = situation_fill(&exchange->situation, route->subject);
+        struct check subject = facts_fill(&exchange->facts, route->subject);
         event->verb = subject.verb;
         event->object = (struct object_ref){subject.group,       subject.version,   subject.resource,
                                             subject.subresource, subject.namespace, subject.name};
@@ -113,7 +113,7 @@ void record_describe(const struct exchange *exchange, enum audit_stage stage, st
         .status = exchange->status,
         .received_micros = exchange->received_micros,
         .stage_micros = exchange->received_micros,
-        .node = exchange->situation.node,
+        .node = exchange->facts.node,
         .stale = exchange->authentication.stale || exchange->authorization.stale,
         .relayed = head_has(&call->request.head, HEADER_FORWARDED_URI),
         .local = call->peer->local,

@@ -17,10 +17,10 @@ static void require_one_reading(struct span encoded, const struct path *path)
 
 static void require_right_questions(const struct match *match)
 {
-    struct situation situation = {.match = match, .node = SPAN("node-1")};
+    struct request_facts facts = {.match = match, .node = SPAN("node-1")};
     for (unsigned grant = 0; grant < match->route->grant_count; grant++) {
         for (unsigned i = 0; i < match->route->grants[grant].check_count; i++) {
-            struct check question = situation_question(&situation, (grant * GRANT_CHECK_LIMIT + i) * 2);
+            struct check question = facts_question(&facts, (grant * GRANT_CHECK_LIMIT + i) * 2);
             if (span_is(question.resource, "nodes")) {
                 REQUIRE(question.namespace.len == 0 && span_is(question.name, "node-1"));
                 continue;

@@ -2,10 +2,10 @@
 #include "kubelet_model.h"
 #include "policy/decide.h"
 
-static void require_sound_question(const struct situation *situation, const struct grant *grant,
+static void require_sound_question(const struct request_facts *facts, const struct grant *grant,
                                    const struct check *check)
 {
-    struct check question = situation_fill(situation, check);
+    struct check question = facts_fill(facts, check);
     REQUIRE(question.verb.len > 0 && (question.url.len > 0) != (question.resource.len > 0));
     // A capture that came out empty would ask about every namespace or name instead.
     REQUIRE((question.namespace.len > 0) == (check->namespace.len > 0));
@@ -37,7 +37,7 @@ static void require_reachable(const struct policy *policy, const struct route *r
     match_write_upstream_path(&upstream, &match);
     REQUIRE(is_clean(buf_span(&upstream)) && !span_has(buf_span(&upstream), '?'));
 
-    struct situation situation = {.match = &match, .node = SPAN("node-1"), .request_path = SPAN("/a")};
+    struct request_facts facts = {.match = &match, .node = SPAN("node-1"), .request_path = SPAN("/a")};
     bool has_namespace = match_capture(&match, SPAN("namespace")).len > 0;
     REQUIRE(has_namespace || !view_types[wanted->view].needs_namespace);
     for (const struct grant *grant = route->grants; grant && grant < route->grants + route->grant_count;
@@ -47,7 +47,7 @@ static void require_reachable(const struct policy *policy, const struct route *r
         REQUIRE(!has_namespace || pattern_find(&wanted->upstream, SPAN("namespace")) ||
                 grant->view != VIEW_NONE || wanted->view != VIEW_NONE);
         for (size_t i = 0; i < grant->check_count; i++)
-            require_sound_question(&situation, grant, &grant->checks[i]);
+            require_sound_question(&facts, grant, &grant->checks[i]);
     }
     path_free(&path);
 }

@@ -63,7 +63,7 @@ static void require_sound_event(const struct request *request, const struct matc
     struct peer peer = {.ip = "192.0.2.1"};
     struct call call = {.peer = &peer, .request = *request};
     struct exchange exchange = {.call = &call, .match = *match};
-    exchange.situation = (struct situation){.match = &exchange.match, .node = SPAN("node-1")};
+    exchange.facts = (struct request_facts){.match = &exchange.match, .node = SPAN("node-1")};
     audit_id_generate(exchange.id);
 
     AUTO_BUF struct buf line = {0}, without_credentials = {0};

@@ -36,7 +36,7 @@ struct model {
     size_t count;
     bool legacy_path;
     struct buf text;
-    struct situation situation;
+    struct request_facts facts;
     unsigned allowed, known; // a bit for each question
     signed char question_of_slot[SLOT_COUNT];
 };
@@ -48,12 +48,12 @@ static unsigned random_below(unsigned limit)
     return (unsigned)(state >> 33) % limit;
 }
 
-#define require(model, condition)                                                                       \
-    do {                                                                                                \
-        if (!(condition))                                                                               \
-            ck_abort_msg("%s, with allowed %#x, known %#x, own node %d, legacy %d and\n%s", #condition, \
-                         (model)->allowed, (model)->known, (model)->situation.own_node,                 \
-                         (model)->situation.legacy, buf_string(&(model)->text));                        \
+#define require(model, condition)                                                                          \
+    do {                                                                                                   \
+        if (!(condition))                                                                                  \
+            ck_abort_msg("%s, with allowed %#x, known %#x, own node %d, legacy %d and\n%s", #condition,    \
+                         (model)->allowed, (model)->known, (model)->facts.own_node, (model)->facts.legacy, \
+                         buf_string(&(model)->text));                                                      \
     } while (0)
 
 // Full grants first, then ever lesser views, then the legacy grants.
@@ -88,7 +88,7 @@ static void make_policy(struct model *model)
 static unsigned questions_of(const struct model *model, size_t grant, bool own_node)
 {
     unsigned questions = 0;
-    if (model->grants[grant].legacy && !(model->situation.legacy && model->legacy_path))
+    if (model->grants[grant].legacy && !(model->facts.legacy && model->legacy_path))
         return 0;
     for (size_t i = 0; i < COUNT_OF(rights); i++)
         if (model->grants[grant].rights >> i & 1)
@@ -98,7 +98,7 @@ static unsigned questions_of(const struct model *model, size_t grant, bool own_n
 
 static bool holds(const struct model *model, size_t grant, unsigned allowed)
 {
-    unsigned passed = allowed & questions_of(model, grant, model->situation.own_node);
+    unsigned passed = allowed & questions_of(model, grant, model->facts.own_node);
     for (size_t i = 0; i < COUNT_OF(rights); i++)
         if ((model->grants[grant].rights >> i & 1) && !(passed >> 2 * i & 3))
             return false;
@@ -118,7 +118,7 @@ static unsigned question_at(struct model *model, unsigned slot)
 {
     if (model->question_of_slot[slot] < 0) {
         AUTO_BUF struct buf text = {0};
-        struct check question = situation_question(&model->situation, slot);
+        struct check question = facts_question(&model->facts, slot);
         check_write(&text, &question);
         buf_printf(&text, " ns=%.*s name=%.*s", SPAN_ARG(question.namespace), SPAN_ARG(question.name));
         for (size_t i = 0; i < QUESTION_COUNT; i++)
@@ -150,7 +150,7 @@ static void check_question(struct model *model, unsigned question)
 {
     unsigned certain = model->allowed & model->known, possible = model->allowed | ~model->known, useful = 0;
     for (size_t i = 0; i < model->count; i++)
-        useful |= holds(model, i, possible) ? questions_of(model, i, model->situation.own_node) : 0;
+        useful |= holds(model, i, possible) ? questions_of(model, i, model->facts.own_node) : 0;
     require(model, question & useful & ~model->known);
 
     // With an allow at hand, only the hope of a better view is worth a review.
@@ -161,7 +161,7 @@ static void check_question(struct model *model, unsigned question)
 
 static void check_allow(struct model *model, const struct decision *decision, bool cold)
 {
-    size_t grant = (size_t)(decision->grant - model->situation.match->route->grants);
+    size_t grant = (size_t)(decision->grant - model->facts.match->route->grants);
     unsigned relied_on = questions_at(model, decision->allowing);
     unsigned by_name = questions_of(model, grant, false);
     require(model, grant < model->count && holds(model, grant, relied_on));
@@ -178,7 +178,7 @@ static void check_allow(struct model *model, const struct decision *decision, bo
         // So that a right granted since then is noticed, and the legacy grant is no longer reported.
         unsigned watched = questions_at(model, decision->outranking);
         for (size_t i = 0; !model->grants[i].legacy; i++)
-            require(model, watched & questions_of(model, i, model->situation.own_node));
+            require(model, watched & questions_of(model, i, model->facts.own_node));
     }
 }
 
@@ -192,15 +192,15 @@ static unsigned random_questions(unsigned quarters)
 
 static struct decision serve_caller(struct model *model)
 {
-    model->situation.own_node = random_below(2);
-    model->situation.legacy = random_below(2);
+    model->facts.own_node = random_below(2);
+    model->facts.legacy = random_below(2);
     model->allowed = random_questions(1 + random_below(3));
     model->known = random_questions(random_below(4));
     bool cold = model->known == 0;
 
     // Each turn learns an answer that was unknown, so this ends.
     struct decision decision;
-    while ((decision = decide(&model->situation, look_up, model)).verdict == VERDICT_UNKNOWN) {
+    while ((decision = decide(&model->facts, look_up, model)).verdict == VERDICT_UNKNOWN) {
         check_question(model, question_at(model, decision.ask));
         model->known |= question_at(model, decision.ask);
     }
@@ -224,8 +224,8 @@ START_TEST(decisions_agree_with_the_model)
         struct policy *policy = policy_parse(buf_span(&model.text), &error);
         ck_assert_msg(policy, "%s in\n%s", error.text, buf_string(&model.text));
         struct match match = policy_match(policy, SPAN("GET"), &path);
-        model.situation =
-            (struct situation){.match = &match, .node = SPAN("node-1"), .request_path = SPAN("/x/team/web")};
+        model.facts = (struct request_facts){
+            .match = &match, .node = SPAN("node-1"), .request_path = SPAN("/x/team/web")};
         for (int j = 0; j < CALLERS_PER_POLICY; j++) {
             struct decision decision = serve_caller(&model);
             denied += decision.verdict == VERDICT_DENY;

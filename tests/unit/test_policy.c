@@ -40,8 +40,8 @@ static void assert_meaning(const struct policy *policy, const char *request, boo
         buf_add_text(&out, match.route->anonymous ? ": anyone" : ": ");
         match_write_request_path(&request_path, &match);
         if (!match.route->anonymous)
-            situation_write_grants(
-                &out, &(struct situation){&match, SPAN("N"), buf_span(&request_path), false, legacy});
+            facts_write_grants(
+                &out, &(struct request_facts){&match, SPAN("N"), buf_span(&request_path), false, legacy});
     }
     assert_span(buf_span(&out), expected);
     path_free(&path);

@@ -25,7 +25,7 @@ static bool ask(struct explanation *explanation, struct api *api, unsigned slot,
 {
     AUTO_BUF struct buf request = {0};
     AUTO_BUF struct buf answer = {0};
-    struct check question = situation_question(&explanation->situation, slot);
+    struct check question = facts_question(&explanation->facts, slot);
     struct review_result *review = &explanation->reviews[slot];
     access_review_write(&request, explanation->user, &question);
     if (request.failed)
@@ -40,7 +40,7 @@ static bool ask(struct explanation *explanation, struct api *api, unsigned slot,
 
 static void find_fix(struct explanation *explanation)
 {
-    const struct route *route = explanation->situation.match->route;
+    const struct route *route = explanation->facts.match->route;
     const struct grant *grant = least_grant(route, least_view(route));
     struct span user = span_of(explanation->user->username);
     unsigned held = 0;
@@ -49,7 +49,7 @@ static void find_fix(struct explanation *explanation)
     for (size_t i = 0; i < grant->check_count; i++)
         if (explanation_review(explanation, (size_t)(grant - route->grants), i)->answer == REVIEW_ACCEPTED)
             held |= 1U << i;
-    rights_add(&explanation->fix, user, &explanation->situation, grant, held);
+    rights_add(&explanation->fix, user, &explanation->facts, grant, held);
     if (grant->view != VIEW_NONE)
         rights_note(&explanation->fix, user,
                     "This gives the view %s. For the whole answer, use another grant.",
@@ -58,14 +58,13 @@ static void find_fix(struct explanation *explanation)
 
 bool explanation_ask(struct explanation *explanation, struct api *api, struct error *error)
 {
-    const struct situation *situation = &explanation->situation;
-    const struct route *route = situation->match->route;
+    const struct request_facts *facts = &explanation->facts;
+    const struct route *route = facts->match->route;
     for (size_t i = 0; i < route->grant_count; i++) {
         const struct grant *grant = &route->grants[i];
-        for (size_t j = 0; j < grant->check_count && (!grant->legacy || situation->match->path->legacy);
-             j++) {
+        for (size_t j = 0; j < grant->check_count && (!grant->legacy || facts->match->path->legacy); j++) {
             unsigned slot = slot_of(i, j);
-            bool own_node = situation->own_node && grant->checks[j].scope == SCOPE_NODE;
+            bool own_node = facts->own_node && grant->checks[j].scope == SCOPE_NODE;
             if (!ask(explanation, api, slot, error) ||
                 (own_node && known_verdict(explanation, slot) != VERDICT_ALLOW &&
                  !ask(explanation, api, slot + 1, error)))
@@ -73,7 +72,7 @@ bool explanation_ask(struct explanation *explanation, struct api *api, struct er
         }
     }
     explanation->decision = route->anonymous ? (struct decision){.verdict = VERDICT_ALLOW}
-                                             : decide(situation, known_verdict, explanation);
+                                             : decide(facts, known_verdict, explanation);
     const struct grant *allowing = explanation->decision.grant;
     if (explanation->authorizer_failed && (!allowing || allowing->view != VIEW_NONE))
         return fail(

@@ -5,9 +5,9 @@
 #include "report/cluster/api.h"
 #include "report/rights/rights.h"
 
-// Zeroed memory with a situation is ready to be printed.
+// Zeroed memory with the facts is ready to be printed.
 struct explanation {
-    struct situation situation;
+    struct request_facts facts;
     const struct identity *user; // NULL offline
     // Set by explanation_ask:
     struct review_result reviews[SLOT_COUNT];

@@ -4,14 +4,14 @@
 // The kubelet does not honour nodes/proxy on every path, and neither does the gate.
 static bool is_listed(const struct explanation *explanation, const struct grant *grant)
 {
-    return !grant->legacy || explanation->situation.match->path->legacy;
+    return !grant->legacy || explanation->facts.match->path->legacy;
 }
 
 static struct check filled_check(const struct explanation *explanation, size_t grant, size_t index)
 {
-    const struct check *check = &explanation->situation.match->route->grants[grant].checks[index];
+    const struct check *check = &explanation->facts.match->route->grants[grant].checks[index];
     const struct review_result *review = explanation_review(explanation, grant, index);
-    struct check right = situation_fill(&explanation->situation, check);
+    struct check right = facts_fill(&explanation->facts, check);
     if (review && (review - explanation->reviews) % 2 == 1)
         right.name = SPAN(OWN_NODE_NAME);
     return right;
@@ -21,7 +21,7 @@ static struct check filled_check(const struct explanation *explanation, size_t g
 static bool emit_fix(struct emitter *emitter, struct explanation *explanation)
 {
     AUTO_BUF struct buf prefix = {0};
-    const struct match *match = explanation->situation.match;
+    const struct match *match = explanation->facts.match;
     struct span pod = match->route->sensitive ? match_capture(match, SPAN("pod")) : SPAN("");
     buf_printf(&prefix, "kubelet-gate:route:%s%s%.*s", match->route->name, pod.len > 0 ? ":" : "",
                SPAN_ARG(pod));
@@ -38,7 +38,7 @@ static void print_line(FILE *out, const char *label, struct buf *text)
 
 static void print_grant(FILE *out, const struct explanation *explanation, size_t index, struct buf *text)
 {
-    const struct grant *grant = &explanation->situation.match->route->grants[index];
+    const struct grant *grant = &explanation->facts.match->route->grants[index];
     for (size_t i = 0; i < grant->check_count; i++) {
         const struct review_result *review = explanation_review(explanation, index, i);
         struct check right = filled_check(explanation, index, i);
@@ -74,7 +74,7 @@ static void write_verdict(struct buf *text, const struct explanation *explanatio
 bool explanation_print(FILE *out, struct explanation *explanation)
 {
     AUTO_BUF struct buf text = {0};
-    const struct match *match = explanation->situation.match;
+    const struct match *match = explanation->facts.match;
     const struct route *route = match->route;
     buf_printf(&text, "%s%s", route->name,
                route->sensitive ? " (sensitive: reviewed live, and audited before it runs)" : "");
@@ -121,7 +121,7 @@ static void emit_check(struct emitter *json, const struct explanation *explanati
 
 bool explanation_print_json(FILE *out, struct explanation *explanation)
 {
-    const struct match *match = explanation->situation.match;
+    const struct match *match = explanation->facts.match;
     const struct route *route = match->route;
     const struct decision *decision = &explanation->decision;
     struct emitter json = {.out = out};

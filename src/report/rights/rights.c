@@ -56,22 +56,22 @@ void rights_note(struct rights *rights, struct span user, const char *format, ..
 }
 
 // Nodes and pods come and go, so a rule names them only where that is worth a later refusal.
-static struct span name_for_rule(const struct rights *rights, const struct situation *situation,
+static struct span name_for_rule(const struct rights *rights, const struct request_facts *facts,
                                  const struct check *check, struct span name)
 {
-    if (check->scope == SCOPE_NODE && situation->own_node)
+    if (check->scope == SCOPE_NODE && facts->own_node)
         return SPAN(OWN_NODE_NAME);
     bool is_pod = check->scope == SCOPE_POD && span_is(check->name, "{pod}");
-    bool any = check->scope == SCOPE_NODE || (is_pod && !situation->match->route->sensitive);
+    bool any = check->scope == SCOPE_NODE || (is_pod && !facts->match->route->sensitive);
     return any && !rights->pin_names ? SPAN("") : name;
 }
 
-void rights_add(struct rights *rights, struct span user, const struct situation *situation,
+void rights_add(struct rights *rights, struct span user, const struct request_facts *facts,
                 const struct grant *grant, unsigned held)
 {
     AUTO_BUF struct buf resource = {0};
     for (size_t i = 0; i < grant->check_count; i++) {
-        struct check right = situation_fill(situation, &grant->checks[i]);
+        struct check right = facts_fill(facts, &grant->checks[i]);
         buf_clear(&resource);
         buf_printf(&resource, "%.*s%s%.*s", SPAN_ARG(right.resource), right.subresource.len > 0 ? "/" : "",
                    SPAN_ARG(right.subresource));
@@ -81,19 +81,19 @@ void rights_add(struct rights *rights, struct span user, const struct situation 
                                             buf_span(&resource),
                                             right.url,
                                             right.verb,
-                                            name_for_rule(rights, situation, &grant->checks[i], right.name)};
+                                            name_for_rule(rights, facts, &grant->checks[i], right.name)};
         // A caller chooses what a capture holds, and RBAC takes a URL that ends in * for a wildcard.
         if (span_ends_with(right.url, SPAN("*")) || !text_is_exact(right.url) || !text_is_exact(right.name) ||
             (right.namespace.len > 0 && !is_dns_label(right.namespace)))
             rights_note(rights, user, "Left out: a request on the route %s, which no rule can name exactly.",
-                        situation->match->route->name);
+                        facts->match->route->name);
         else if (resource.failed)
             rights->rules.left_out++;
         else if (!(held & 1U << i))
             tally_note(&rights->rules, fields, RIGHT_FIELDS, RIGHT_FIELDS, 0);
     }
 
-    const struct route *route = situation->match->route;
+    const struct route *route = facts->match->route;
     if (route->sensitive)
         rights_note(rights, user, "SENSITIVE: the route %s needs %s. Grant it only if this use was intended.",
                     route->name, grant->text);

@@ -37,7 +37,7 @@ bool rights_can_name(struct span user);
 MUST_USE bool split_service_account(struct span user, struct span *namespace, struct span *name);
 
 // Adds the checks of `grant`, but not those whose bit is in `held`.
-void rights_add(struct rights *rights, struct span user, const struct situation *situation,
+void rights_add(struct rights *rights, struct span user, const struct request_facts *facts,
                 const struct grant *grant, unsigned held);
 void rights_note(struct rights *rights, struct span user, const char *format, ...) PRINTF_LIKE(3);
 // YAML documents with the notes as comments, or a List under `key` in JSON. Object names start with `prefix`.

@@ -75,11 +75,11 @@ void suggestion_take(void *context, const struct log_event *event)
 
     AUTO_BUF struct buf request_path = {0};
     match_write_request_path(&request_path, &match);
-    struct situation situation = {&match, event->node, buf_span(&request_path), .own_node = event->own_node};
+    struct request_facts facts = {&match, event->node, buf_span(&request_path), .own_node = event->own_node};
     if (request_path.failed)
         suggestion->rights.rules.left_out++;
     else
-        rights_add(&suggestion->rights, event->user, &situation, grant_for(event, &match), 0);
+        rights_add(&suggestion->rights, event->user, &facts, grant_for(event, &match), 0);
     add_notes(&suggestion->rights, event, match.route);
     suggestion->used_own_node |= event->own_node && match.route->node_scoped;
     if (suggestion->nodes.count < 2)
