@@ -124,9 +124,11 @@ static void write_request_head(struct buf *out, const struct fetch *fetch)
         buf_add_uint(out, place->port);
     }
     buf_add_text(out, "\r\n");
-    if (fetch->remote->token.len > 0) {
+    const struct remote *remote = fetch->remote;
+    struct span token = buf_span(remote->issued_token ? remote->issued_token : &remote->token);
+    if (token.len > 0) {
         buf_add_text(out, "Authorization: Bearer ");
-        buf_add(out, buf_span(&fetch->remote->token));
+        buf_add(out, token);
         buf_add_text(out, "\r\n");
     }
     buf_add(out, fetch->headers);
@@ -150,6 +152,10 @@ static void send_request(void *user)
     // The token is for the remote as it is now, where a connection dialled before a reload may not lead.
     if (fetch->channel->generation != fetch->remote->generation) {
         dial(fetch);
+        return;
+    }
+    if (fetch->remote->issued_token && fetch->remote->issued_token->len == 0) {
+        fail_fetch(fetch, FAILURE_NO_CREDENTIAL, "the gate has no token for it", "the gate's log says why");
         return;
     }
     fetch->stage = FETCH_ASKED;
@@ -195,6 +201,7 @@ static bool has_newer_credential(struct fetch *fetch)
 static void take_head(struct fetch *fetch)
 {
     const struct head *head = &answer_head;
+    fetch->remote->unauthorized_answers += head->status == 401;
     if (head->status == 101) {
         if (fetch->upgrade.len == 0 || !span_equal_fold(head_get(head, HEADER_UPGRADE), fetch->upgrade) ||
             (head->repeated & HEADER_BIT(HEADER_UPGRADE))) {

@@ -39,6 +39,10 @@ struct remote {
     struct watch *watch;
     remote_describe_fn *describe;
     const void *context;
+    // A token that is obtained while running, in place of `token`. Its owner keeps it; NULL for none. While
+    // it is empty, every fetch fails without being sent.
+    const struct buf *issued_token;
+    uint64_t unauthorized_answers; // 401s, by which the owner of `issued_token` learns that it is void
     struct pool pool;
 };
 

@@ -3,6 +3,7 @@
 #include "http/fetch.h"
 
 #include <stdlib.h>
+#include <time.h>
 
 #define RETRY_AFTER_LIMIT_SECONDS 3600
 
@@ -29,10 +30,11 @@ void transfer_cancel(struct transfer *transfer)
     free(transfer);
 }
 
-static void finish(struct transfer *transfer, const char *problem)
+static void finish(struct transfer *transfer, enum failure failure, const char *problem)
 {
     fetch_cancel(&transfer->fetch);
     transfer->result.body = buf_span(&transfer->body);
+    transfer->result.failure = failure;
     transfer->result.problem = problem;
     if (problem) {
         transfer->result.status = 0;
@@ -42,11 +44,20 @@ static void finish(struct transfer *transfer, const char *problem)
     transfer_cancel(transfer);
 }
 
+static int64_t read_date(struct span value)
+{
+    char text[sizeof "Mon, 02 Jan 2006 15:04:05 GMT"];
+    struct tm date = {0};
+    bool valid = span_to_string(value, text, sizeof text) && strptime(text, "%a, %d %b %Y %T GMT", &date);
+    return valid ? MAX(timegm(&date), 0) : 0;
+}
+
 static void on_head(void *owner, const struct head *response)
 {
     struct transfer *transfer = owner;
     uint64_t seconds;
     transfer->result.status = response->status;
+    transfer->result.date = read_date(head_get(response, HEADER_DATE));
     if (span_to_uint(head_get(response, HEADER_RETRY_AFTER), UINT32_MAX, &seconds))
         transfer->result.retry_after = (int64_t)MIN(seconds, RETRY_AFTER_LIMIT_SECONDS) * SECOND;
 }
@@ -56,26 +67,26 @@ static void on_data(void *owner, struct span bytes)
     struct transfer *transfer = owner;
     transfer->result.too_large = transfer->body.len + bytes.len > transfer->size_limit;
     if (transfer->result.too_large)
-        finish(transfer, "its answer is larger than the limit");
+        finish(transfer, FAILURE_INVALID_ANSWER, "its answer is larger than the limit");
+    else if (!buf_reserve(&transfer->body, bytes.len))
+        finish(transfer, FAILURE_OUT_OF_MEMORY, "out of memory");
     else
         buf_add(&transfer->body, bytes);
 }
 
 static void on_end(void *owner)
 {
-    struct transfer *transfer = owner;
-    finish(transfer, transfer->body.failed ? "out of memory" : NULL);
+    finish(owner, FAILURE_NONE, NULL);
 }
 
 static void on_failed(void *owner, enum failure failure, const char *problem)
 {
-    (void)failure;
-    finish(owner, problem);
+    finish(owner, failure, problem);
 }
 
 static void on_deadline(void *context)
 {
-    finish(context, "no answer in time");
+    finish(context, FAILURE_TIMEOUT, "no answer in time");
 }
 
 void transfer_write_target(struct buf *out, const struct remote *remote, struct span path)
@@ -121,11 +132,12 @@ struct transfer *transfer_start(struct remote *remote, const struct transfer_req
         return NULL;
     }
 
+    const char *usual_method = request->body.len > 0 ? "POST" : "GET";
     transfer->fetch = (struct fetch){
         .events = &events,
         .owner = transfer,
         .remote = remote,
-        .method = request->body.len > 0 ? SPAN("POST") : SPAN("GET"),
+        .method = span_of(request->method ? request->method : usual_method),
         .target = buf_span(&transfer->target),
         .headers = buf_span(&transfer->headers),
         .body = buf_span(&transfer->request_body),

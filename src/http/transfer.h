@@ -6,17 +6,20 @@
 struct transfer_request {
     struct span path;   // follows the path of the remote's URL
     struct span body;   // JSON to POST; empty for a GET
+    const char *method; // a constant, to replace that GET or POST; or NULL
     const char *accept; // NULL for application/json
     int64_t timeout;
     size_t size_limit;
 };
 
 struct transfer_result {
-    int status;          // 0 if no whole answer came
-    const char *problem; // why not
+    int status;           // 0 if no whole answer came
+    enum failure failure; // why not
+    const char *problem;  // the same in words
     bool too_large;
     struct span body;
     int64_t retry_after; // 0 unless the server asked for a pause
+    int64_t date;        // the server's clock, in seconds since 1970; 0 if it did not say
 };
 
 typedef void transfer_done_fn(void *context, const struct transfer_result *result);

@@ -10,6 +10,7 @@ enum failure {
     FAILURE_TIMEOUT,        // it was not made in time
     FAILURE_UNTRUSTED,      // we refused the peer's certificate
     FAILURE_TLS,            // any other fault in TLS, such as the peer's refusal of our certificate
+    FAILURE_NO_CREDENTIAL,  // we have nothing to present, so nothing was sent
     FAILURE_INVALID_ANSWER, // what came is not HTTP that can be relayed safely
 };
 
@@ -18,5 +19,7 @@ static inline enum outcome failure_outcome(enum failure failure)
 {
     if (failure == FAILURE_OUT_OF_MEMORY)
         return OUTCOME_OUT_OF_MEMORY;
+    if (failure == FAILURE_NO_CREDENTIAL)
+        return OUTCOME_UPSTREAM_REFUSED;
     return failure == FAILURE_TIMEOUT ? OUTCOME_UPSTREAM_TIMEOUT : OUTCOME_UPSTREAM_FAILED;
 }
