@@ -171,7 +171,8 @@ def test_a_reader_with_a_credential_plugin_scans_more_than_one_page(cluster, tmp
 SCRAPES = ["/metrics", "/metrics/cadvisor", "/metrics/probes", "/metrics/resource"]
 AGENT_PATHS = {
     "cloudwatch-agent": ["/pods", "/stats/summary", "/metrics/cadvisor"],
-    "datadog-agent": ["/healthz", "/pods", "/stats/summary", "/metrics", "/metrics/cadvisor", "/metrics/probes"],
+    "datadog-agent": ["/healthz", "/configz", "/pods", "/stats/summary", "/metrics", "/metrics/cadvisor",
+                      "/metrics/probes"],
     "elastic-agent": ["/stats/summary"],
     "fluent-bit": ["/pods"],
     "grafana-alloy": [*SCRAPES, "/pods"],
