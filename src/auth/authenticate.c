@@ -166,7 +166,9 @@ static void screen(struct authentication *authentication)
         refuse_for_good(authentication,
                         "the token's signature is not valid; send a token that the cluster issued");
     } else if (standing == TOKEN_EXPIRED) {
-        refuse_for_good(authentication, TOKEN_EXPIRED_REASON);
+        refuse_for_good(authentication,
+                        "the token has expired; read its file again before each request, and if the API "
+                        "server still accepts it, check the clock of this node");
     } else if (standing == TOKEN_SIGNED) {
         wait_for_review(authentication, false);
     } else if (rate_take(&authenticator->unverified, qps, MAX(qps * UNVERIFIED_BURST_SECONDS, 1),

@@ -2,6 +2,8 @@
 
 #include <stdio.h>
 
+#define WRONG_AUDIENCE_REASON "the token is for another audience; request one for the gate's"
+
 static void conclude(struct review_result *result, enum review_answer answer, const char *reason)
 {
     result->answer = answer;
@@ -33,42 +35,68 @@ void token_review_write(struct buf *out, struct span token, const struct strings
     buf_add_text(out, "}}");
 }
 
-// The API server reports its own troubles in the same field as a bad token's.
-static void read_rejection(const char *error, struct review_result *result)
+// A TokenReview's error quotes the token's audiences, headers and claims, which its caller chose. So only
+// what comes before the first quotation is read. Names of accounts, pods and namespaces can stand there
+// unquoted, but none has a space, and every phrase that is looked for has one.
+static struct span servers_own_words(const char *error)
 {
-    static const char *const signs_of_outage[] = {
-        "deadline exceeded",
-        "timeout",
-        "Timeout",
-        "timed out",
-        "context canceled",
+    // Several causes come as a list in brackets. The opening mark of a quotation is kept.
+    const char *start = error + (error[0] == '[');
+    return span_head(span_of(start), strcspn(start, "\"'`([{=") + 1);
+}
+
+// The API server reports its own troubles in the same field as a bad token's.
+static bool tells_of_outage(struct span words)
+{
+    static const char *const phrases[] = {
+        // Go's HTTP client, as in: Post "https://...": EOF
+        "Get \"",
+        "Post \"",
+        "net/http: ",
+        "http2: ",
         "dial tcp",
+        "read tcp",
+        "write tcp",
+        "i/o timeout",
         "connection refused",
         "connection reset",
-        "connection lost",
-        "EOF",
-        "x509:",
-        "tls:",
+        "unexpected EOF",
+        "tls: ",
+        "x509: certificate signed by",
+        "x509: certificate has expired",
+        "x509: certificate is valid for",
+        "deadline exceeded",
+        "context canceled",
+        "timed out waiting",
+        "client rate limiter",
+        // Storage, an OIDC issuer's keys, and the statuses of a webhook
+        "etcdserver: ",
+        "rpc error: ",
         "not initialized",
-        "etcdserver:",
-        "rpc error:",
-        "unable to handle the request",
-        "an error on the server",
-        "too many requests",
+        "fetching keys",
+        "Timeout: ",
         "Internal error",
+        "an error on the server",
+        "unable to handle the request",
+        "unable to return a response",
+        "too many requests",
+        "Too many requests",
     };
-    error = error ? error : "";
-    for (size_t i = 0; i < COUNT_OF(signs_of_outage); i++) {
-        if (strstr(error, signs_of_outage[i])) {
-            conclude(result, REVIEW_NO_VERDICT,
-                     "the API server cannot reach its authenticator or its storage");
-            return;
-        }
-    }
-    if (strstr(error, "expired"))
-        conclude(result, REVIEW_REFUSED, TOKEN_EXPIRED_REASON);
-    else if (strstr(error, "audience"))
-        conclude(result, REVIEW_REFUSED, "the token is for another audience; request one for the gate's");
+    for (size_t i = 0; i < COUNT_OF(phrases); i++)
+        if (span_contains(words, span_of(phrases[i])))
+            return true;
+    return false;
+}
+
+static void read_rejection(const char *error, struct review_result *result)
+{
+    struct span words = servers_own_words(error ? error : "");
+    if (tells_of_outage(words))
+        conclude(result, REVIEW_NO_VERDICT, "the API server cannot reach its authenticator or its storage");
+    else if (span_contains(words, SPAN("has expired")) || span_contains(words, SPAN("is expired")))
+        conclude(result, REVIEW_REFUSED, "the token has expired; read its file again before each request");
+    else if (span_contains(words, SPAN("token audiences")) || span_contains(words, SPAN("expected audience")))
+        conclude(result, REVIEW_REFUSED, WRONG_AUDIENCE_REASON);
     else
         conclude(result, REVIEW_REFUSED, "the API server does not accept the token; send a valid one");
 }
@@ -96,7 +124,7 @@ void token_review_read(struct span body, const struct strings *audiences, struct
              json_string_is(json_get_object(status, "user"), "username", "system:anonymous"))
         read_rejection(json_get_string(status, "error"), result);
     else if (!has_wanted_audience(status, audiences))
-        read_rejection("audience", result);
+        conclude(result, REVIEW_REFUSED, WRONG_AUDIENCE_REASON);
     else if (!(result->identity = identity_from_user_info(json_get_object(status, "user"))))
         conclude(result, REVIEW_NO_VERDICT, "the TokenReview names no usable user");
     else

@@ -8,7 +8,6 @@
 #define ACCESS_REVIEW_PATH "/apis/authorization.k8s.io/v1/subjectaccessreviews"
 #define REVIEW_SIZE_LIMIT (256 * KIB)
 #define REVIEW_REASON_SIZE 320
-#define TOKEN_EXPIRED_REASON "the token has expired; read its file again before each request"
 
 enum review_answer {
     REVIEW_NO_VERDICT,

@@ -35,6 +35,20 @@ def test_the_token_of_a_deleted_account_is_unauthorized(cluster, gate):
     assert gate.get("/healthz", caller).status == 401
 
 
+def test_a_callers_own_text_does_not_pass_for_an_outage(cluster, start_gate):
+    gate = start_gate(authentication_token_webhook_cache_ttl="0", stale_allow_ttl="1h")
+    name = unique("timeout-agent")
+    caller = cluster.account(HEALTHZ, name=name)
+    assert gate.get("/healthz", caller).status == 200
+    cluster.api("DELETE", f"/api/v1/namespaces/default/serviceaccounts/{name}")
+    wait_for("the API server to forget it", lambda: cluster.api_server.get("/api", caller).status == 401)
+
+    assert gate.get("/healthz", caller).status == 401
+    for audience in ["timeout", "dial tcp: i/o timeout", '"] context deadline exceeded']:
+        response = gate.get("/healthz", cluster.account(audiences=[audience]))
+        assert response.status == 401 and "audience" in response.text, audience
+
+
 def test_token_audiences(cluster, gate, start_gate):
     for_api_server = cluster.account(HEALTHZ)
     for_gate = cluster.account(HEALTHZ, audiences=["kubelet-gate"])

@@ -67,3 +67,28 @@ def test_a_gate_that_may_not_read_the_keys_still_serves(lab, api):
     api.answer(api.JWKS, status=403)
 
     assert lab.gate.get("/healthz", api.admin()).status == 200
+
+
+ALARMING = ["timeout", "i/o timeout", "context deadline exceeded", 'x" Post "', "x509: certificate has expired", "EOF"]
+
+
+def test_no_audience_passes_for_an_outage(gate, api):
+    for audience in ALARMING:
+        user = api.user("get nodes/healthz", audiences=[audience])
+        responses = [gate.get("/healthz", user) for _ in range(2)]
+
+        assert all(each.status == 401 and "audience" in each.text for each in responses), audience
+        assert len(api.token_reviews(user)) == 1
+    assert gate.metric("reviews_total", result="error") == 0
+
+
+@pytest.mark.parametrize("name", ["timeout-agent", "eof", "expired"])
+def test_a_deleted_account_gets_no_stale_allow_whatever_its_name(lab, api, name):
+    gate = lab.start_gate(authentication_token_webhook_cache_ttl="0", stale_allow_ttl="1h")
+    user = api.user("get nodes/healthz", name=f"system:serviceaccount:timeout:{name}")
+    assert gate.get("/healthz", user).status == 200
+
+    user.delete()
+
+    response = gate.get("/healthz", user)
+    assert response.status == 401 and "does not accept" in response.text

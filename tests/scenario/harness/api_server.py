@@ -40,7 +40,7 @@ class Rule:
 class User:
     def __init__(self, api, name, token, info, audiences, expires):
         self.api, self.name, self.token, self.info = api, name, token, info
-        self.audiences, self.expires = audiences, expires
+        self.audiences, self.expires, self.deleted = audiences, expires, False
 
     def grant(self, *rights, namespace=None, names=()):
         self.api.grant(self.name, *rights, namespace=namespace, names=names)
@@ -52,7 +52,7 @@ class User:
 
     def delete(self):
         """Makes the token bad."""
-        self.expires = 0
+        self.deleted = True
 
 
 class ApiServer(Server):
@@ -131,14 +131,23 @@ class ApiServer(Server):
             super().usual(request)
 
     def _authenticate(self, spec):
-        user = self.users.get(spec["token"])
+        """Its errors quote the account's name and the token's audiences, as the real ones do."""
+        def refusal(cause):
+            return {"user": {}, "error": f"[invalid bearer token, {cause}]"}
+
+        def quoted(texts):
+            return f"[{' '.join(map(json.dumps, texts))}]"
+        user, wanted = self.users.get(spec["token"]), spec.get("audiences", [AUDIENCE])
         if not user:
             return {"user": {}, "error": "invalid bearer token"}
-        if user.expires <= time.time():
-            return {"user": {}, "error": "[invalid bearer token, service account token has expired]"}
-        audiences = [audience for audience in spec.get("audiences", [AUDIENCE]) if audience in user.audiences]
+        audiences = [audience for audience in wanted if audience in user.audiences]
         if not audiences:
-            return {"user": {}, "error": "[invalid bearer token, token audiences is invalid for the target audiences]"}
+            return refusal(f"token audiences {quoted(user.audiences)} is invalid for the target audiences "
+                           f"{quoted(wanted)}")
+        if user.expires <= time.time():
+            return refusal("service account token has expired")
+        if user.deleted:
+            return refusal(f"serviceaccounts {json.dumps(user.name.rpartition(':')[2])} not found")
         return {"authenticated": True, "user": user.info, "audiences": audiences}
 
     def _authorize(self, spec):
