@@ -232,3 +232,4 @@ views:
       - ad.datadoghq.com/logs_exclude
       - ad.datadoghq.com/metrics_exclude
       - ad.datadoghq.com/tags
+      - netdata.cloud/                 # per-container settings, such as ignore
