@@ -1,5 +1,6 @@
-# The image of scripts/image, for systems other than Debian. Untried: the tests run where no container builder does.
-FROM debian:12 AS build
+# The image of scripts/image, for systems other than Debian. It is built for the builder's own architecture.
+# No test runs this file, since the tests run where no container builder does.
+FROM debian:13 AS build
 WORKDIR /source
 COPY scripts scripts
 RUN scripts/setup build

@@ -24,8 +24,8 @@ def cannot_run(reason):
     (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(reason)
 
 
-def run(*command, check=True, **options):
-    result = subprocess.run(command, capture_output=True, text=True, timeout=600, **options)
+def run(*command, check=True, timeout=600, **options):
+    result = subprocess.run(command, capture_output=True, text=True, timeout=timeout, **options)
     assert not check or result.returncode == 0, f"{command} failed:\n{result.stdout[-4000:]}{result.stderr[-4000:]}"
     return result
 
