@@ -2,6 +2,7 @@
 import contextlib
 import functools
 import json
+import os
 import re
 from pathlib import Path
 from urllib.parse import quote
@@ -20,8 +21,10 @@ SERVICE_ACCOUNT = "/var/run/secrets/kubernetes.io/serviceaccount"
 
 @functools.cache
 def load_image(cluster):
-    archive = cluster.state / "kubelet-gate-image.tar"
-    cluster.run(ROOT / "scripts/image", "--binary", BINARY, "--output", archive)
+    """The archive that $KUBELET_GATE_IMAGE names, as scripts/test does, or else one that holds the tests' binary."""
+    if not (archive := os.environ.get("KUBELET_GATE_IMAGE")):
+        archive = cluster.state / "kubelet-gate-image.tar"
+        cluster.run(ROOT / "scripts/image", "--binary", BINARY, "--output", archive)
     cluster.load_image(archive)
 
 
