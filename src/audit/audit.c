@@ -1,6 +1,8 @@
 #include "audit/audit.h"
 
+#include "audit/rations.h"
 #include "audit/rules.h"
+#include "audit/summary.h"
 #include "base/log.h"
 #include "base/metrics.h"
 #include "net/loop.h"
@@ -8,16 +10,39 @@
 
 #include <stdlib.h>
 
+#define SINK_LIMIT 3
+#define DEFAULT_MEMORY (16 * MIB)
+#define LEAST_MEMORY (4 * MIB)
+#define SUMMARY_INTERVAL (5 * SECOND)
+
+// Refusals of callers without a name are rationed and summarized apart from those of users, so that a flood
+// from many addresses takes no detail from what is known about users.
+enum caller_kind {
+    STRANGERS,
+    USERS,
+    CALLER_KIND_COUNT
+};
+
 struct audit {
     const char *policy_file;
     struct audit_rules *rules;
     struct watch *watch;
-    struct sink *log; // also among `sinks`
+
     struct sink *sinks[SINK_LIMIT];
     size_t sink_count;
-    struct list receipts; // in the order of their events
+    struct sink *log, *sensitive_log; // also among `sinks`
+    struct buf text;                  // of the event at hand
+    uint64_t last_number;
+
+    struct refusal_ration refusal_rations[CALLER_KIND_COUNT];
+    struct sensitive_ration sensitive_ration;
+    struct summaries summaries[CALLER_KIND_COUNT];
+    struct timer *summary_timer;
+    bool has_summaries;
+
+    struct list waiting_receipts, decided_receipts;
+    struct task hand_back; // the decided ones, once no sink is on the stack
     bool flushing;
-    struct buf line;
 };
 
 static bool load_rules(void *context, struct file_set *files, struct error *error)
@@ -34,53 +59,201 @@ static bool load_rules(void *context, struct file_set *files, struct error *erro
     return true;
 }
 
-static uint64_t unsettled_count(const struct audit *audit)
+static uint64_t pending_count(const struct audit *audit)
 {
     uint64_t count = 0;
     for (size_t i = 0; i < audit->sink_count; i++)
-        count += audit->sinks[i]->taken - audit->sinks[i]->settled;
+        count += audit->sinks[i]->pending;
     return count;
 }
 
-static void on_progress(void *context)
+static void hand_back_receipts(struct task *task)
+{
+    struct audit *audit = CONTAINER_OF(task, struct audit, hand_back);
+    for (struct link *link; (link = list_pop(&audit->decided_receipts));) {
+        struct audit_receipt *receipt = CONTAINER_OF(link, struct audit_receipt, link);
+        receipt->done(receipt, !receipt->lost);
+    }
+}
+
+static void settle_receipt(struct audit *audit, uint64_t number, bool written)
+{
+    LIST_EACH (link, &audit->waiting_receipts) {
+        struct audit_receipt *receipt = CONTAINER_OF(link, struct audit_receipt, link);
+        if (receipt->number != number)
+            continue;
+        receipt->lost = !written;
+        if (receipt->lost || --receipt->sinks_left == 0) {
+            list_append(&audit->decided_receipts, link);
+            loop_defer(&audit->hand_back);
+        }
+        return;
+    }
+}
+
+static void on_settled(void *context, const struct event_line *line, bool written)
 {
     struct audit *audit = context;
-    while (audit->receipts.first) {
-        struct audit_receipt *receipt = CONTAINER_OF(audit->receipts.first, struct audit_receipt, link);
-        bool settled = true, maybe_lost = false;
-        for (size_t i = 0; i < audit->sink_count; i++) {
-            settled &= audit->sinks[i]->settled >= receipt->numbers[i];
-            maybe_lost |= audit->sinks[i]->last_lost >= receipt->numbers[i];
-        }
-        if (!settled && !maybe_lost)
-            break;
-        audit_receipt_cancel(receipt);
-        receipt->done(receipt, !maybe_lost);
-    }
-    if (audit->flushing && unsettled_count(audit) == 0)
+    if (line->awaited)
+        settle_receipt(audit, line->number, written);
+    if (audit->flushing && pending_count(audit) == 0)
         loop_stop();
+}
+
+static enum lane_kind lane_of(const struct audit_event *event)
+{
+    if (event->count > 0)
+        return LANE_ORDINARY; // so that the flood which it stands for does not keep it out
+    if (event->refused || !span_is(event->decision, "allow"))
+        return LANE_REFUSED;
+    return event->sensitive ? LANE_SENSITIVE : LANE_ORDINARY;
+}
+
+// The line is valid until the next call. Its text is empty if memory ran out, and no sink takes that.
+static struct event_line make_line(struct audit *audit, const struct audit_event *event,
+                                   enum audit_level level)
+{
+    struct event_line line = {
+        .lane = lane_of(event), .number = ++audit->last_number, .requests = MAX(1, event->count)};
+    buf_clear(&audit->text);
+    audit_event_write(&audit->text, event, level);
+    if (!audit->text.failed && digest_of(event->party, &line.party))
+        line.text = buf_span(&audit->text);
+    return line;
+}
+
+// True if every sink that should have the line took it.
+static bool offer_to_sinks(struct audit *audit, const struct event_line *line)
+{
+    bool all_took = true;
+    for (size_t i = 0; i < audit->sink_count; i++)
+        if (audit->sinks[i] != audit->sensitive_log || line->lane == LANE_SENSITIVE)
+            all_took &= sink_offer(audit->sinks[i], line);
+    return all_took;
+}
+
+static void write_summary(void *context, const struct audit_event *summary, enum audit_level level)
+{
+    struct event_line line = make_line(context, summary, level);
+    offer_to_sinks(context, &line);
+}
+
+static void write_summaries(void *context)
+{
+    struct audit *audit = context;
+    audit->has_summaries = false;
+    for (size_t kind = 0; kind < CALLER_KIND_COUNT; kind++)
+        summaries_drain(&audit->summaries[kind], write_summary, audit);
+}
+
+static void summarize(struct audit *audit, struct summaries *summaries, const struct audit_event *refusal,
+                      enum audit_level level)
+{
+    if (!summaries_add(summaries, refusal, level)) {
+        for (size_t i = 0; i < audit->sink_count; i++)
+            audit->sinks[i]->dropped += audit->sinks[i] != audit->sensitive_log;
+        log_often("dropped an audit event: there is no room to count it in a summary");
+        return;
+    }
+    log_often("the audit log summarizes refusals of %.*s, since there are too many",
+              SPAN_ARG(refusal->party));
+    if (!audit->has_summaries)
+        timer_start(audit->summary_timer, SUMMARY_INTERVAL);
+    audit->has_summaries = true;
+}
+
+void audit_record(struct audit *audit, const struct audit_event *event)
+{
+    struct audit_choice choice = audit_rules_choose(audit->rules, event);
+    if (audit->sink_count == 0 || choice.level == LEVEL_NONE ||
+        (choice.omitted_stages & (1U << event->stage)))
+        return;
+    struct event_line line = make_line(audit, event, choice.level);
+    enum caller_kind kind = event->user ? USERS : STRANGERS;
+    if (!event->refused ||
+        refusal_ration_take(&audit->refusal_rations[kind], &line.party, line.text.len, loop_now()))
+        offer_to_sinks(audit, &line);
+    else
+        summarize(audit, &audit->summaries[kind], event, choice.level);
+}
+
+void audit_record_first(struct audit *audit, const struct audit_event *event, struct audit_receipt *receipt)
+{
+    *receipt = (struct audit_receipt){.done = receipt->done, .sinks_left = audit->sink_count};
+    enum audit_level level = audit_rules_choose(audit->rules, event).level;
+    if (level == LEVEL_NONE || audit->sink_count == 0) {
+        receipt->done(receipt, true);
+        return;
+    }
+    struct event_line line = make_line(audit, event, level);
+    line.lane = LANE_SENSITIVE;
+    line.awaited = true;
+    receipt->number = line.number;
+    receipt->over_share = !sensitive_ration_take(&audit->sensitive_ration, event, line.text.len, loop_now());
+    if (receipt->over_share)
+        log_often(
+            "%.*s has used up its share of the sensitive audit log, so its sensitive requests are refused",
+            SPAN_ARG(event->party));
+    if (receipt->over_share || !offer_to_sinks(audit, &line))
+        receipt->done(receipt, false);
+    else
+        list_append(&audit->waiting_receipts, &receipt->link);
 }
 
 static bool add_sink(struct audit *audit, struct sink *sink)
 {
     if (!sink)
         return false;
-    sink->progressed = on_progress;
+    sink->settled = on_settled;
     sink->context = audit;
     audit->sinks[audit->sink_count++] = sink;
     return true;
 }
 
+static bool is_same_file(const char *a, const char *b)
+{
+    struct file_version first = file_version_of(a), second = file_version_of(b);
+    return strcmp(a, b) == 0 ||
+           (first.inode != 0 && first.inode == second.inode && first.device == second.device);
+}
+
+static bool add_sensitive_log(struct audit *audit, const struct audit_options *options, size_t memory,
+                              struct error *error)
+{
+    struct log_options log = options->log;
+    log.path = options->sensitive_log_path;
+    if (!add_sink(audit, audit->sensitive_log = log_sink_new("sensitive_log", &log, memory, error)))
+        return false;
+    if (options->log.path && is_same_file(log.path, options->log.path))
+        return fail(error, "%s is also the --audit-log-path; give it a file of its own", log.path);
+    if (log_sink_file(audit->sensitive_log))
+        audit->sensitive_ration.log_capacity = log.max_size * log.max_backups;
+    return true;
+}
+
 static bool configure(struct audit *audit, const struct audit_options *options, struct error *error)
 {
+    // An eighth is for the summaries and the rations. The sinks divide the rest, and none gets over half of
+    // it.
+    size_t memory = options->memory_limit > 0 ? MAX(options->memory_limit, LEAST_MEMORY) : DEFAULT_MEMORY;
+    bool has_every_sink = options->log.path && options->sensitive_log_path && options->webhook_config_file;
+    size_t sink_memory = (memory - memory / 8) / (has_every_sink ? SINK_LIMIT : 2);
+    audit->summaries[STRANGERS].limit = audit->summaries[USERS].limit = MIN(memory / 32, 512 * KIB);
+
+    audit->hand_back.run = hand_back_receipts;
+    if (!(audit->summary_timer = timer_new(write_summaries, audit)))
+        return fail_memory(error);
     audit->policy_file = options->policy_file;
     if (options->policy_file && !(audit->watch = watch_new("audit_policy", load_rules, audit, error)))
         return fail_in(error, "--audit-policy-file");
     if (options->webhook_config_file &&
-        !add_sink(audit, webhook_sink_new(options->webhook_config_file, error)))
+        !add_sink(audit, webhook_sink_new(options->webhook_config_file, sink_memory, error)))
         return fail_in(error, "--audit-webhook-config-file");
-    if (options->log.path && !add_sink(audit, audit->log = log_sink_new(&options->log, error)))
+    if (options->log.path &&
+        !add_sink(audit, audit->log = log_sink_new("log", &options->log, sink_memory, error)))
         return fail_in(error, "--audit-log-path");
+    if (options->sensitive_log_path && !add_sensitive_log(audit, options, sink_memory, error))
+        return fail_in(error, "--audit-sensitive-log-path");
     return true;
 }
 
@@ -95,7 +268,8 @@ struct audit *audit_new(const struct audit_options *options, struct error *error
 
 bool audit_start(struct audit *audit, struct error *error)
 {
-    return !audit->log || log_sink_start(audit->log, error);
+    return (!audit->log || log_sink_start(audit->log, error)) &&
+           (!audit->sensitive_log || log_sink_start(audit->sensitive_log, error));
 }
 
 void audit_free(struct audit *audit)
@@ -106,48 +280,15 @@ void audit_free(struct audit *audit)
         audit->sinks[i]->ops->free(audit->sinks[i]);
     watch_free(audit->watch);
     audit_rules_free(audit->rules);
-    buf_free(&audit->line);
+    for (size_t kind = 0; kind < CALLER_KIND_COUNT; kind++) {
+        allowances_free(&audit->refusal_rations[kind].parties);
+        summaries_drain(&audit->summaries[kind], NULL, NULL);
+    }
+    allowances_free(&audit->sensitive_ration.parties);
+    timer_free(audit->summary_timer);
+    task_cancel(&audit->hand_back);
+    buf_free(&audit->text);
     free(audit);
-}
-
-// True if every sink took it.
-static bool send_to_sinks(struct audit *audit, const struct audit_event *event, enum audit_level level,
-                          bool urgent)
-{
-    enum rank rank = urgent ? RANK_URGENT : span_is(event->decision, "allow") ? RANK_ALLOWED : RANK_REFUSED;
-    bool all_took = true;
-    buf_clear(&audit->line);
-    audit_event_write(&audit->line, event, level);
-    for (size_t i = 0; i < audit->sink_count; i++) {
-        struct sink *sink = audit->sinks[i];
-        if (!audit->line.failed && sink->ops->take(sink, buf_span(&audit->line), rank)) {
-            sink->taken++;
-        } else {
-            sink->dropped++;
-            all_took = false;
-            log_often("dropped an audit event: the %s is too far behind", sink->name);
-        }
-    }
-    return all_took;
-}
-
-void audit_record(struct audit *audit, const struct audit_event *event)
-{
-    struct audit_choice choice = audit_rules_choose(audit->rules, event);
-    if (choice.level != LEVEL_NONE && !(choice.omitted_stages & (1U << event->stage)))
-        send_to_sinks(audit, event, choice.level, false);
-}
-
-void audit_record_first(struct audit *audit, const struct audit_event *event, struct audit_receipt *receipt)
-{
-    enum audit_level level = audit_rules_choose(audit->rules, event).level;
-    if (level == LEVEL_NONE || !send_to_sinks(audit, event, level, true)) {
-        receipt->done(receipt, level == LEVEL_NONE);
-        return;
-    }
-    for (size_t i = 0; i < audit->sink_count; i++)
-        receipt->numbers[i] = audit->sinks[i]->taken;
-    list_append(&audit->receipts, &receipt->link);
 }
 
 void audit_receipt_cancel(struct audit_receipt *receipt)
@@ -163,7 +304,8 @@ static void stop_flushing(void *context)
 
 void audit_flush(struct audit *audit, int64_t timeout)
 {
-    struct timer *deadline = unsettled_count(audit) > 0 ? timer_new(stop_flushing, NULL) : NULL;
+    write_summaries(audit);
+    struct timer *deadline = pending_count(audit) > 0 ? timer_new(stop_flushing, NULL) : NULL;
     if (!deadline)
         return;
     for (size_t i = 0; i < audit->sink_count; i++)
@@ -173,20 +315,27 @@ void audit_flush(struct audit *audit, int64_t timeout)
     loop_run();
     audit->flushing = false;
     timer_free(deadline);
-    if (unsettled_count(audit) > 0)
+    if (pending_count(audit) > 0)
         log_warning("dropped %llu audit events that were not written in time",
-                    (unsigned long long)unsettled_count(audit));
+                    (unsigned long long)pending_count(audit));
 }
 
 void audit_reopen(struct audit *audit)
 {
     if (audit->log)
         log_sink_reopen(audit->log);
+    if (audit->sensitive_log)
+        log_sink_reopen(audit->sensitive_log);
 }
 
 const char *audit_log_file(const struct audit *audit)
 {
     return audit->log ? log_sink_file(audit->log) : NULL;
+}
+
+const char *audit_sensitive_log_file(const struct audit *audit)
+{
+    return audit->sensitive_log ? log_sink_file(audit->sensitive_log) : NULL;
 }
 
 void audit_write_metrics(const struct audit *audit, struct buf *out)
@@ -200,5 +349,5 @@ void audit_write_metrics(const struct audit *audit, struct buf *out)
                              sink->name);
     }
     metrics_write_single(out, "audit_pending_events", "gauge", "Audit events that sinks still hold.",
-                         unsettled_count(audit));
+                         pending_count(audit));
 }

@@ -119,12 +119,14 @@ static void write_annotations(struct buf *out, const struct audit_event *event)
         json_write_member(out, ANNOTATION_PREFIX "outcome", span_of(outcomes[event->outcome].label));
         json_write_member(out, ANNOTATION_PREFIX "phase", event->phase);
         json_write_member(out, ANNOTATION_PREFIX "detail", event->detail);
-        write_number(out, ANNOTATION_PREFIX "bytes-sent", event->bytes_sent);
-        write_number(out, ANNOTATION_PREFIX "bytes-received", event->bytes_received);
         json_write_member(out, ANNOTATION_PREFIX "recording", event->recording);
         json_write_member(out, ANNOTATION_PREFIX "recording-sha256", event->recording_sha256);
-        if (event->count > 0)
+        if (event->count > 0) {
             write_number(out, ANNOTATION_PREFIX "count", event->count);
+        } else {
+            write_number(out, ANNOTATION_PREFIX "bytes-sent", event->bytes_sent);
+            write_number(out, ANNOTATION_PREFIX "bytes-received", event->bytes_received);
+        }
     }
     buf_add_char(out, '}');
 }

@@ -54,7 +54,7 @@ struct audit_event {
 
     // These three are not written. They choose the queue, the file, and whether a summary may stand in.
     struct span party; // who caused it: a user's name, or before that is known an address
-    bool sensitive;    // its route is
+    bool sensitive;    // its route is a sensitive one
     bool refused;      // it ended before it was admitted, so nothing was forwarded and it has no other event
 
     bool is_final; // the last event of its request; only this one has what follows

@@ -1,16 +1,17 @@
 #include "audit/log_file.h"
 
-#include "base/clock.h"
+#include "audit/backups.h"
 #include "base/file.h"
 #include "base/log.h"
 
 #include <errno.h>
 #include <fcntl.h>
-#include <glob.h>
 #include <poll.h>
-#include <stdio.h>
 #include <sys/stat.h>
 #include <unistd.h>
+
+// A sensitive event waits for all that precedes it to reach the disk, so a flood must not leave much there.
+#define DIRTY_LIMIT (4 * MIB)
 
 static bool ends_in_torn_line(const char *path, off_t size)
 {
@@ -67,69 +68,13 @@ void log_file_reopen(struct log_file *file)
     *file = next;
 }
 
-// A backup of audit.log is audit-TIME.log, as the API server names it.
-static size_t stem_length(const char *path)
-{
-    const char *name = strrchr(path, '/') ? strrchr(path, '/') + 1 : path;
-    const char *dot = strrchr(name, '.');
-    return dot && dot > name ? (size_t)(dot - path) : strlen(path);
-}
-
-static void write_glob_literal(struct buf *out, struct span text)
-{
-    for (size_t i = 0; i < text.len; i++) {
-        buf_add_text(out, strchr("*?[\\", text.ptr[i]) ? "\\" : "");
-        buf_add_char(out, text.ptr[i]);
-    }
-}
-
-static void remove_old_backups(const struct log_options *options)
-{
-    AUTO_BUF struct buf pattern = {0};
-    struct span path = span_of(options->path);
-    write_glob_literal(&pattern, span_head(path, stem_length(path.ptr)));
-    buf_add_text(
-        &pattern,
-        "-[0-9][0-9][0-9][0-9]-[0-9][0-9]-[0-9][0-9]T[0-9][0-9]-[0-9][0-9]-[0-9][0-9].[0-9][0-9][0-9]");
-    write_glob_literal(&pattern, span_skip(path, stem_length(path.ptr)));
-
-    glob_t backups;
-    if (options->max_backups == 0 || pattern.failed || glob(buf_string(&pattern), 0, NULL, &backups) != 0)
-        return;
-    for (size_t i = 0; i + options->max_backups < backups.gl_pathc; i++)
-        unlink(backups.gl_pathv[i]);
-    globfree(&backups);
-}
-
-static void name_backup(struct buf *name, const char *path, int64_t micros)
-{
-    size_t stem = stem_length(path);
-    buf_clear(name);
-    buf_printf(name, "%.*s-", (int)stem, path);
-    clock_write_timestamp(name, micros);
-    if (name->failed)
-        return;
-    name->len -= strlen("000Z");
-    for (size_t i = stem; i < name->len; i++)
-        if (name->data[i] == ':')
-            name->data[i] = '-';
-    buf_add_text(name, path + stem);
-}
-
 static void rotate(struct log_file *file)
 {
-    AUTO_BUF struct buf backup = {0};
-    struct stat status;
-    int64_t micros = clock_wall_micros();
-    for (name_backup(&backup, file->options.path, micros); lstat(buf_string(&backup), &status) == 0;)
-        name_backup(&backup, file->options.path, micros += 1000);
-
-    if (rename(file->options.path, buf_string(&backup)) != 0 && errno != ENOENT) {
-        log_often("cannot rotate the audit log %s: %s", file->options.path, strerror(errno));
+    if (!backup_make(file->options.path))
         return;
-    }
     log_file_reopen(file);
-    remove_old_backups(&file->options);
+    if (file->options.max_backups > 0)
+        backups_prune(file->options.path, file->options.max_backups);
 }
 
 static size_t write_all(struct log_file *file, struct span bytes)
@@ -168,6 +113,11 @@ static size_t write_lines(struct log_file *file, struct span lines, bool durable
         ftruncate(file->fd, status.st_size - (off_t)(written - whole)) == 0) {
         file->size -= written - whole;
         file->torn = false;
+    }
+    file->dirty += written;
+    if (file->regular && file->dirty >= DIRTY_LIMIT) {
+        sync_file_range(file->fd, 0, 0, SYNC_FILE_RANGE_WRITE); // starts writing, and does not wait
+        file->dirty = 0;
     }
     if (durable && file->regular && fdatasync(file->fd) != 0 && errno != EINVAL) {
         log_often("cannot flush the audit log to disk: %s", strerror(errno));

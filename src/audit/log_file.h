@@ -1,5 +1,5 @@
-// The audit log on disk or standard output, with rotation. Its calls block, and are made on the writer's
-// thread.
+// An audit log on disk or standard output. Its calls block, so once the gate serves, only the thread of the
+// log sink that owns it makes them.
 #pragma once
 
 #include "audit/sink.h"
@@ -10,6 +10,7 @@ struct log_file {
     bool regular; // one that we opened, and may rotate
     bool torn;    // it ends in part of a line
     uint64_t size;
+    size_t dirty; // bytes written since the kernel was last told to write them out
 };
 
 MUST_USE bool log_file_open(struct log_file *file, const struct log_options *options, struct error *error);

@@ -1,5 +1,7 @@
-// Hands events to a thread that writes them in batches, since a file or a pipe can block for ever.
+// The sink for a log. A thread of its own takes batches from the queue and writes them, since a file or a
+// pipe can block for ever. It hands the events back to the loop, which settles and frees them.
 #include "audit/log_file.h"
+#include "base/buf.h"
 #include "net/loop.h"
 
 #include <pthread.h>
@@ -7,7 +9,8 @@
 
 // Events wait for one another this long, or until they fill a batch. It is what a kill -9 can lose.
 #define BATCH_WAIT 20
-#define BATCH_SIZE (128 * KIB)
+// A sensitive event may have to wait for one batch, so they are small.
+#define BATCH_SIZE (64 * KIB)
 #define EXIT_WAIT_SECONDS 1
 
 struct log_sink {
@@ -21,11 +24,10 @@ struct log_sink {
 
     pthread_mutex_t lock; // for all that follows
     pthread_cond_t work;
-    struct buf queue;
-    uint64_t queued;
-    bool due, durable, reopen, stop;
-    uint64_t settled, written; // since the loop last looked
-    uint64_t last_lost;        // counted like `settled`; 0 for none
+    struct event_queue queue;
+    struct list finished; // written or lost, and not yet settled
+    bool due;             // the writer is to empty the queue
+    bool reopen, stop;
 };
 
 static struct log_sink *log_of(const struct sink *sink)
@@ -33,45 +35,55 @@ static struct log_sink *log_of(const struct sink *sink)
     return CONTAINER_OF(sink, struct log_sink, sink);
 }
 
-static uint64_t count_lines(struct span text)
+// The log is in the order of arrival, unless that would make a sensitive event wait.
+static void take_batch(struct event_queue *queue, struct list *batch)
 {
-    uint64_t count = 0;
-    for (; text.len > 0; span_cut(&text, '\n'))
-        count++;
-    return count;
+    const struct batch_limit limit = {BATCH_SIZE, SIZE_MAX};
+    if (event_queue_waiting(queue, LANE_SENSITIVE).bytes > BATCH_SIZE)
+        event_queue_take_sensitive(queue, limit, batch);
+    if (batch->count == 0)
+        event_queue_take_oldest(queue, LANE_SENSITIVE, limit, batch);
+}
+
+static void write_batch(struct log_file *file, struct list *batch, struct buf *text)
+{
+    bool durable = false;
+    buf_clear(text);
+    LIST_EACH (link, batch) {
+        buf_add(text, queued_event_of(link)->line.text);
+        durable |= queued_event_of(link)->line.awaited;
+    }
+    size_t written = log_file_write(file, buf_span(text), durable), end = 0;
+    LIST_EACH (link, batch) {
+        end += queued_event_of(link)->line.text.len;
+        queued_event_of(link)->written = end <= written;
+    }
 }
 
 static void *write_batches(void *context)
 {
     struct log_sink *log = context;
-    AUTO_BUF struct buf batch = {0};
+    AUTO_BUF struct buf text = {0};
     pthread_mutex_lock(&log->lock);
     while (!log->stop) {
         if (!log->due && !log->reopen) {
             pthread_cond_wait(&log->work, &log->lock);
             continue;
         }
-        struct buf spare = batch;
-        batch = log->queue;
-        log->queue = spare;
-        uint64_t count = log->queued;
-        bool durable = log->durable, reopen = log->reopen;
-        log->queued = 0;
-        log->due = log->durable = log->reopen = false;
+        struct list batch = {0};
+        bool reopen = log->reopen;
+        take_batch(&log->queue, &batch);
+        log->due = event_queue_waiting(&log->queue, LANE_SENSITIVE).events > 0;
+        log->reopen = false;
         pthread_mutex_unlock(&log->lock);
 
         if (reopen)
             log_file_reopen(&log->file);
-        size_t done = log_file_write(&log->file, buf_span(&batch), durable);
-        uint64_t written = done == batch.len ? count : count_lines(span_head(buf_span(&batch), done));
-        if (batch.capacity > 4 * BATCH_SIZE)
-            buf_free(&batch);
-        buf_clear(&batch);
+        write_batch(&log->file, &batch, &text);
 
         pthread_mutex_lock(&log->lock);
-        log->settled += count;
-        log->written += written;
-        log->last_lost = written < count ? log->settled : log->last_lost;
+        LIST_EACH (link, &batch)
+            list_append(&log->finished, link);
         if (!log->stop)
             uv_async_send(&log->progress);
     }
@@ -83,14 +95,8 @@ static void on_progress(uv_async_t *handle)
 {
     struct log_sink *log = CONTAINER_OF(handle, struct log_sink, progress);
     pthread_mutex_lock(&log->lock);
-    uint64_t settled = log->settled, written = log->written, last_lost = log->last_lost;
-    log->settled = log->written = log->last_lost = 0;
+    sink_settle(&log->sink, &log->finished);
     pthread_mutex_unlock(&log->lock);
-
-    uint64_t after_loss = settled - last_lost;
-    if (last_lost > 0)
-        sink_settle(&log->sink, last_lost, written - after_loss);
-    sink_settle(&log->sink, after_loss, after_loss);
 }
 
 static void wake_writer(struct log_sink *log, bool *request)
@@ -112,24 +118,20 @@ static void hurry(struct sink *sink)
     on_batch_wait_over(log_of(sink));
 }
 
-static bool take(struct sink *sink, struct span line, enum rank rank)
+static bool take(struct sink *sink, const struct event_line *line)
 {
     struct log_sink *log = log_of(sink);
-    bool urgent = rank == RANK_URGENT;
     pthread_mutex_lock(&log->lock);
-    bool taken = queue_has_room(&log->queue, line, rank);
-    if (taken) {
-        buf_add(&log->queue, line);
-        log->queued++;
-        log->durable |= urgent;
-    }
-    bool first = log->queued == 1;
-    bool wake = !log->due && (urgent || log->queue.len >= BATCH_SIZE);
+    bool taken = event_queue_add(&log->queue, line, &log->finished);
+    // Also here, or finished events would pile up during a long turn of the loop.
+    sink_settle(sink, &log->finished);
+    struct batch_limit waiting = event_queue_waiting(&log->queue, LANE_SENSITIVE);
+    bool wake = !log->due && (line->awaited || waiting.bytes >= BATCH_SIZE);
     pthread_mutex_unlock(&log->lock);
 
     if (wake)
         hurry(sink);
-    else if (first)
+    else if (waiting.events == 1)
         timer_start(log->batch_wait, BATCH_WAIT);
     return taken;
 }
@@ -138,7 +140,8 @@ static void release(uv_handle_t *handle)
 {
     struct log_sink *log = CONTAINER_OF(handle, struct log_sink, progress);
     log_file_close(&log->file);
-    buf_free(&log->queue);
+    event_queue_free(&log->queue);
+    event_list_free(&log->finished);
     pthread_cond_destroy(&log->work);
     pthread_mutex_destroy(&log->lock);
     free(log);
@@ -157,13 +160,14 @@ static void free_sink(struct sink *sink)
     uv_close((uv_handle_t *)&log->progress, stuck ? NULL : release);
 }
 
-struct sink *log_sink_new(const struct log_options *options, struct error *error)
+struct sink *log_sink_new(const char *name, const struct log_options *options, size_t memory,
+                          struct error *error)
 {
     static const struct sink_ops ops = {take, hurry, free_sink};
     struct log_sink *log = malloc(sizeof *log);
     if (log)
         *log = (struct log_sink){
-            .sink = {.name = "log", .ops = &ops},
+            .sink = {.name = name, .ops = &ops},
             .file.fd = -1,
             .lock = PTHREAD_MUTEX_INITIALIZER,
             .work = PTHREAD_COND_INITIALIZER,
@@ -173,6 +177,7 @@ struct sink *log_sink_new(const struct log_options *options, struct error *error
         free(log);
         return NULL;
     }
+    event_queue_init(&log->queue, sink_queue_size(memory));
     log->batch_wait = timer_new(on_batch_wait_over, log);
     if (log->batch_wait ? log_file_open(&log->file, options, error) : fail_memory(error)) {
         log->regular_path = log->file.regular ? options->path : NULL;

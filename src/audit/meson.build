@@ -1,1 +1,2 @@
-sources += files('audit.c', 'event.c', 'log_file.c', 'log_sink.c', 'rules.c', 'webhook_sink.c')
+sources += files('allowance.c', 'audit.c', 'backups.c', 'event.c', 'log_file.c', 'log_sink.c', 'queue.c', 'rations.c',
+                 'rules.c', 'sink.c', 'summary.c', 'webhook_sink.c')

@@ -1,4 +1,5 @@
-// Kubernetes' audit Policy: which events are written. No I/O.
+// Kubernetes' audit Policy: which events are written, and at what level. Parsed rules are immutable and
+// belong to the caller. No I/O.
 #pragma once
 
 #include "audit/event.h"

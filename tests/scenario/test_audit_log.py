@@ -82,6 +82,19 @@ def test_rotation_loses_nothing_and_prunes_only_old_backups(lab, path, admin, co
     assert {stat.S_IMODE(file.stat().st_mode) for file in [*backups, path]} == {0o600}
 
 
+def test_rotation_keeps_the_newest_after_the_clock_went_back(lab, path, admin):
+    for name in ("audit-2090-01-01T00-00-00.000.log", "audit-2090-12-31T23-59-59.999.log"):
+        path.with_name(name).touch()
+    gate = lab.start_gate(audit_log_path=path, audit_log_maxsize=1, audit_log_maxbackup=2)
+
+    ids = write_events(gate, admin, 2.3 * MIB)
+    gate.stop()
+
+    backups = sorted(path.parent.glob("audit-2*"))
+    assert [backup.name for backup in backups] == [f"audit-2091-01-01T00-00-00.00{n}.log" for n in (0, 1)]
+    assert ids_in(*backups, path) == ids
+
+
 @EITHER
 def test_sighup_reopens_the_file(lab, path, admin, confined):
     gate, moved = start_either(lab, confined, audit_log_path=path), path.with_name("moved")

@@ -1,8 +1,14 @@
+// Events, the audit policy, and what bounds a flood: the queue, the rations and the summaries.
+#include "audit/queue.h"
+#include "audit/rations.h"
 #include "audit/rules.h"
+#include "audit/summary.h"
+#include "base/clock.h"
 #include "base/file.h"
 #include "unit.h"
 
 #include <fnmatch.h>
+#include <stdio.h>
 
 #define POLICY "apiVersion: audit.k8s.io/v1\nkind: Policy\n"
 
@@ -178,6 +184,187 @@ START_TEST(the_shipped_policy_is_quiet_only_about_ordinary_scrapes)
 }
 END_TEST
 
+static struct digest party_key(const char *name)
+{
+    struct digest key;
+    ck_assert(digest_of(span_of(name), &key));
+    return key;
+}
+
+// The event's text is its party's name.
+static bool enqueue(struct event_queue *queue, enum lane_kind lane, const char *party, struct list *lost)
+{
+    static uint64_t number;
+    struct event_line line = {
+        .text = span_of(party), .lane = lane, .party = party_key(party), .number = ++number};
+    return event_queue_add(queue, &line, lost);
+}
+
+static void assert_batch(struct list *batch, const char *expected)
+{
+    AUTO_BUF struct buf texts = {0};
+    LIST_EACH (link, batch)
+        buf_add(&texts, queued_event_of(link)->line.text);
+    assert_span(buf_span(&texts), expected);
+    event_list_free(batch);
+}
+
+START_TEST(in_a_full_lane_the_party_that_holds_most_loses)
+{
+    struct event_queue queue;
+    struct list lost = {0};
+    event_queue_init(&queue, 64 * KIB);
+    ck_assert(enqueue(&queue, _i, "v", &lost));
+    while (enqueue(&queue, _i, "f", &lost))
+        ck_assert_uint_le(queue.lanes[_i].held, queue.lanes[_i].limit);
+    assert_batch(&lost, "");
+
+    for (enum lane_kind lane = 0; lane < LANE_COUNT; lane++)
+        ck_assert(enqueue(&queue, lane, "v", &lost));
+    assert_batch(&lost, "f");
+    ck_assert(!enqueue(&queue, _i, "f", &lost));
+    assert_batch(&lost, "");
+    event_queue_free(&queue);
+}
+END_TEST
+
+START_TEST(sensitive_events_leave_in_turns_and_the_others_in_order)
+{
+    struct event_queue queue;
+    struct list batch = {0};
+    event_queue_init(&queue, MIB);
+    ck_assert(enqueue(&queue, LANE_REFUSED, "1", &batch) && enqueue(&queue, LANE_ORDINARY, "2", &batch));
+    for (int i = 0; i < 4; i++)
+        ck_assert(enqueue(&queue, LANE_SENSITIVE, "f", &batch));
+    ck_assert(enqueue(&queue, LANE_SENSITIVE, "v", &batch) && enqueue(&queue, LANE_REFUSED, "3", &batch));
+
+    event_queue_take_sensitive(&queue, (struct batch_limit){SIZE_MAX, 3}, &batch);
+    assert_batch(&batch, "fvf");
+    event_queue_take_oldest(&queue, LANE_ORDINARY, (struct batch_limit){1, SIZE_MAX}, &batch);
+    assert_batch(&batch, "1");
+    event_queue_take_oldest(&queue, LANE_SENSITIVE, (struct batch_limit){SIZE_MAX, SIZE_MAX}, &batch);
+    assert_batch(&batch, "2ff3");
+    event_queue_free(&queue);
+}
+END_TEST
+
+START_TEST(refusals_are_rationed_for_each_party_and_for_all)
+{
+    struct refusal_ration ration = {0};
+    struct digest flooder = party_key("flooder"), other = party_key("other");
+    size_t taken = 0;
+    for (int i = 0; i < 1000; i++)
+        taken += refusal_ration_take(&ration, &flooder, KIB, 0);
+    ck_assert_uint_eq(taken, 500);
+    ck_assert(refusal_ration_take(&ration, &other, KIB, 0));
+    ck_assert(refusal_ration_take(&ration, &flooder, KIB, SECOND));
+
+    taken = 0;
+    for (uint64_t i = 0; i < 10000; i++)
+        taken += refusal_ration_take(&ration, &(struct digest){{i}}, KIB, HOUR);
+    ck_assert_uint_eq(taken, 2000);
+    ck_assert_uint_eq(table_count(&ration.parties), ALLOWANCE_PARTY_LIMIT);
+    allowances_free(&ration.parties);
+}
+END_TEST
+
+static bool may_run(struct sensitive_ration *ration, const char *name, int64_t now)
+{
+    struct audit_event event = {.party = span_of(name), .user = &(struct identity){.username = name}};
+    return sensitive_ration_take(ration, &event, KIB, now);
+}
+
+START_TEST(one_party_needs_three_days_to_fill_the_sensitive_log)
+{
+    struct sensitive_ration ration = {.log_capacity = 10 * MIB};
+    uint64_t written = 0;
+    int64_t now = 0;
+    for (; written < ration.log_capacity; now += MINUTE)
+        while (may_run(&ration, "system:serviceaccount:team-a:one", now))
+            written += 3 * (KIB + 512);
+    ck_assert_int_ge(now, 72 * HOUR);
+    ck_assert_int_le(now, 73 * HOUR);
+    ck_assert(!may_run(&ration, "system:serviceaccount:team-a:two", now - MINUTE));
+    ck_assert(may_run(&ration, "system:serviceaccount:team-b:one", now) && may_run(&ration, "alice", now));
+    allowances_free(&ration.parties);
+}
+END_TEST
+
+static void write_summary(void *out, const struct audit_event *summary, enum audit_level level)
+{
+    audit_event_write(out, summary, level);
+}
+
+START_TEST(a_summary_keeps_what_its_refusals_have_in_common)
+{
+    struct summaries summaries = {.limit = 128 * KIB};
+    struct identity *alice = identity_new("alice", &(struct strings){0});
+    struct audit_event refusal = {.user = alice,
+                                  .party = SPAN("alice"),
+                                  .path = SPAN("/run"),
+                                  .uri = SPAN("/run?cmd=a"),
+                                  .user_agent = SPAN("curl"),
+                                  .message = SPAN("no"),
+                                  .status = 403,
+                                  .received_micros = 1,
+                                  .stage_micros = 2};
+    ck_assert(summaries_add(&summaries, &refusal, LEVEL_METADATA));
+    refusal.uri = SPAN("/run?cmd=b");
+    refusal.user_agent = SPAN("wget");
+    refusal.received_micros = refusal.stage_micros = 7;
+    ck_assert(summaries_add(&summaries, &refusal, LEVEL_METADATA));
+    identity_unref(alice);
+
+    AUTO_BUF struct buf out = {0};
+    summaries_drain(&summaries, write_summary, &out);
+    static const char *const parts[] = {"'requestURI':'/run',",
+                                        "'username':'alice'",
+                                        "system:authenticated",
+                                        "'message':'no'",
+                                        "000001Z','stageTimestamp':'1970-01-01T00:00:00.000007Z'",
+                                        "'kubelet-gate/count':'2'"};
+    EACH (part, parts)
+        assert_contains(buf_string(&out), quoted(*part));
+    ck_assert(!strstr(buf_string(&out), "userAgent"));
+}
+END_TEST
+
+struct totals {
+    uint64_t by_status[2], quiet_with_path;
+};
+
+static void add_up(void *context, const struct audit_event *summary, enum audit_level level)
+{
+    struct totals *totals = context;
+    ck_assert_int_eq(level, LEVEL_REQUEST);
+    totals->by_status[summary->status - 403] += summary->count;
+    totals->quiet_with_path += span_is(summary->party, "quiet") && span_is(summary->uri, "/metrics");
+}
+
+// The first run has one party with many paths, and the second many parties on many routes.
+START_TEST(summaries_stay_exact_and_bounded)
+{
+    struct summaries summaries = {.limit = 128 * KIB};
+    for (int i = 0; i < 5000; i++) {
+        char text[16];
+        snprintf(text, sizeof text, "/%d", i);
+        struct span shared = _i == 0 ? SPAN("flooder") : span_of(text);
+        struct audit_event refusal = {
+            .party = shared, .route = shared, .path = span_of(text), .status = 403 + i % 2};
+        ck_assert(summaries_add(&summaries, &refusal, LEVEL_REQUEST));
+    }
+    struct audit_event quiet = {.party = SPAN("quiet"), .path = SPAN("/metrics"), .status = 403};
+    ck_assert(summaries_add(&summaries, &quiet, LEVEL_REQUEST));
+    ck_assert_uint_le(summaries.held, summaries.limit + 4 * KIB);
+
+    struct totals totals = {0};
+    summaries_drain(&summaries, add_up, &totals);
+    ck_assert_uint_eq(totals.by_status[0], 2501);
+    ck_assert_uint_eq(totals.by_status[1], 2500);
+    ck_assert_uint_eq(totals.quiet_with_path, _i == 0);
+}
+END_TEST
+
 void unit_tests(TCase *tests)
 {
     tcase_add_test(tests, an_event_is_one_exact_line);
@@ -186,4 +373,10 @@ void unit_tests(TCase *tests)
     tcase_add_test(tests, policy_errors_name_their_line);
     tcase_add_test(tests, rules_match_as_in_kubernetes);
     tcase_add_test(tests, the_shipped_policy_is_quiet_only_about_ordinary_scrapes);
+    tcase_add_loop_test(tests, in_a_full_lane_the_party_that_holds_most_loses, 0, LANE_COUNT);
+    tcase_add_test(tests, sensitive_events_leave_in_turns_and_the_others_in_order);
+    tcase_add_test(tests, refusals_are_rationed_for_each_party_and_for_all);
+    tcase_add_test(tests, one_party_needs_three_days_to_fill_the_sensitive_log);
+    tcase_add_test(tests, a_summary_keeps_what_its_refusals_have_in_common);
+    tcase_add_loop_test(tests, summaries_stay_exact_and_bounded, 0, 2);
 }
