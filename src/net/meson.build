@@ -3,3 +3,4 @@ sources += files(
   'watch.c',
 )
 sources += files('party.c', 'party_memory.c', 'party_turn.c')
+sources += files('chain.c', 'chain_names.c', 'chain_rules.c')

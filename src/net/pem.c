@@ -1,9 +1,16 @@
 #include "net/pem.h"
 
+#include "base/base64.h"
+#include "base/log.h"
+
+#include <errno.h>
 #include <openssl/err.h>
 #include <openssl/pem.h>
-#include <openssl/x509v3.h>
-#include <time.h>
+
+#define BEGIN "-----BEGIN "
+#define END "-----END "
+#define CERTIFICATE "CERTIFICATE-----"
+#define DAMAGED "a PEM certificate is damaged or cut short; write the file again"
 
 // Without this, OpenSSL would ask for a password on the terminal.
 // NOLINTNEXTLINE(readability-non-const-parameter): OpenSSL's signature
@@ -13,49 +20,77 @@ static int no_password(char *out, int size, int writing, void *context)
     return -1;
 }
 
-static bool ends_inside_marker(struct span pem)
+// NULL if the text between the two marker lines is anything but one certificate in base64.
+static X509 *decode_certificate(struct span body)
 {
-    struct span last_line = SPAN("");
-    for (pem = span_trim(pem); pem.len > 0;)
-        last_line = span_cut(&pem, '\n');
-    return span_starts_with(last_line, SPAN("-")) && !span_starts_with(last_line, SPAN("-----END"));
+    AUTO_BUF struct buf der = {0};
+    if (!base64_decode(body, &der) || der.len == 0)
+        return NULL;
+    const unsigned char *next = (const unsigned char *)der.data;
+    X509 *certificate = d2i_X509(NULL, &next, (long)der.len);
+    if ((const char *)next == der.data + der.len)
+        return certificate;
+    X509_free(certificate);
+    return NULL;
 }
 
-static STACK_OF(X509) * read_certificates(struct span pem, struct error *error)
+// Passes over other kinds of block and the text between blocks, and counts the certificates that are
+// `damaged`. It reads by lines, as Go does, since OpenSSL's reader loses what follows a damaged block.
+static bool collect_certificates(struct span pem, STACK_OF(X509) * certificates, size_t *damaged,
+                                 struct error *error)
 {
-    BIO *input = BIO_new_mem_buf(pem.ptr, (int)pem.len);
-    STACK_OF(X509) *certificates = sk_X509_new_null();
-    X509 *next = NULL;
-    ERR_clear_error();
-    while (input && certificates && (next = PEM_read_bio_X509(input, NULL, no_password, NULL)))
-        if (sk_X509_push(certificates, next) <= 0)
-            break;
-    bool whole =
-        !next && ERR_GET_REASON(ERR_peek_last_error()) == PEM_R_NO_START_LINE && !ends_inside_marker(pem);
-    X509_free(next);
-    BIO_free(input);
-    ERR_clear_error();
-    if (whole && sk_X509_num(certificates) > 0)
-        return certificates;
+    const char *body = NULL; // of the block that is open
+    bool is_certificate = false, ends_in_marker = false;
+    while (pem.len > 0) {
+        ends_in_marker = span_starts_with(SPAN(BEGIN), pem);
+        struct span line = span_cut(&pem, '\n');
+        if (span_starts_with(line, SPAN(BEGIN))) {
+            *damaged += body && is_certificate;
+            body = line.ptr + line.len;
+            is_certificate = span_is(span_trim(line), BEGIN CERTIFICATE);
+        } else if (body && span_starts_with(line, SPAN(END)) &&
+                   span_ends_with(span_trim(line), SPAN("-----"))) {
+            errno = 0;
+            X509 *certificate = is_certificate && span_is(span_trim(line), END CERTIFICATE)
+                                    ? decode_certificate((struct span){body, (size_t)(line.ptr - body)})
+                                    : NULL;
+            if (errno == ENOMEM || (certificate && sk_X509_push(certificates, certificate) <= 0)) {
+                X509_free(certificate);
+                return fail_memory(error);
+            }
+            *damaged += is_certificate && !certificate;
+            body = NULL;
+        }
+    }
+    // The file may be half written, and then the certificates that are in use must stay.
+    return !(body || ends_in_marker) || fail(error, DAMAGED);
+}
 
-    error_set(error, whole ? "no PEM certificate found; expected -----BEGIN CERTIFICATE-----"
-                           : "a PEM certificate is damaged or cut short; write the file again");
+// At least one certificate, or NULL.
+static STACK_OF(X509) * read_certificates(struct span pem, bool skip_damaged, struct error *error)
+{
+    size_t damaged = 0;
+    STACK_OF(X509) *certificates = sk_X509_new_null();
+    bool ok = certificates ? collect_certificates(pem, certificates, &damaged, error) : fail_memory(error);
+    ERR_clear_error();
+    if (ok && damaged > 0 && (!skip_damaged || sk_X509_num(certificates) == 0))
+        ok = fail(error, DAMAGED);
+    if (ok && sk_X509_num(certificates) == 0)
+        ok = fail(error, "no PEM certificate found; expected " BEGIN CERTIFICATE);
+    if (ok && damaged > 0)
+        log_warning("a CA bundle has damaged certificates: passing over %zu, and trusting the other %d",
+                    damaged, sk_X509_num(certificates));
+    if (ok)
+        return certificates;
     sk_X509_pop_free(certificates, X509_free);
     return NULL;
 }
 
-int64_t certificate_expiry(const X509 *certificate)
-{
-    struct tm end;
-    return ASN1_TIME_to_tm(X509_get0_notAfter(certificate), &end) ? timegm(&end) : 0;
-}
-
 X509_STORE *pem_read_trust(struct span pem, int64_t *expiry, struct error *error)
 {
-    STACK_OF(X509) *certificates = read_certificates(pem, error);
+    STACK_OF(X509) *certificates = read_certificates(pem, true, error);
     if (!certificates)
         return NULL;
-    // As in Go, every listed certificate is an anchor, which also lets one server's certificate be pinned.
     X509_STORE *store = X509_STORE_new();
     bool ok = store && X509_STORE_set_flags(store, X509_V_FLAG_PARTIAL_CHAIN);
     *expiry = INT64_MAX;
@@ -91,7 +126,7 @@ static bool use_pair(SSL_CTX *context, X509 *leaf, STACK_OF(X509) * chain, EVP_P
 bool pem_use_pair(SSL_CTX *context, struct span chain_pem, struct span key_pem, int64_t *expiry,
                   struct error *error)
 {
-    STACK_OF(X509) *chain = read_certificates(chain_pem, error);
+    STACK_OF(X509) *chain = read_certificates(chain_pem, false, error);
     if (!chain)
         return false;
     X509 *leaf = sk_X509_shift(chain);

@@ -1,20 +1,15 @@
+// The side of TLS that calls a server: it checks the chain, and that the leaf names the host or the node.
 #include "net/tls.h"
 
 #include "net/address.h"
+#include "net/chain.h"
 
-#include <openssl/x509v3.h>
+#include <time.h>
 
 static bool is_ip(const char *host)
 {
     struct address address;
     return address_from_ip(host, 0, &address);
-}
-
-static bool names_host(X509 *certificate, const char *host, unsigned int flags)
-{
-    if (is_ip(host))
-        return X509_check_ip_asc(certificate, host, 0) == 1;
-    return X509_check_host(certificate, host, 0, flags | X509_CHECK_FLAG_NEVER_CHECK_SUBJECT, NULL) == 1;
 }
 
 // The cluster's signer puts system:node:NAME in the subject, whatever addresses the certificate lists.
@@ -28,7 +23,7 @@ static bool names_node(X509 *certificate, const char *node)
         if (span_starts_with(name, SPAN("system:node:")))
             return span_is(span_skip(name, strlen("system:node:")), node);
     }
-    return names_host(certificate, node, X509_CHECK_FLAG_NO_WILDCARDS);
+    return certificate_names_host(certificate, node, false);
 }
 
 static int verify_server(X509_STORE_CTX *verification, void *unused)
@@ -37,13 +32,40 @@ static int verify_server(X509_STORE_CTX *verification, void *unused)
     const SSL *tls = X509_STORE_CTX_get_ex_data(verification, SSL_get_ex_data_X509_STORE_CTX_idx());
     const struct tls_names *names = SSL_get_app_data(tls);
     X509 *leaf = X509_STORE_CTX_get0_cert(verification);
-    if (X509_verify_cert(verification) != 1)
-        return 0;
-    if ((names->node && names_node(leaf, names->node)) ||
-        (!names->require_node && names_host(leaf, names->host, X509_CHECK_FLAG_NO_PARTIAL_WILDCARDS)))
-        return 1;
-    X509_STORE_CTX_set_error(verification, X509_V_ERR_HOSTNAME_MISMATCH);
-    return 0;
+    int64_t valid_until;
+    int problem = chain_verify(X509_STORE_CTX_get0_store(verification), leaf,
+                               X509_STORE_CTX_get0_untrusted(verification), CHAIN_FOR_SERVER, &valid_until);
+    if (problem == X509_V_OK && !(names->node && names_node(leaf, names->node)) &&
+        (names->require_node || !certificate_names_host(leaf, names->host, true)))
+        problem = X509_V_ERR_HOSTNAME_MISMATCH;
+    X509_STORE_CTX_set_error(verification, problem);
+    return problem == X509_V_OK;
+}
+
+const char *tls_client_certificate_problem(SSL_CTX *context)
+{
+    static char text[96];
+    STACK_OF(X509) *issuers = NULL;
+    const X509 *certificate = context ? SSL_CTX_get0_certificate(context) : NULL;
+    if (!certificate || !SSL_CTX_get0_chain_certs(context, &issuers))
+        return NULL;
+    const char *which = "the gate's client certificate";
+    for (int i = 0; certificate; certificate = sk_X509_value(issuers, i++)) {
+        int problem = certificate_check_dates(certificate);
+        bool expired = problem == X509_V_ERR_CERT_HAS_EXPIRED;
+        struct tm time;
+        if (problem &&
+            ASN1_TIME_to_tm(expired ? X509_get0_notAfter(certificate) : X509_get0_notBefore(certificate),
+                            &time)) {
+            char date[sizeof "2000-01-01T00:00:00Z"] = "";
+            strftime(date, sizeof date, "%Y-%m-%dT%H:%M:%SZ", &time);
+            snprintf(text, sizeof text, "%s %s %s", which, expired ? "expired at" : "is not valid until",
+                     date);
+            return text;
+        }
+        which = "an issuer of the gate's client certificate";
+    }
+    return NULL;
 }
 
 SSL_CTX *tls_client_context(X509_STORE *trust, bool skip_verification)

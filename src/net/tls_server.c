@@ -1,14 +1,19 @@
+// The side of TLS that faces callers: its flags, the choice of HTTP version, and a certificate of last
+// resort.
 #include "net/tls.h"
 
 #include "base/buf.h"
 #include "base/digest.h"
+#include "base/log.h"
 #include "net/address.h"
-#include "net/pem.h"
+#include "net/chain.h"
 
 #include <openssl/x509v3.h>
 
 #define CLIENT_CHAIN_LIMIT (32 * KIB)
 #define SELF_SIGNED_SECONDS (365L * 24 * 3600)
+// A caller's clock may be behind ours.
+#define BACKDATED_SECONDS 3600L
 
 static int choose_protocol(SSL *tls, const unsigned char **chosen, unsigned char *chosen_len,
                            const unsigned char *offered, unsigned int offered_len, void *supported)
@@ -54,14 +59,13 @@ static bool restrict_ciphers(SSL_CTX *context, const struct strings *names, stru
 {
     AUTO_BUF struct buf for_tls12 = {0};
     AUTO_BUF struct buf for_tls13 = {0};
+    AUTO_BUF struct buf unsupported = {0};
     for (size_t i = 0; i < names->count; i++) {
         const SSL_CIPHER *cipher = find_cipher(context, span_of(names->items[i]));
-        if (!cipher)
-            return fail(
-                error,
-                "--tls-cipher-suites: %s is not supported; use the IANA name of a TLS 1.3 suite, or of an "
-                "ECDHE suite with AES-GCM or ChaCha20, such as TLS_ECDHE_ECDSA_WITH_AES_128_GCM_SHA256",
-                names->items[i]);
+        if (!cipher) {
+            buf_printf(&unsupported, "%s%s", unsupported.len > 0 ? ", " : "", names->items[i]);
+            continue;
+        }
         struct buf *list = SSL_CIPHER_get_kx_nid(cipher) == NID_kx_any ? &for_tls13 : &for_tls12;
         buf_printf(list, "%s%s", list->len > 0 ? ":" : "", SSL_CIPHER_get_name(cipher));
     }
@@ -69,6 +73,16 @@ static bool restrict_ciphers(SSL_CTX *context, const struct strings *names, stru
         (for_tls12.len > 0 && !SSL_CTX_set_cipher_list(context, buf_string(&for_tls12))) ||
         (for_tls13.len > 0 && !SSL_CTX_set_ciphersuites(context, buf_string(&for_tls13))))
         return fail_memory(error);
+    if (names->count > 0 && for_tls12.len + for_tls13.len == 0)
+        return fail(
+            error,
+            "--tls-cipher-suites: use the IANA name of a TLS 1.3 suite, or of an ECDHE suite with AES-GCM or "
+            "ChaCha20, such as TLS_ECDHE_ECDSA_WITH_AES_128_GCM_SHA256; none of these is supported: %s",
+            buf_string(&unsupported));
+    static bool warned; // each new certificate makes a new context from the same list
+    if (unsupported.len > 0 && !warned)
+        log_warning("--tls-cipher-suites: passing over what is not supported: %s", buf_string(&unsupported));
+    warned |= unsupported.len > 0;
     // A list with no suite for TLS 1.2 must not leave its defaults on.
     if (names->count > 0 && for_tls12.len == 0)
         SSL_CTX_set_min_proto_version(context, TLS1_3_VERSION);
@@ -84,6 +98,7 @@ static bool configure(SSL_CTX *context, const struct tls_server_options *options
                     options->min_version);
 
     SSL_CTX_set_options(context, SSL_OP_CIPHER_SERVER_PREFERENCE | SSL_OP_CLEANSE_PLAINTEXT);
+    // In order of preference, each name after its length.
     SSL_CTX_set_alpn_select_cb(context, choose_protocol,
                                options->http2 ? "\x02h2\x08http/1.1" : "\x08http/1.1");
     if (options->request_client_certificate) {
@@ -109,9 +124,10 @@ static bool sign_itself(X509 *certificate, EVP_PKEY *key, const char *name)
     snprintf(names, sizeof names, "DNS:%s,DNS:localhost,IP:127.0.0.1,IP:::1", name);
     X509_EXTENSION *extension = X509V3_EXT_nconf_nid(NULL, NULL, NID_subject_alt_name, names);
     X509_NAME *subject = X509_get_subject_name(certificate);
+    uint64_t serial = random_bits() >> 1 | 1; // positive for every reader
     bool ok = extension && X509_set_version(certificate, X509_VERSION_3) &&
-              ASN1_INTEGER_set_uint64(X509_get_serialNumber(certificate), random_bits() >> 1 | 1) &&
-              X509_gmtime_adj(X509_getm_notBefore(certificate), -3600) &&
+              ASN1_INTEGER_set_uint64(X509_get_serialNumber(certificate), serial) &&
+              X509_gmtime_adj(X509_getm_notBefore(certificate), -BACKDATED_SECONDS) &&
               X509_gmtime_adj(X509_getm_notAfter(certificate), SELF_SIGNED_SECONDS) &&
               X509_NAME_add_entry_by_txt(subject, "CN", MBSTRING_ASC, (const unsigned char *)"kubelet-gate",
                                          -1, -1, 0) &&
