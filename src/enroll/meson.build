@@ -1,0 +1,1 @@
+sources += files('controller.c', 'objects.c', 'roster.c')
