@@ -1,7 +1,6 @@
 // Device health as JSON and as Prometheus text.
 #include "base/json.h"
 #include "views/devices.h"
-#include "views/envelope.h"
 
 // One family only: a second could not be kept together without holding it back until the last pod.
 #define FAMILY "kubelet_gate_device_health"
@@ -62,12 +61,12 @@ static void write_sample(struct filter *filter, const struct device *device)
     buf_add(filter->out, SPAN("\"} 1\n"));
 }
 
-static void write_objects(struct filter *filter, const struct token *pod)
+static void write_objects(struct filter *filter, const struct held_item *pod)
 {
     devices_each(filter, pod, write_object);
 }
 
-static void write_samples(struct filter *filter, const struct token *pod)
+static void write_samples(struct filter *filter, const struct held_item *pod)
 {
     devices_each(filter, pod, write_sample);
 }
@@ -76,7 +75,8 @@ const struct envelope_format devices_format = {
     .input = &pod_list_input,
     .opening = "{\"kind\":\"DeviceList\",\"apiVersion\":\"kubelet-gate/v1\",\"items\":[",
     .closing = "]}\n",
-    .write_item = write_objects,
+    .item.members = device_pod_fields,
+    .convert = write_objects,
 };
 
 const struct envelope_format device_metrics_format = {
@@ -84,5 +84,6 @@ const struct envelope_format device_metrics_format = {
     .opening = "# HELP " FAMILY " A device that a container holds, with its state in the health label.\n"
                "# TYPE " FAMILY " gauge\n",
     .closing = "",
-    .write_item = write_samples,
+    .item.members = device_pod_fields,
+    .convert = write_samples,
 };

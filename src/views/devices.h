@@ -1,10 +1,18 @@
-// Works out which devices a pod's containers hold, and how each fares.
+// Works out which devices a pod's containers hold, and how each fares. It keeps nothing from one pod to the
+// next.
 #pragma once
 
-#include "views/token.h"
+#include "views/envelope.h"
 
-#define DEVICE_ENTRY_LIMIT 16384 // per pod: reports, requests and claims together
-#define DEVICE_NAME_LIMIT 1024
+// A pod over one of these limits, or over ENVELOPE_CONVERTED_LIMIT, is listed as one entry for
+// DEVICES_OMITTED.
+#define DEVICE_ENTRY_LIMIT 4096 // reports, requests and claims together
+// Every entry repeats the pod's names, so a small pod could make a large list. These two bound a pod's
+// entries.
+#define DEVICE_OUTPUT_LIMIT MIB
+#define DEVICE_GROWTH_LIMIT 16 // times the size of the fields that they are made from
+
+#define DEVICES_OMITTED "kubelet-gate/omitted"
 
 // From best to worst.
 enum health {
@@ -38,6 +46,10 @@ struct device {
     struct span fields[DEVICE_FIELD_COUNT];
 };
 
+// The fields of a pod that devices_each() needs.
+extern const struct field device_pod_fields[];
+
+typedef void device_writer(struct filter *filter, const struct device *device);
+
 // Calls `write` once for each distinct container, resource or claim, and device, in that order.
-void devices_each(struct filter *filter, const struct token *pod,
-                  void (*write)(struct filter *, const struct device *));
+void devices_each(struct filter *filter, const struct held_item *item, device_writer *write);

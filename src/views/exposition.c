@@ -4,6 +4,7 @@
 
 struct cursor {
     const char *at, *end;
+    bool saw_stray_bytes;
 };
 
 static bool take(struct cursor *cursor, struct span text)
@@ -38,9 +39,8 @@ static bool take_text(struct cursor *cursor)
             continue;
         }
         size_t len = span_utf8_length(span_between(cursor->at, cursor->end));
-        if (len == 0)
-            return false;
-        cursor->at += len;
+        cursor->saw_stray_bytes |= len == 0;
+        cursor->at += MAX(len, 1);
     }
     return true;
 }
@@ -199,7 +199,8 @@ bool exposition_parse(struct span text, struct exposition_line *line)
     *line = (struct exposition_line){.kind = LINE_IGNORED};
     if (text.len == 0)
         return true;
-    struct cursor cursor = {text.ptr, text.ptr + text.len};
+    struct cursor cursor = {text.ptr, text.ptr + text.len, false};
     bool valid = take(&cursor, SPAN("#")) ? take_comment(&cursor, line) : take_sample(&cursor, line);
+    line->has_stray_bytes = cursor.saw_stray_bytes;
     return valid && cursor.at == cursor.end;
 }

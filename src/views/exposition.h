@@ -1,4 +1,5 @@
-// Reads one line of Prometheus' text format (0.0.4, with quoted UTF-8 names).
+// Reads one line of Prometheus' text format (0.0.4, with quoted UTF-8 names). The result points into the
+// line.
 #pragma once
 
 #include "base/span.h"
@@ -23,6 +24,7 @@ struct exposition_line {
     struct span name;
     struct span type;                // of LINE_TYPE
     struct span labels[LABEL_COUNT]; // of LINE_SAMPLE; empty when absent
+    bool has_stray_bytes;            // in quoted or help text, bytes that are not UTF-8
 };
 
 // `text` has no line feed. Also refuses a line that repeats one of the labels above, or has two names.

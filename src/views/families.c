@@ -1,6 +1,7 @@
 #include "views/families.h"
 
 #include "views/exposition.h"
+#include "views/text.h"
 
 // These carry a container's labels, but can describe the node's file system.
 static const char *const node_figures[] = {"container_fs_limit_bytes", "container_fs_inodes_free",
@@ -28,11 +29,23 @@ static bool is_member(const struct family *family, struct span name)
            (family->has_totals && (span_is(suffix, "_sum") || span_is(suffix, "_count")));
 }
 
+static void add_line(struct buf *out, const struct exposition_line *line, struct span text)
+{
+    if (!line->has_stray_bytes) {
+        buf_add(out, text);
+        return;
+    }
+    for (size_t len; text.len > 0; text = span_skip(text, MAX(len, 1))) {
+        len = span_utf8_length(text);
+        buf_add(out, len > 0 ? span_head(text, len) : REPLACEMENT_CHARACTER);
+    }
+}
+
 static void start_family(struct family *family, struct span name)
 {
     *family = (struct family){.name = family->name, .heading = family->heading};
-    buf_clear(&family->name);
-    buf_clear(&family->heading);
+    empty_and_shrink(&family->name);
+    empty_and_shrink(&family->heading);
     buf_add(&family->name, name);
 }
 
@@ -49,7 +62,7 @@ static void read_heading(struct family *family, struct filter *filter, const str
         family->has_buckets = span_is(line->type, "histogram");
         family->has_totals = family->has_buckets || span_is(line->type, "summary");
     }
-    buf_add(&family->heading, text);
+    add_line(&family->heading, line, text);
     if (family->name.failed || family->heading.failed)
         filter_fail(filter, OUT_OF_MEMORY);
 }
@@ -66,15 +79,12 @@ static void read_sample(struct family *family, struct filter *filter, const stru
         return;
     buf_add(filter->out, buf_span(&family->heading));
     buf_clear(&family->heading);
-    buf_add(filter->out, text);
+    add_line(filter->out, line, text);
 }
 
-size_t family_step(struct family *family, struct filter *filter, struct span input)
+// `text` ends with its line feed.
+static void read_line(struct family *family, struct filter *filter, struct span text)
 {
-    const char *line_feed = memchr(input.ptr, '\n', input.len);
-    if (!line_feed)
-        return 0;
-    struct span text = span_head(input, (size_t)(line_feed - input.ptr) + 1);
     struct exposition_line line;
     if (!exposition_parse(span_head(text, text.len - 1), &line))
         filter_fail(filter, "a malformed or ambiguous line of Prometheus text");
@@ -82,11 +92,77 @@ size_t family_step(struct family *family, struct filter *filter, struct span inp
         read_sample(family, filter, &line, text);
     else if (line.kind != LINE_IGNORED)
         read_heading(family, filter, &line, text);
-    return text.len;
 }
 
-void family_free(struct family *family)
+// Whether a line starts as a labelled sample of the family that the last TYPE line declared.
+static bool continues_family(const struct family *family, struct span line)
 {
-    buf_free(&family->name);
-    buf_free(&family->heading);
+    const char *brace = memchr(line.ptr, '{', line.len);
+    return family->has_type && brace && is_member(family, span_between(line.ptr, brace));
+}
+
+// Where `text` first has the tenant's name in quotes, or else its end.
+static const char *find_mention(const struct families *families, struct span text)
+{
+    const char *found = memmem(text.ptr, text.len, families->mention.data, families->mention.len);
+    return found ? found : text.ptr + text.len;
+}
+
+// Drops a part of a line that is over the limit, and returns how much.
+static size_t drop_long_line(struct families *families, struct filter *filter, struct span part, bool is_last)
+{
+    families->long_line_has_mention |= span_contains(part, buf_span(&families->mention));
+    families->in_long_line = !is_last;
+    if (!is_last)
+        return part.len - MIN(part.len, families->mention.len); // a mention may go on in the next part
+    if (families->long_line_has_mention)
+        buf_add(filter->out, SPAN(FAMILIES_LINE_OMITTED));
+    families->long_line_has_mention = false;
+    return part.len;
+}
+
+size_t families_read(struct families *families, struct filter *filter, struct span input)
+{
+    if (families->mention.len == 0)
+        buf_printf(&families->mention, "\"%.*s\"", SPAN_ARG(filter->options.namespace));
+    if (families->mention.failed)
+        return filter_fail(filter, OUT_OF_MEMORY);
+
+    struct span rest = input;
+    const char *mention = NULL;
+    while (rest.len > 0 && !filter->error) {
+        const char *line_feed = memchr(rest.ptr + families->searched, '\n', rest.len - families->searched);
+        families->searched = 0;
+        struct span line = line_feed ? span_between(rest.ptr, line_feed + 1) : rest;
+        if (line_feed && (!mention || mention < line.ptr))
+            mention = find_mention(families, rest);
+
+        if (families->in_long_line || line.len + !line_feed > FAMILIES_LINE_LIMIT)
+            line.len = drop_long_line(families, filter, line, line_feed != NULL);
+        else if (!line_feed)
+            line.len = 0;
+        // Most lines are other tenants' samples. Without the tenant's name no line is kept, so they go
+        // unparsed.
+        else if (mention > line_feed && continues_family(&families->current, line))
+            families->current.has_samples = true;
+        else
+            read_line(&families->current, filter, line);
+        rest = span_skip(rest, line.len);
+        if (!line_feed)
+            break;
+    }
+    families->searched = filter->error ? 0 : rest.len;
+    return input.len - rest.len;
+}
+
+size_t families_memory(const struct families *families)
+{
+    return families->mention.capacity + families->current.name.capacity + families->current.heading.capacity;
+}
+
+void families_free(struct families *families)
+{
+    buf_free(&families->mention);
+    buf_free(&families->current.name);
+    buf_free(&families->current.heading);
 }

@@ -1,10 +1,13 @@
-// What the parts of one view share.
+// What the parts of one view share: its options, where its output goes, and its first failure. The view owns
+// this struct, and `out` is valid only during one call to the view.
 #pragma once
 
 #include "views/view.h"
 
 #define OUT_OF_MEMORY "out of memory"
 #define TRUNCATED "the body is cut short or ends in malformed text"
+#define UNEXPECTED_TYPE "a JSON value of an unexpected type"
+#define AMBIGUOUS_NAME "a JSON member name with two readings"
 
 struct filter {
     struct view_options options;
@@ -27,4 +30,13 @@ static inline void filter_start_item(struct filter *filter)
     if (filter->wrote_item)
         buf_add_char(filter->out, ',');
     filter->wrote_item = true;
+}
+
+// Empties a buffer. If an unusually large pod or line made it grow, the memory goes too, so that the view is
+// not charged for it to the end of the body.
+static inline void empty_and_shrink(struct buf *buf)
+{
+    buf->len = 0;
+    if (buf->capacity > 16 * KIB && !buf->failed)
+        buf_free(buf);
 }

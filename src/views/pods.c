@@ -2,13 +2,6 @@
 #include "views/allow.h"
 #include "views/envelope.h"
 
-static bool is_any_name(const struct filter *filter, struct span name)
-{
-    (void)filter;
-    (void)name;
-    return true;
-}
-
 static bool is_kept_annotation(const struct filter *filter, struct span name)
 {
     // That annotation is a second copy of the whole spec, and an escape could disguise its name.
@@ -22,7 +15,6 @@ static bool is_kept_annotation(const struct filter *filter, struct span name)
 }
 
 // clang-format off
-static const struct field scalar_map[] = {{.matches = is_any_name}, END};
 static const struct field annotations[] = {{.matches = is_kept_annotation}, END};
 
 static const struct field metadata[] = {
@@ -111,29 +103,39 @@ static const struct field status[] = {
 static const struct field redacted_pod[] = {
     OBJECT("metadata", metadata), OBJECT("spec", spec), OBJECT("status", status), END,
 };
+
+// The envelope has to look into the metadata, so that is not copied in one piece.
+#define ALL_OTHERS {.matches = is_any_name, .rule = RULE_WHOLE}
+static const struct field whole_pod[] = {OBJECT("metadata", FIELDS(ALL_OTHERS)), ALL_OTHERS, END};
 // clang-format on
 
-static void write_redacted_pod(struct filter *filter, const struct token *pod)
+static void check_kind(struct filter *filter, struct buf *kind)
 {
-    filter_start_item(filter);
-    allow_write(filter, pod, redacted_pod);
-}
-
-static void write_whole_pod(struct filter *filter, const struct token *pod)
-{
-    filter_start_item(filter);
-    buf_add(filter->out, token_source(pod));
-}
-
-static void check_kind(struct filter *filter, const struct token *kind, struct buf *trailer)
-{
-    (void)trailer;
-    if (!span_equal(token_source(kind), SPAN("\"PodList\"")))
+    if (!span_equal(buf_span(kind), SPAN("\"PodList\"")))
         filter_fail(filter, "not a PodList");
+    buf_clear(kind);
 }
 
 #define OPENING "{\"kind\":\"PodList\",\"apiVersion\":\"v1\",\"metadata\":{},\"items\":["
 
-const struct envelope_input pod_list_input = {"kind", "items", "metadata", check_kind};
-const struct envelope_format redacted_pods_format = {&pod_list_input, OPENING, "]}\n", write_redacted_pod};
-const struct envelope_format tenant_pods_format = {&pod_list_input, OPENING, "]}\n", write_whole_pod};
+const struct envelope_input pod_list_input = {
+    .header = SCALAR("kind"),
+    .list = "items",
+    .owner = "metadata",
+    .read_header = check_kind,
+    .ending = "",
+};
+
+const struct envelope_format redacted_pods_format = {
+    .input = &pod_list_input,
+    .opening = OPENING,
+    .closing = "]}\n",
+    .item.members = redacted_pod,
+};
+
+const struct envelope_format tenant_pods_format = {
+    .input = &pod_list_input,
+    .opening = OPENING,
+    .closing = "]}\n",
+    .item.members = whole_pod,
+};

@@ -3,12 +3,9 @@
 #include "views/allow.h"
 #include "views/envelope.h"
 
-static void write_volumes(struct filter *filter, const struct token *volumes);
-
 // clang-format off
 #define USAGE SCALAR("time"), SCALAR("usedBytes"), SCALAR("inodesUsed")
 #define TRAFFIC SCALAR("name"), SCALAR("rxBytes"), SCALAR("rxErrors"), SCALAR("txBytes"), SCALAR("txErrors")
-#define VOLUME USAGE, SCALAR("name"), OBJECT("volumeHealthStats", FIELDS(SCALAR("abnormal")))
 
 static const struct field pressure[] = {SCALAR("total"), SCALAR("avg10"), SCALAR("avg60"), SCALAR("avg300"), END};
 static const struct field psi[] = {OBJECT("full", pressure), OBJECT("some", pressure), END};
@@ -34,11 +31,11 @@ static const struct field container[] = {
     END,
 };
 
-static const struct field node_backed_volume[] = {VOLUME, END};
-
-static const struct field claimed_volume[] = {
-    VOLUME, SCALAR("availableBytes"), SCALAR("capacityBytes"), SCALAR("inodesFree"), SCALAR("inodes"),
-    OBJECT("pvcRef", FIELDS(SCALAR("name"), SCALAR("namespace"))),
+// Only a claim has a capacity of its own. For any other volume, the kubelet gives the node's.
+static const struct field volume[] = {
+    USAGE, SCALAR("name"), OBJECT("volumeHealthStats", FIELDS(SCALAR("abnormal"))),
+    GUARD("pvcRef", FIELDS(SCALAR("name"), SCALAR("namespace"))),
+    GUARDED("availableBytes"), GUARDED("capacityBytes"), GUARDED("inodesFree"), GUARDED("inodes"),
     END,
 };
 
@@ -48,43 +45,38 @@ static const struct field pod[] = {
     OBJECT("containers", container),
     OBJECT("cpu", cpu), OBJECT("memory", memory), OBJECT("io", io), OBJECT("swap", swap),
     OBJECT("network", FIELDS(SCALAR("time"), TRAFFIC, OBJECT("interfaces", FIELDS(TRAFFIC)))),
-    CUSTOM("volume", write_volumes),
+    OBJECT("volume", volume),
     OBJECT("ephemeral-storage", FIELDS(USAGE)),
     OBJECT("process_stats", FIELDS(SCALAR("process_count"))),
     END,
 };
-// clang-format on
-
-static void write_volumes(struct filter *filter, const struct token *volumes)
-{
-    if (!token_is(volumes, TOKEN_ARRAY)) {
-        allow_write(filter, volumes, node_backed_volume);
-        return;
-    }
-    buf_add_char(filter->out, '[');
-    for (const struct token *volume = NULL; (volume = token_next(volumes, volume));) {
-        if (volume != volumes + 1)
-            buf_add_char(filter->out, ',');
-        bool claimed = token_member(filter, volume, "pvcRef", TOKEN_OBJECT) != NULL;
-        allow_write(filter, volume, claimed ? claimed_volume : node_backed_volume);
-    }
-    buf_add_char(filter->out, ']');
-}
-
-static void write_pod(struct filter *filter, const struct token *item)
-{
-    filter_start_item(filter);
-    allow_write(filter, item, pod);
-}
 
 // A Summary must have a node, and agents label what they collect with its name.
-static void keep_node_name(struct filter *filter, const struct token *node, struct buf *trailer)
+static const struct field node[] = {SCALAR("nodeName"), END};
+// clang-format on
+
+static void check_node(struct filter *filter, struct buf *kept)
 {
-    const struct token *name = token_member(filter, node, "nodeName", TOKEN_STRING);
-    buf_add_text(trailer, "\"node\":{\"nodeName\":\"");
-    buf_add(trailer, token_raw_text(name));
-    buf_add_text(trailer, "\"}}\n");
+    struct span text = buf_span(kept);
+    if (span_is(text, "{}") || span_is(text, "{\"nodeName\":null}")) {
+        buf_clear(kept);
+        buf_add_text(kept, "{\"nodeName\":\"\"}");
+    } else if (!span_starts_with(text, SPAN("{\"nodeName\":\""))) {
+        filter_fail(filter, UNEXPECTED_TYPE);
+    }
 }
 
-static const struct envelope_input summary_input = {"node", "pods", "podRef", keep_node_name};
-const struct envelope_format tenant_stats_format = {&summary_input, "{\"pods\":[", "],", write_pod};
+static const struct envelope_input summary_input = {
+    .header = OBJECT("node", node),
+    .list = "pods",
+    .owner = "podRef",
+    .read_header = check_node,
+    .ending = "}\n",
+};
+
+const struct envelope_format tenant_stats_format = {
+    .input = &summary_input,
+    .opening = "{\"pods\":[",
+    .closing = "],\"node\":",
+    .item.members = pod,
+};

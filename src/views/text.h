@@ -5,6 +5,9 @@
 
 #include <endian.h>
 
+// U+FFFD, which stands for each byte that is not UTF-8, as it does when Go reads such text.
+#define REPLACEMENT_CHARACTER SPAN("\xef\xbf\xbd")
+
 static inline const char *skip_digits(const char *at, const char *end)
 {
     while (at < end && *at >= '0' && *at <= '9')
@@ -13,7 +16,8 @@ static inline const char *skip_digits(const char *at, const char *end)
 }
 
 // Skips to the next quote, backslash, control byte or non-ASCII byte. Most of a body passes through here, so
-// it tests eight bytes at once; a borrow can only mark bytes that follow the first true hit.
+// it tests eight bytes at once: subtracting from each byte sets its top bit if the byte was smaller. A borrow
+// can mark a byte wrongly, but only after a true hit, and only the first hit is used.
 static inline const char *skip_plain_text(const char *at, const char *end)
 {
     const uint64_t ones = UINT64_MAX / 0xff;

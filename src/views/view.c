@@ -1,5 +1,3 @@
-// Gathers input until a reader can take a whole piece of it (a pod, a line), so that no reader has to care
-// where the input was split.
 #include "views/view.h"
 
 #include "views/envelope.h"
@@ -12,7 +10,11 @@
 #define TEXT "text/plain"
 #define PROMETHEUS_TEXT TEXT "; version=0.0.4; charset=utf-8"
 
-#define SLICE (32 * KIB)
+// Input is filtered and compressed this much at a time, which bounds what waits between the two.
+#define SLICE (16 * KIB)
+// To complete a line or an escape that the last input broke off, this much of the next is added to it at a
+// time.
+#define TOP_UP 512
 // Any run of whole lines is valid Prometheus text, so stopping is not enough to make the output look broken.
 #define BROKEN_MARK "\n!kubelet-gate: this body is incomplete"
 
@@ -34,21 +36,17 @@ static const struct envelope_format *const json_formats[VIEW_KIND_COUNT] = {
 struct view {
     struct filter filter;
     struct envelope envelope; // reads JSON, if it has a format
-    struct family family;     // otherwise reads Prometheus text
-    size_t piece_limit;
-    struct buf pending; // input that no reader has taken
-    size_t retry_at;    // how much must be pending before the reader tries again
-    struct gzip *gzip;
-    struct buf plain; // output on its way to gzip
+    struct families families; // otherwise reads Prometheus text
+    struct buf unread;        // the end of the last input, which the reader could not take without more
+    struct gzip *gzip;        // made when there is first something to compress, and freed at the end
+    struct buf plain;         // output on its way to gzip
 };
 
 struct view *view_new(const struct view_options *options)
 {
     struct view *view = calloc(1, sizeof *view);
-    if (!view || (options->gzip && !(view->gzip = gzip_new()))) {
-        free(view);
+    if (!view)
         return NULL;
-    }
     view->filter.options = *options;
     if (options->kind == VIEW_NONE || options->kind >= VIEW_KIND_COUNT)
         filter_fail(&view->filter, "no such view");
@@ -56,55 +54,72 @@ struct view *view_new(const struct view_options *options)
         filter_fail(&view->filter, "the view needs a namespace");
     else
         view->envelope.format = json_formats[options->kind];
-    view->piece_limit = view->envelope.format ? ENVELOPE_ITEM_LIMIT : FAMILIES_LINE_LIMIT;
     return view;
 }
 
-static void read_pending(struct view *view)
+// Returns how much the reader took.
+static size_t read_some(struct view *view, struct span input)
 {
-    struct filter *filter = &view->filter;
-    struct span rest = buf_span(&view->pending);
-    while (rest.len > 0 && !filter->error) {
-        struct span window = span_head(rest, view->piece_limit);
-        size_t taken = view->envelope.format ? envelope_step(&view->envelope, filter, window)
-                                             : family_step(&view->family, filter, window);
-        if (taken == 0 && window.len == view->piece_limit)
-            filter_fail(filter, "an item or line over the size limit");
-        if (taken == 0)
-            break;
-        rest = span_skip(rest, taken);
+    return view->envelope.format ? envelope_read(&view->envelope, &view->filter, input)
+                                 : families_read(&view->families, &view->filter, input);
+}
+
+// Reads the input where it lies. Only what straddles two inputs is copied.
+static void read_all(struct view *view, struct span input)
+{
+    struct buf *unread = &view->unread;
+    while (unread->len > 0 && input.len > 0 && !view->filter.error && !unread->failed) {
+        struct span top_up = span_head(input, MAX(TOP_UP, unread->len));
+        buf_add(unread, top_up);
+        buf_consume(unread, read_some(view, buf_span(unread)));
+        input = span_skip(input, top_up.len);
+        if (unread->len <= top_up.len) { // what is left all came from this input, so go back to it
+            input = (struct span){top_up.ptr + top_up.len - unread->len, input.len + unread->len};
+            empty_and_shrink(unread);
+        }
     }
-    buf_consume(&view->pending, view->pending.len - rest.len);
-    // An incomplete piece is read again from its start. Waiting until it has doubled keeps the work linear.
-    view->retry_at = MIN(2 * rest.len, view->piece_limit);
+    if (input.len > 0 && !view->filter.error && !unread->failed)
+        buf_add(unread, span_skip(input, read_some(view, input)));
+    if (unread->failed)
+        filter_fail(&view->filter, OUT_OF_MEMORY);
 }
 
 static void read_end(struct view *view)
 {
-    if (view->pending.len > 0)
+    if (view->unread.len > 0)
         filter_fail(&view->filter, TRUNCATED);
     if (view->envelope.format)
         envelope_finish(&view->envelope, &view->filter);
+}
+
+static bool compress_plain(struct view *view, bool last, struct buf *out)
+{
+    if (view->plain.len == 0 && !last)
+        return true;
+    if (!view->gzip)
+        view->gzip = gzip_new();
+    bool compressed = view->gzip && gzip_write(view->gzip, buf_span(&view->plain), last, out);
+    view->plain.len = 0;
+    if (last || view->plain.capacity > 4 * SLICE)
+        buf_free(&view->plain);
+    if (last) {
+        gzip_free(view->gzip);
+        view->gzip = NULL;
+    }
+    return compressed;
 }
 
 static bool advance(struct view *view, struct span input, bool last, struct buf *out)
 {
     struct filter *filter = &view->filter;
     size_t start = out->len;
-    filter->out = view->gzip ? &view->plain : out;
-    if (!filter->error)
-        buf_add(&view->pending, input);
-    if (view->pending.failed)
-        filter_fail(filter, OUT_OF_MEMORY);
-    if (last || view->pending.len >= view->retry_at)
-        read_pending(view);
+    filter->out = filter->options.gzip ? &view->plain : out;
+    read_all(view, input);
     if (last)
         read_end(view);
 
-    if (filter->out->failed ||
-        (view->gzip && !filter->error && !gzip_write(view->gzip, buf_span(&view->plain), last, out)))
+    if (filter->out->failed || (filter->options.gzip && !filter->error && !compress_plain(view, last, out)))
         filter_fail(filter, OUT_OF_MEMORY);
-    buf_clear(&view->plain);
     if (filter->error) {
         out->len = start;
         buf_add(out, SPAN(BROKEN_MARK));
@@ -134,7 +149,8 @@ const char *view_error(const struct view *view)
 
 size_t view_memory(const struct view *view)
 {
-    return view->pending.capacity + view->plain.capacity + view->envelope.tokens.capacity;
+    return sizeof *view + envelope_memory(&view->envelope) + families_memory(&view->families) +
+           view->unread.capacity + gzip_memory(view->gzip) + view->plain.capacity;
 }
 
 void view_free(struct view *view)
@@ -142,9 +158,9 @@ void view_free(struct view *view)
     if (!view)
         return;
     envelope_free(&view->envelope);
-    family_free(&view->family);
+    families_free(&view->families);
     gzip_free(view->gzip);
-    buf_free(&view->pending);
+    buf_free(&view->unread);
     buf_free(&view->plain);
     free(view);
 }

@@ -123,7 +123,8 @@ static inline void require_tenant_text(struct span text)
     while (text.len > 0) {
         struct span source = span_cut(&text, '\n');
         struct exposition_line line;
-        REQUIRE(exposition_parse(source, &line) && line.kind != LINE_IGNORED);
+        REQUIRE(exposition_parse(source, &line) && !line.has_stray_bytes);
+        REQUIRE(line.kind != LINE_IGNORED || span_starts_with(source, SPAN("# kubelet-gate/omitted:")));
         if (source.ptr[0] != '#')
             require_tenant_sample(source);
     }

@@ -9,6 +9,7 @@ import pytest
 import yaml
 
 from harness import NODE
+from harness.kubelet import pod_list
 
 pytestmark = pytest.mark.shared_gate
 
@@ -124,3 +125,13 @@ def test_datadog_is_not_sent_to_the_read_only_port_by_an_outage(gate, api):
 def test_a_teams_alloy_needs_only_a_prefix(gate, api):
     response = call(gate, AGENTS["grafana-alloy"], api.user("list pods", namespace="team-a"), "/namespaces/team-a/pods")
     assert [pod["metadata"]["name"] for pod in json.loads(text_of(response))["items"]] == ["web"]
+
+
+def test_netdata_sees_its_annotations(gate, api, kubelet):
+    pods = pod_list()
+    pods["items"][0]["metadata"]["annotations"] = {"netdata.cloud/ignore": "true", "note": "hidden"}
+    kubelet.answer("/pods", pods)
+
+    seen = gate.get("/pods", holder_of_role(api, "netdata")).json()
+
+    assert seen["items"][0]["metadata"]["annotations"] == {"netdata.cloud/ignore": "true"}

@@ -52,6 +52,28 @@ def test_a_neighbours_deeply_nested_pod_breaks_no_view(gate, api, kubelet):
     assert len(gate.get("/pods", api.user("get nodes.kubelet-gate/pods-redacted")).json()["items"]) == 2
 
 
+ODDITIES = {"stray byte": b'{"f:a\xffb":{}}', "half a surrogate pair": b'{"f:a\\ud800b":{}}',
+            "depth": b'{"f":' * 9990 + b"{}" + b"}" * 9990, "size": b'{"f:%s":{}}' % (b"\\u003c" * 1_800_000),
+            "count": b"{%s}" % b",".join(b'"%x":{}' % number for number in range(550_000))}
+
+
+@pytest.mark.parametrize("oddity", ODDITIES)
+def test_an_odd_pod_changes_no_other_view_and_its_own_stays_valid(gate, api, kubelet, oddity):
+    shipper = api.user("get nodes.kubelet-gate/pods-redacted", "get nodes.kubelet-gate/devices")
+    views = [("/namespaces/team-b/pods", api.admin()), ("/namespaces/team-b/devices", api.admin()),
+             ("/pods", shipper), ("/metrics/devices", shipper)]
+    usual = [gate.get(*view).text for view in views]
+    pods = pod_list()
+    pods["items"][0]["metadata"]["managedFields"] = [{"fieldsV1": "HERE"}]
+    kubelet.answer("/pods", json.dumps(pods).encode().replace(b'"HERE"', ODDITIES[oddity]), 200, JSON_TYPE)
+
+    assert [gate.get(*view).text for view in views] == usual
+    own = gate.get(PODS, api.admin()).text
+    assert json.loads(own)["items"][0]["spec"] == pods["items"][0]["spec"]
+    assert ("f:a\ufffdb" in own) == (oddity in ("stray byte", "half a surrogate pair"))
+    assert ("kubelet-gate/omitted" in own) == (oddity == "depth")
+
+
 def test_the_kubelets_headers_about_the_whole_body_are_dropped(client, api, kubelet):
     kubelet.answer("/pods", pod_list(), 200, {"ETag": '"whole"', "Accept-Ranges": "bytes"})
 

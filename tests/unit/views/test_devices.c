@@ -12,6 +12,12 @@
 #define GPUS(devices) REPORTS("{'name':'x.io/gpu','resources':[" devices "]}")
 #define ASKS_GPU ASKS("'limits':{'x.io/gpu':'1'}")
 
+#define BACKED_BY_DRA(mappings) \
+    "'extendedResourceClaimStatus':{'resourceClaimName':'p-x','requestMappings':[" mappings "]}"
+#define MAPPING(resource, request) \
+    "{'containerName':'c','resourceName':'" resource "','requestName':'" request "'}"
+#define SICK(name) "{'name':'" name "','resources':[{'resourceID':'0','health':'Unhealthy'}]}"
+
 #define LIST(items) "{'kind':'DeviceList','apiVersion':'kubelet-gate/v1','items':[" items "]}\n"
 #define ITEM(members) "{'namespace':'a','pod':'p','podUID':'u','container':'c'," members "}"
 #define GPU(members) ITEM("'resource':'x.io/gpu'," members)
@@ -59,6 +65,19 @@ static const char *const cases[][2] = {
          "[{'containerName':'c','resourceName':'x.io/gpu','requestName':'r'}]}"),
      LIST(ITEM("'resource':'deviceclass.resource.kubernetes.io/gpu','health':'Unreported'") ","
           GPU("'resourceClaim':'p-x','health':'Unreported'"))},
+    // A report on that claim answers the container's request for the resource, so the two make one entry.
+    {POD(ASKS_GPU, REPORTS(SICK("claim:p-x/r")) "," BACKED_BY_DRA(MAPPING("x.io/gpu", "r"))),
+     LIST(GPU("'resourceClaim':'p-x','device':'0','health':'Unhealthy'"))},
+    {POD(ASKS_GPU, REPORTS(SICK("claim:p-x")) "," BACKED_BY_DRA(MAPPING("x.io/gpu", "r"))),
+     LIST(GPU("'resourceClaim':'p-x','device':'0','health':'Unhealthy'"))},
+    {POD(ASKS_GPU, REPORTS(SICK("x.io/gpu") "," SICK("claim:p-x/r")) "," BACKED_BY_DRA(MAPPING("x.io/gpu", "r"))),
+     LIST(GPU("'resourceClaim':'p-x','device':'0','health':'Unhealthy'"))},
+    // It does not answer for another resource, nor does a report on another claim.
+    {POD(ASKS("'limits':{'x.io/gpu':'1','x.io/nic':'1'}"), REPORTS(SICK("claim:p-x/r") "," SICK("claim:g/s")) ","
+         BACKED_BY_DRA(MAPPING("x.io/nic", "s") "," MAPPING("x.io/gpu", "r"))),
+     LIST(ITEM("'claim':'g','request':'s','device':'0','health':'Unhealthy'") ","
+          GPU("'resourceClaim':'p-x','device':'0','health':'Unhealthy'") ","
+          ITEM("'resource':'x.io/nic','resourceClaim':'p-x','health':'Unreported'"))},
 };
 // clang-format on
 
@@ -76,7 +95,8 @@ START_TEST(text_stays_text)
         "", GPUS("{'resourceID':'\\'} 1\\n\\\\\\/\\u00e9\\u20ac\\ud83d\\ude00','message':'\\u0000\\t\\''}"));
     assert_view(
         JSON, input,
-        LIST(GPU("'device':'\\'} 1\\u000a\\\\/é€😀','health':'Unreported','message':'\\u0000\\u0009\\''")));
+        LIST(GPU(
+            "'device':'\\'} 1\\u000a\\\\/é€😀','health':'Unreported','message':'\xef\xbf\xbd\\u0009\\''")));
     assert_view(METRICS, input,
                 HEADING SERIES("resource='x.io/gpu',device='\\'} 1\\n\\\\/é€😀',health='Unreported'"));
 }
@@ -88,23 +108,45 @@ START_TEST(refuses_what_it_cannot_read)
     assert_refused(JSON, POD("'containers':['c']", ""), "unexpected type");
 }
 
-static const char *error_with(size_t device_count, int name_length)
+// How many entries a pod with these devices gets, or 0 if it is marked as omitted. The next pod must not
+// suffer.
+static size_t entries_with(size_t device_count, int id_length, int group_length)
 {
-    AUTO_BUF struct buf devices = {0}, text = {0}, body = {0}, out = {0};
+    AUTO_BUF struct buf text = {0}, body = {0}, out = {0}, series = {0};
+    buf_printf(
+        &text,
+        "{'kind':'PodList','items':[{'metadata':{'name':'p','namespace':'a'},'spec':{'workloadRef':{'podGroup':"
+        "'%*s'}},'status':{'containerStatuses':[{'allocatedResourcesStatus':[{'name':'x.io/gpu','resources':[",
+        group_length, "g");
     for (size_t i = 0; i < device_count; i++)
-        buf_printf(&devices, "%s{'resourceID':'%zu'}", i > 0 ? "," : "", i);
-    buf_printf(&text, POD("'workloadRef':{'name':'%*s'}", GPUS("%s")), name_length, "w",
-               buf_string(&devices));
+        buf_printf(&text, "%s{'resourceID':'%0*zu'}", i > 0 ? "," : "", id_length, i);
+    buf_add_text(&text, "]}]}]}},{'metadata':{'name':'next','namespace':'b'},'spec':{" ASKS_GPU "}}]}");
     add_unquoted(&body, buf_string(&text));
-    return run_view(JSON, buf_span(&body), 4096, &out);
+    ck_assert_pstr_eq(run_view(JSON, buf_span(&body), 4096, &out), NULL);
+    ck_assert_pstr_eq(run_view(METRICS, buf_span(&body), 4096, &series), NULL);
+
+    AUTO_JSON cJSON *list = json_parse(buf_span(&out));
+    const cJSON *items = json_get_array(list, "items"), *first = items->child;
+    ck_assert(json_string_is(first, "pod", "p") && json_string_is(first, "namespace", "a"));
+    ck_assert(json_string_is(first->prev, "pod", "next") &&
+              json_string_is(first->prev, "resource", "x.io/gpu"));
+    if (!json_string_is(first, "resource", "kubelet-gate/omitted"))
+        return (size_t)cJSON_GetArraySize(items) - 1;
+    ck_assert_int_eq(cJSON_GetArraySize(items), 2);
+    assert_contains(buf_string(&series), quoted("pod='p',resource='kubelet-gate/omitted',health='Unknown'"));
+    return 0;
 }
 
-START_TEST(holds_to_its_limits)
+START_TEST(a_pod_over_a_limit_is_marked_and_costs_no_other_pod)
 {
-    ck_assert_pstr_eq(error_with(DEVICE_ENTRY_LIMIT, 1), NULL);
-    ck_assert_pstr_eq(error_with(DEVICE_ENTRY_LIMIT + 1, 1), "too many devices in one pod");
-    ck_assert_pstr_eq(error_with(1, DEVICE_NAME_LIMIT), NULL);
-    ck_assert_pstr_eq(error_with(1, DEVICE_NAME_LIMIT + 1), "an overlong name");
+    ck_assert_uint_eq(entries_with(DEVICE_ENTRY_LIMIT, 4, 1), DEVICE_ENTRY_LIMIT);
+    ck_assert_uint_eq(entries_with(DEVICE_ENTRY_LIMIT + 1, 4, 1), 0);
+    ck_assert_uint_eq(entries_with(1, ENVELOPE_CONVERTED_LIMIT - KIB, 1), 1);
+    ck_assert_uint_eq(entries_with(1, ENVELOPE_CONVERTED_LIMIT, 1), 0);
+    // Entries that repeat a long name: too large for the pod's own size, and too large for any pod.
+    ck_assert_uint_eq(entries_with(100, 40, 500), 100);
+    ck_assert_uint_eq(entries_with(100, 4, 500), 0);
+    ck_assert_uint_eq(entries_with(2000, 40, 500), 0);
 }
 
 void unit_tests(TCase *tests)
@@ -112,5 +154,5 @@ void unit_tests(TCase *tests)
     tcase_add_loop_test(tests, lists_devices, 0, COUNT_OF(cases));
     tcase_add_test(tests, text_stays_text);
     tcase_add_test(tests, refuses_what_it_cannot_read);
-    tcase_add_test(tests, holds_to_its_limits);
+    tcase_add_test(tests, a_pod_over_a_limit_is_marked_and_costs_no_other_pod);
 }

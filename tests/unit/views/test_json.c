@@ -68,14 +68,11 @@ static const char *const bad_values[] = {
     "'\t'",
     "'\\x'",
     "'\\u12g4'",
-    "'\\ud800'",
-    "'\\udc00\\udc00'",
-    "'\\ud800\\u0041'",
-    "'\\ud800\\ue000'",
-    "'\xff'",
-    "'\xc0\xa2'",
-    "'\xe2\x82'",
-    "'\xed\xa0\x80'",
+    "'\\ud800\\u12g4'",
+    "'\xff\t'",
+    "1.2.3",
+    "--1",
+    "1e2e3",
 };
 
 START_TEST(refuses_malformed_json_in_any_namespace)
@@ -86,6 +83,58 @@ START_TEST(refuses_malformed_json_in_any_namespace)
     assert_refused(options_for(VIEW_TENANT_PODS, "b"), text, "malformed JSON");
 }
 
+#define FFFD "\xef\xbf\xbd"
+
+// The API server keeps these in the names under a pod's managedFields. Go reads them as on the right.
+static const char *const odd_texts[][2] = {
+    {"a\xffz", "a" FFFD "z"},
+    {"\xc0\xa2", FFFD FFFD},
+    {"\xe2\x82", FFFD FFFD},
+    {"\xed\xa0\x80", FFFD FFFD FFFD},
+    {"\xf0\\'€", FFFD "\\'€"},
+    {"\\ud800", FFFD},
+    {"\\udc00\\udc00", FFFD FFFD},
+    {"\\ud800\\u0041", FFFD "\\u0041"},
+    {"\\ud800\\ue000", FFFD "\\ue000"},
+    {"\\ud800\\ud83d\\ude00\\ud800\\\\", FFFD "\\ud83d\\ude00" FFFD "\\\\"},
+};
+
+START_TEST(text_that_is_not_unicode_is_replaced_and_costs_no_other_pod)
+{
+#define ODD_POD "{'metadata':{'namespace':'a','managedFields':[{'%s':{}}],'name':'%s'}}"
+#define THEIRS "{'metadata':{'namespace':'b'}}"
+    const char *odd = odd_texts[_i][0], *mended = odd_texts[_i][1];
+    AUTO_BUF struct buf body = {0}, whole = {0}, redacted = {0};
+    buf_printf(&body, POD_LIST(THEIRS "," ODD_POD), odd, odd);
+    buf_printf(&whole, POD_LIST(ODD_POD), mended, mended);
+    buf_printf(&redacted, POD_LIST(THEIRS ",{'metadata':{'namespace':'a','name':'%s'}}"), mended);
+    assert_view(TENANT, buf_string(&body), buf_string(&whole));
+    assert_view(options_for(VIEW_TENANT_PODS, "b"), buf_string(&body), POD_LIST(THEIRS));
+    assert_view(options_for(VIEW_REDACTED_PODS, ""), buf_string(&body), buf_string(&redacted));
+}
+
+static void add_nested_pod(struct buf *out, size_t levels, const char *core)
+{
+    buf_add_text(out, "{'kind':'PodList','apiVersion':'v1','metadata':{},'items':[");
+    buf_add_text(out, "{'metadata':{'namespace':'a'},'x':");
+    add_repeated(out, "{'f':", levels);
+    buf_add_text(out, core);
+    add_repeated(out, ",'g':1}", levels);
+    buf_add_text(out, "}," OURS "]}\n");
+}
+
+// The API server takes a pod of 10,000 levels, and Go cannot read a list of such pods, which has two more.
+START_TEST(what_is_nested_too_deeply_gives_way_to_a_marker)
+{
+    const size_t room = JSON_COPIED_DEPTH - 3; // the list, its items and the pod
+    AUTO_BUF struct buf deepest = {0}, too_deep = {0}, marked = {0};
+    add_nested_pod(&deepest, room, "1");
+    add_nested_pod(&too_deep, 10000, "'\xff'");
+    add_nested_pod(&marked, room, "{'kubelet-gate/omitted':'nested too deeply'}");
+    assert_view(TENANT, buf_string(&deepest), buf_string(&deepest));
+    assert_view(TENANT, buf_string(&too_deep), buf_string(&marked));
+}
+
 static const char *const bad_documents[][2] = {
     {"", "cut short"},
     {"[]", "expected kind"},
@@ -93,10 +142,10 @@ static const char *const bad_documents[][2] = {
     {"404 page not found\n", "expected kind"},
     {"{'items':[]}", "expected kind"},
     {"{'kind':'PodList'}", "expected kind"},
-    {"{'kind' 'PodList'}", "expected kind"},
-    {"{'kind':'PodList','items':[],}", "expected kind"},
-    {POD_LIST(OURS) "{}", "expected kind"},
-    {POD_LIST(OURS OURS), "expected kind"},
+    {"{'kind' 'PodList'}", "malformed JSON"},
+    {"{'kind':'PodList','items':[],}", "malformed JSON"},
+    {POD_LIST(OURS) "{}", "malformed JSON"},
+    {POD_LIST(OURS OURS), "malformed JSON"},
     {POD_LIST(OURS ","), "malformed JSON"},
     {"{'items':[" OURS "],'kind':'Status'}", "not a PodList"},
     {"{'kind':'PodList','items':{}}", "unexpected type"},
@@ -169,12 +218,11 @@ static const char *error_with(const char *open, const char *fill, size_t count, 
 
 START_TEST(holds_to_its_limits)
 {
-    size_t room = ENVELOPE_ITEM_LIMIT - strlen("{'metadata':{'namespace':'a'},'x':''}");
-    ck_assert_pstr_eq(error_with("'", "x", room, "'"), NULL);
-    ck_assert_pstr_eq(error_with("'", "x", room + 1, "'"), "an item or line over the size limit");
-
-    ck_assert_pstr_eq(error_with("[", "0,", SCAN_TOKEN_LIMIT - 8, "0]"), NULL);
-    ck_assert_pstr_eq(error_with("[", "0,", SCAN_TOKEN_LIMIT - 7, "0]"), "too many values in one item");
+    ck_assert_pstr_eq(error_with("'", "xxxxxxxx", 2 * MIB, "'"), NULL);
+    ck_assert_pstr_eq(error_with("{'", "x", MIB, "':0}"), NULL);
+    ck_assert_pstr_eq(error_with("[", "0,", MIB, "0]"), NULL);
+    ck_assert_pstr_eq(error_with("1", "0", MIB, ""), NULL);
+    ck_assert_pstr_eq(error_with("", "[", JSON_DEPTH_LIMIT, ""), "JSON that is nested too deeply");
 
     // Go writes 10,000 levels, and a tenant can put them in its own pod's managedFields.
     static char closers[100000 + 1];
@@ -182,6 +230,17 @@ START_TEST(holds_to_its_limits)
     ck_assert_pstr_eq(error_with("", "[", sizeof closers - 1, closers), NULL);
     closers[50000] = '}';
     ck_assert_pstr_eq(error_with("", "[", sizeof closers - 1, closers), "malformed JSON");
+}
+
+START_TEST(holds_back_only_so_much_of_a_pod_before_its_namespace)
+{
+    AUTO_BUF struct buf body = {0}, out = {0};
+    add_unquoted(&body, "{'kind':'PodList','items':[{'x':'");
+    add_repeated(&body, "01234567", ENVELOPE_HELD_LIMIT / 8);
+    add_unquoted(&body, "','metadata':{'namespace':'a'}}]}");
+    ck_assert_pstr_eq(run_view(options_for(VIEW_TENANT_PODS, "b"), buf_span(&body), MIB, &out), NULL);
+    ck_assert_pstr_eq(run_view(TENANT, buf_span(&body), MIB, &out),
+                      "a pod over the size limit before its namespace");
 }
 
 START_TEST(refuses_to_run_without_a_kind_or_a_needed_namespace)
@@ -212,6 +271,10 @@ void unit_tests(TCase *tests)
     tcase_add_loop_test(tests, copies_any_json_byte_for_byte, 0, COUNT_OF(good_values));
     tcase_add_loop_test(tests, refuses_malformed_json_in_any_namespace, 0, COUNT_OF(bad_values));
     tcase_add_loop_test(tests, refuses_what_is_no_plain_pod_list, 0, COUNT_OF(bad_documents));
+    tcase_add_loop_test(tests, text_that_is_not_unicode_is_replaced_and_costs_no_other_pod, 0,
+                        COUNT_OF(odd_texts));
+    tcase_add_test(tests, what_is_nested_too_deeply_gives_way_to_a_marker);
+    tcase_add_test(tests, holds_back_only_so_much_of_a_pod_before_its_namespace);
     tcase_add_test(tests, only_the_real_namespace_decides);
     tcase_add_test(tests, writes_its_own_envelope);
     tcase_add_test(tests, fails_wherever_the_input_is_cut);

@@ -65,7 +65,6 @@ static const char *const malformed[] = {
     "m{x='1' y='2'} 1",
     "m{,} 1",
     "m{x='\\t'} 1",
-    "m{x='\xff'} 1",
     "m{x='1'",
     "m{x='1'}1",
     "m",
@@ -103,13 +102,41 @@ START_TEST(refuses_misplaced_headings_and_an_unfinished_line)
     assert_refused(TENANT, "m{namespace='a',pod='p'} 12", "cut short");
 }
 
-START_TEST(limits_the_length_of_a_line)
+START_TEST(bytes_that_are_not_utf8_are_replaced_and_cost_no_other_line)
+{
+    const char *body = "m{namespace='a',pod='p',x='\xffé\xe2'} 1\nm" THEIRS;
+    assert_view(TENANT, body, "m{namespace='a',pod='p',x='\xef\xbf\xbdé\xef\xbf\xbd'} 1\n");
+    assert_view(options_for(VIEW_TENANT_METRICS, "b"), body, "m" THEIRS);
+}
+
+static void add_line_of_length(struct buf *out, size_t len)
+{
+    const char *end = "',namespace='a',pod='p'} 1\n";
+    buf_printf(out, "m{image='%*s%s", (int)(len - strlen("m{image='") - strlen(end)), "", end);
+}
+
+START_TEST(a_line_over_the_limit_costs_only_that_line_and_its_owner_is_told)
 {
     AUTO_BUF struct buf longest = {0}, overlong = {0};
-    buf_printf(&longest, "#%*s\n", (int)FAMILIES_LINE_LIMIT - 2, "");
-    assert_view(TENANT, buf_string(&longest), "");
-    buf_printf(&overlong, "#%s", buf_string(&longest));
-    assert_refused(TENANT, buf_string(&overlong), "size limit");
+    add_line_of_length(&longest, FAMILIES_LINE_LIMIT);
+    assert_view(TENANT, buf_string(&longest), buf_string(&longest));
+
+    add_line_of_length(&overlong, _i ? 3 * FAMILIES_LINE_LIMIT : FAMILIES_LINE_LIMIT + 1);
+    buf_add_text(&overlong, "m" OURS "m" THEIRS);
+    assert_view(TENANT, buf_string(&overlong), "# kubelet-gate/omitted: a line of over 64 KiB\nm" OURS);
+    assert_view(options_for(VIEW_TENANT_METRICS, "b"), buf_string(&overlong), "m" THEIRS);
+    overlong.len = FAMILIES_LINE_LIMIT;
+    assert_refused(TENANT, buf_string(&overlong), "cut short");
+}
+
+START_TEST(a_declared_family_is_read_as_strictly_wherever_it_names_the_tenant)
+{
+#define DECLARED "# TYPE m gauge\n"
+    assert_view(TENANT, DECLARED "m{pod='a',namespace='b'} 1\nm{ 'namespace' = 'a',pod='p'} 1\n",
+                DECLARED "m{ 'namespace' = 'a',pod='p'} 1\n");
+    assert_refused(TENANT, DECLARED "m{namespace='b',pod='p',namespace='a'} 1\n", "malformed or ambiguous");
+    assert_refused(TENANT, DECLARED "m" THEIRS "# HELP m late\n", "repeated or late");
+    assert_refused(TENANT, DECLARED "<html>{\n", "malformed or ambiguous");
 }
 
 void unit_tests(TCase *tests)
@@ -119,5 +146,7 @@ void unit_tests(TCase *tests)
     tcase_add_test(tests, writes_a_heading_once_and_only_above_its_own_samples);
     tcase_add_loop_test(tests, refuses_malformed_and_ambiguous_lines, 0, COUNT_OF(malformed));
     tcase_add_test(tests, refuses_misplaced_headings_and_an_unfinished_line);
-    tcase_add_test(tests, limits_the_length_of_a_line);
+    tcase_add_test(tests, bytes_that_are_not_utf8_are_replaced_and_cost_no_other_line);
+    tcase_add_loop_test(tests, a_line_over_the_limit_costs_only_that_line_and_its_owner_is_told, 0, 2);
+    tcase_add_test(tests, a_declared_family_is_read_as_strictly_wherever_it_names_the_tenant);
 }

@@ -73,6 +73,12 @@ START_TEST(drops_the_figures_of_the_nodes_file_systems)
                           ",'pvcRef':{}}]"),
                 POD_STATS("'containers':[{'rootfs':{" USED "},'logs':{" USED "}}],"
                           "'ephemeral-storage':{" USED "},'volume':[{" USED "},{" FIGURES ",'pvcRef':{}}]"));
+    // A claim uncovers the figures of its own volume, wherever it stands, and of no other.
+    assert_view(STATS,
+                POD_STATS("'volume':[{'inodes':1},{'pvcRef':{},'inodes':2},{'inodes':3,'pvcRef':null},"
+                          "{'inodes':4,'volumeHealthStats':{},'pvcRef':{}},{'inodes':5}]"),
+                POD_STATS("'volume':[{},{'pvcRef':{},'inodes':2},{'pvcRef':null},"
+                          "{'volumeHealthStats':{},'inodes':4,'pvcRef':{}},{}]"));
     assert_view(STATS, POD_STATS("'volume':null"), POD_STATS("'volume':null"));
 }
 
