@@ -299,7 +299,7 @@ void authentication_start(struct authentication *authentication)
         authentication->tried_certificate = true;
         if (answer != REVIEW_REFUSED) {
             finish(authentication, answer == REVIEW_ACCEPTED ? OUTCOME_OK : OUTCOME_OUT_OF_MEMORY,
-                   peer->certified);
+                   peer->proof.identity);
             return;
         }
         buf_printf(&authentication->reason,

@@ -83,14 +83,14 @@ static bool write_user_info(struct buf *out, X509 *certificate)
 enum review_answer certificate_identify(const struct client_trust *trust, struct peer *peer,
                                         const char **problem)
 {
-    if (peer->certified_generation == trust->generation &&
-        clock_wall_micros() / 1000000 < peer->certified_until) {
-        *problem = peer->certificate_problem;
-        return peer->certified ? REVIEW_ACCEPTED : REVIEW_REFUSED;
+    if (peer->proof.trust_generation == trust->generation &&
+        clock_wall_micros() / 1000000 < peer->proof.until) {
+        *problem = peer->proof.problem;
+        return peer->proof.identity ? REVIEW_ACCEPTED : REVIEW_REFUSED;
     }
-    identity_unref(peer->certified);
-    peer->certified = NULL;
-    peer->certified_until = 0;
+    identity_unref(peer->proof.identity);
+    peer->proof.identity = NULL;
+    peer->proof.until = 0;
 
     int64_t until;
     enum review_answer answer = verify(trust->store, peer, &until, problem);
@@ -99,19 +99,19 @@ enum review_answer certificate_identify(const struct client_trust *trust, struct
         errno = 0;
         AUTO_JSON cJSON *user =
             write_user_info(&text, peer->leaf) ? json_parse_strict(buf_span(&text)) : NULL;
-        peer->certified = text.failed ? NULL : identity_from_user_info(user);
+        peer->proof.identity = text.failed ? NULL : identity_from_user_info(user);
         *problem = "its subject needs exactly one common name";
-        if (!peer->certified)
+        if (!peer->proof.identity)
             answer = text.failed || errno == ENOMEM ? REVIEW_NO_VERDICT : REVIEW_REFUSED;
     }
-    peer->certificate_spoilt |= answer == REVIEW_NO_VERDICT;
-    if (answer == REVIEW_REFUSED && peer->certificate_spoilt)
+    peer->proof.spoilt |= answer == REVIEW_NO_VERDICT;
+    if (answer == REVIEW_REFUSED && peer->proof.spoilt)
         return REVIEW_NO_VERDICT;
     if (answer != REVIEW_NO_VERDICT) {
         // A refusal is kept briefly too, since a crafted chain can be dear to check.
-        peer->certified_until = answer == REVIEW_ACCEPTED ? until : clock_wall_micros() / 1000000 + 5;
-        peer->certified_generation = trust->generation;
-        peer->certificate_problem = *problem;
+        peer->proof.until = answer == REVIEW_ACCEPTED ? until : clock_wall_micros() / 1000000 + 5;
+        peer->proof.trust_generation = trust->generation;
+        peer->proof.problem = *problem;
     }
     return answer;
 }

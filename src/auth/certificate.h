@@ -12,6 +12,7 @@ struct client_trust {
 };
 
 bool peer_has_certificate(const struct peer *peer);
-// Accepted leaves the identity in `peer->certified`; refused sets `problem`. No verdict means out of memory.
+// Accepted leaves the identity in `peer->proof.identity`; refused sets `problem`. No verdict means out of
+// memory.
 MUST_USE enum review_answer certificate_identify(const struct client_trust *trust, struct peer *peer,
                                                  const char **problem);

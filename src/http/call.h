@@ -1,7 +1,7 @@
 // One request from a caller and the way to answer it, the same for every HTTP version.
 #pragma once
 
-#include "base/identity.h"
+#include "base/certificate_proof.h"
 #include "http/request.h"
 #include "net/address.h"
 
@@ -16,12 +16,7 @@ struct peer {
     // The certificates that it sent, or NULL. It has proved that it holds the leaf's key, and nothing more.
     X509 *leaf;
     STACK_OF(X509) * chain; // without the leaf
-    // What the client certificate last proved, kept here by the authenticator.
-    struct identity *certified;
-    const char *certificate_problem;
-    bool certificate_spoilt; // by a lack of memory, after which OpenSSL holds it invalid for good
-    uint64_t certified_generation;
-    int64_t certified_until;
+    struct certificate_proof proof;
 };
 
 // No event is raised from within a function of this interface.

@@ -36,7 +36,7 @@ static void release_connection(struct task *task)
     struct connection *connection = CONTAINER_OF(task, struct connection, release);
     if (connection->session)
         connection->protocol->free(connection->session);
-    identity_unref(connection->peer.certified);
+    identity_unref(connection->peer.proof.identity);
     free(connection);
 }
 
