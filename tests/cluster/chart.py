@@ -70,9 +70,12 @@ class Release:
     def test(self):
         """Whether helm test passed, and what its pods said."""
         passed = self.helm("test", NAME, "--timeout=90s", check=False).returncode == 0
-        logs = self.cluster.kubectl("logs", "--namespace", self.namespace, "--tail=-1",
-                                    "--selector=app.kubernetes.io/component=test", check=False)
-        return passed, logs.stdout + logs.stderr
+        pods = self.cluster.api("GET", f"/api/v1/namespaces/{self.namespace}/pods"
+                                       "?labelSelector=app.kubernetes.io/component%3Dtest")["items"]
+        logs = [log for pod in pods if "nodeName" in pod["spec"]  # from the node, since kubectl logs may be broken
+                for log in self.cluster.node(pod["spec"]["nodeName"]).path("/var/log/pods").glob(
+                    f"*_{pod['metadata']['uid']}/*/*.log")]
+        return passed, "".join(log.read_text() for log in logs)
 
     def get(self, kind, name=NAME):
         return json.loads(self.cluster.kubectl("get", kind, name, "--namespace", self.namespace, "-ojson").stdout)

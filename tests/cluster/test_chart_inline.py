@@ -6,6 +6,7 @@ import subprocess
 
 from calls import Server, wait_for
 from chart import NAME, Agent, Release, namespace
+from gates import BINARY
 from kube import NODE, NODE_IP, unique
 
 API_SERVER_USER = "kube-apiserver-kubelet-client"
@@ -60,6 +61,7 @@ def test_inline_from_install_to_uninstall(cluster, tenants):
             assert kubelets_port.get("/pods", cluster.account("get nodes/proxy")).status == 403
             passed, logs = release.test()
             assert passed and "the gate may create nodes/proxy" in logs, logs
+            assert all(f"kubectl {each}: the API server's call passed the gate" in logs for each in ("logs", "exec"))
 
             release.install(**values, legacyNodesProxy=True)
             assert release.wait()["metadata"]["uid"] != first["metadata"]["uid"]
@@ -82,6 +84,19 @@ def test_inline_defaults_fit_a_self_signed_kubelet(cluster, tenants):
         with guarded_node(release, self_signed=True):
             assert hostname_by_exec(cluster) == "web"
             assert cluster.kubectl("logs", "--namespace=team-a", "web", "--container=main").stdout == "hello-team-a\n"
+
+            release.install(**VALUES, inline={"apiServerUsers": ["someone-else"]}, podLabels={"forgets": "verdicts"})
+            release.wait()
+            passed, logs = release.test()
+            assert not passed, logs
+            assert re.search(f"FAILED  kubectl exec: .*{API_SERVER_USER}.*inline.apiServerUsers", logs), logs
+
+
+def test_check_inline_fails_where_the_api_server_goes_around_the_gate(cluster, tenants, start_gate):
+    """The kubelet keeps its port here, so logs and exec work, as they do through the tunnel of k3s."""
+    result = cluster.run(BINARY, "check-inline", "--namespace=team-b", "--pod=vault", "--admin-url",
+                         start_gate().admin.url, "--kubeconfig", cluster.env["KUBECONFIG"], check=False)
+    assert result.returncode == 1 and result.stdout.count("it works, but the gate never saw the call") == 2, result
 
 
 def test_inline_follows_a_rotated_certificate(cluster, tenants):

@@ -36,11 +36,11 @@ def test_lint_is_clean(variant):
 @pytest.mark.parametrize("variant", VARIANTS)
 def test_every_flag_exists_and_every_file_is_mounted(binary, variant):
     chart = Rendered(**VARIANTS[variant])
-    known = re.findall(r"^  (--[\w-]+)", run(binary, "serve", "--help").stdout, re.MULTILINE)
     for pod in [chart.pod, *(each["spec"] for each in chart.all("Pod"))]:
         container, = pod["containers"]
-        mounts = {mount["name"]: mount["mountPath"] for mount in container["volumeMounts"]}
-        assert mounts.keys() == {volume["name"] for volume in pod["volumes"]}
+        known = re.findall(r"^  (--[\w-]+)", run(binary, container["args"][0], "--help").stdout, re.MULTILINE)
+        mounts = {mount["name"]: mount["mountPath"] for mount in container.get("volumeMounts", [])}
+        assert mounts.keys() == {volume["name"] for volume in pod.get("volumes", [])}
         for flag, _, value in (each.partition("=") for each in container["args"][1:]):
             assert flag in known
             places = (*mounts.values(), "/var/run/secrets/kubernetes.io/", "/usr/share/kubelet-gate/policy/")
