@@ -14,27 +14,44 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-// Newer than Debian 12's headers.
+// These are <linux/landlock.h>'s constants and structures that are newer than Debian 12's headers.
 #define ACCESS_TRUNCATE (UINT64_C(1) << 14)
 #define SCOPE_ABSTRACT_SOCKET_AND_SIGNAL UINT64_C(3)
 #define ACCESS_BIND_TCP UINT64_C(1)
+#define ACCESS_CONNECT_TCP UINT64_C(2)
+#define RULE_NET_PORT 2
 
 struct ruleset_attributes {
     uint64_t files, network, scoped;
 };
+
+struct port_rule {
+    uint64_t rights, port;
+};
+
+// The resolver asks again over TCP when an answer does not fit in a datagram.
+#define DNS_PORT 53
+
+static struct {
+    uint8_t bits[(UINT16_MAX + 1) / CHAR_BIT];
+    bool any;      // no limit is wanted
+    bool enforced; // the kernel now refuses the others
+} needed_ports = {.any = true};
 
 #define READING (LANDLOCK_ACCESS_FS_READ_FILE | LANDLOCK_ACCESS_FS_READ_DIR)
 #define WRITING                                                              \
     (READING | LANDLOCK_ACCESS_FS_WRITE_FILE | LANDLOCK_ACCESS_FS_MAKE_REG | \
      LANDLOCK_ACCESS_FS_REMOVE_FILE | ACCESS_TRUNCATE)
 
-// Every right that each version of Landlock knows is denied unless a rule allows it.
+// Every right that each version of Landlock knows is denied unless a rule allows it. The rights on files
+// are consecutive bits, and versions 2, 3 and 5 each added one.
 static struct ruleset_attributes attributes_for(long version)
 {
     int file_rights = version >= 5 ? 16 : version >= 3 ? 15 : version >= 2 ? 14 : 13;
+    uint64_t network_rights = ACCESS_BIND_TCP | (needed_ports.any ? 0 : ACCESS_CONNECT_TCP);
     return (struct ruleset_attributes){
         .files = (UINT64_C(1) << file_rights) - 1,
-        .network = version >= 4 ? ACCESS_BIND_TCP : 0,
+        .network = version >= 4 ? network_rights : 0,
         .scoped = version >= 6 ? SCOPE_ABSTRACT_SOCKET_AND_SIGNAL : 0,
     };
 }
@@ -43,7 +60,7 @@ static bool allow(struct sandbox *sandbox, const char *path, uint64_t rights, st
 {
     if (sandbox->ruleset < 0)
         return true;
-    struct landlock_path_beneath_attr rule = {rights & sandbox->handled, open(path, O_PATH | O_CLOEXEC)};
+    struct landlock_path_beneath_attr rule = {rights & sandbox->file_rights, open(path, O_PATH | O_CLOEXEC)};
     bool added = rule.parent_fd >= 0 &&
                  syscall(SYS_landlock_add_rule, sandbox->ruleset, LANDLOCK_RULE_PATH_BENEATH, &rule, 0) == 0;
     int problem = errno;
@@ -63,7 +80,7 @@ static bool allow_folder_of(struct sandbox *sandbox, const char *file, uint64_t 
 static bool allow_around(struct sandbox *sandbox, const char *file, uint64_t rights, struct error *error)
 {
     char real[PATH_MAX];
-    // A pipe was read once and for all.
+    // A pipe, as in --kubeconfig <(...), has no inode here. It was read once, and is never read again.
     if (file_version_of(file).inode == 0)
         return true;
     return allow_folder_of(sandbox, file, rights, error) &&
@@ -101,14 +118,47 @@ static bool allow_resolver(struct sandbox *sandbox, struct error *error)
     return !managed || allow_folder_of(sandbox, real, READING, error);
 }
 
+static bool port_is_needed(uint16_t port)
+{
+    return needed_ports.bits[port / CHAR_BIT] & (1U << (port % CHAR_BIT));
+}
+
+bool sandbox_need_port(uint16_t port, struct error *error)
+{
+    if (port == 0 || port_is_needed(port))
+        return true;
+    if (needed_ports.enforced)
+        return fail(error, "the sandbox allows no connection to port %u; restart to use a new port", port);
+    needed_ports.bits[port / CHAR_BIT] |= 1U << (port % CHAR_BIT);
+    return true;
+}
+
+void sandbox_need_any_port(void)
+{
+    needed_ports.any = true;
+}
+
+static bool allow_needed_ports(const struct sandbox *sandbox, struct error *error)
+{
+    for (unsigned port = 1; port <= UINT16_MAX; port++) {
+        const struct port_rule rule = {ACCESS_CONNECT_TCP, port};
+        if ((port == DNS_PORT || port_is_needed((uint16_t)port)) &&
+            syscall(SYS_landlock_add_rule, sandbox->ruleset, RULE_NET_PORT, &rule, 0) != 0)
+            return fail(error, "cannot allow port %u in the sandbox: %s", port, strerror(errno));
+    }
+    needed_ports.enforced = true;
+    return true;
+}
+
 bool sandbox_open(struct sandbox *sandbox, struct error *error)
 {
     long version = syscall(SYS_landlock_create_ruleset, NULL, 0, LANDLOCK_CREATE_RULESET_VERSION);
-    *sandbox = (struct sandbox){.ruleset = -1, .missing = errno};
+    *sandbox = (struct sandbox){.ruleset = -1, .why_missing = errno};
     if (version < 1)
         return true;
     struct ruleset_attributes attributes = attributes_for(version);
-    sandbox->handled = attributes.files;
+    sandbox->file_rights = attributes.files;
+    sandbox->limits_ports = attributes.network & ACCESS_CONNECT_TCP;
     sandbox->ruleset = (int)syscall(SYS_landlock_create_ruleset, &attributes, sizeof attributes, 0);
     return sandbox->ruleset >= 0 ? allow_resolver(sandbox, error)
                                  : fail(error, "cannot set up Landlock: %s", strerror(errno));
@@ -121,10 +171,15 @@ bool sandbox_enter(struct sandbox *sandbox, struct error *error)
         prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) != 0)
         return fail(error, "cannot give up privileges: %s", strerror(errno));
 
+    if (sandbox->limits_ports && !allow_needed_ports(sandbox, error))
+        return false;
     if (sandbox->ruleset < 0)
-        log_warning("Landlock is not available (%s), so file access is not confined",
-                    strerror(sandbox->missing));
+        log_warning("Landlock is not available (%s), so access to files and ports is not confined",
+                    strerror(sandbox->why_missing));
     else if (syscall(SYS_landlock_restrict_self, sandbox->ruleset, 0) != 0 || close(sandbox->ruleset) != 0)
         return fail(error, "cannot enter Landlock: %s", strerror(errno));
+    else if (!sandbox->limits_ports)
+        log_info("outgoing connections may go to any port, since %s",
+                 needed_ports.any ? "--sandbox-ports names none" : "Linux before 6.7 cannot limit them");
     return syscall_filter_install(error);
 }

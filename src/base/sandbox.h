@@ -1,19 +1,28 @@
-// Confines the process for good: no new privileges, a list of system calls, and only the files that it needs.
+// Confines the process for good: no new privileges, a list of system calls, and only the files and TCP ports
+// that it needs. The order is sandbox_refuse_io_uring, the sandbox_need functions, sandbox_open, the
+// sandbox_allow functions, and sandbox_enter. The caller owns the struct, and there is nothing to free.
 #pragma once
 
 #include "base/error.h"
 
 // Zeroed memory is not ready: call sandbox_open.
 struct sandbox {
-    int ruleset; // -1 where the kernel has no Landlock
-    int missing; // then, why
-    uint64_t handled;
+    int ruleset;          // Landlock's descriptor, or -1 where the kernel has no Landlock
+    int why_missing;      // in that case, the errno
+    uint64_t file_rights; // those that this kernel's Landlock knows
+    bool limits_ports;    // which takes Linux 6.7
 };
 
 // Call before the event loop is made. libuv 1.50 sets up an io_uring with the loop, whatever its environment
 // says, and aborts once the sandbox refuses to enter that ring. The ring cannot be allowed, since seccomp
 // does not see its operations. When the set-up itself fails, libuv does without.
 MUST_USE bool sandbox_refuse_io_uring(struct error *error);
+
+// Says that the configuration connects to this TCP port; 0 stands for none. The list belongs to the process.
+// Once the sandbox limits ports it cannot grow, and a port that is not on it is an error.
+MUST_USE bool sandbox_need_port(uint16_t port, struct error *error);
+// For a process that learns its ports only while it runs.
+void sandbox_need_any_port(void);
 
 MUST_USE bool sandbox_open(struct sandbox *sandbox, struct error *error);
 // Both allow the file's whole folder, since files are replaced by renaming, and also the folder that a
@@ -24,5 +33,5 @@ MUST_USE bool sandbox_allow_writing(struct sandbox *sandbox, const char *file, s
 // kernel lacks is logged and skipped.
 MUST_USE bool sandbox_enter(struct sandbox *sandbox, struct error *error);
 
-// The second half of sandbox_enter.
+// The seccomp half of sandbox_enter.
 MUST_USE bool syscall_filter_install(struct error *error);

@@ -1,5 +1,5 @@
-// The seccomp allow-list. Any other call fails with EPERM: above all exec, fork, ptrace, kill, bind and
-// mount.
+// The sandbox's seccomp filters, declared in sandbox.h. Any call that is not allowed here fails with EPERM:
+// above all exec, fork, ptrace, kill, bind and mount.
 #include "base/log.h"
 #include "base/sandbox.h"
 #include "base/span.h"
@@ -17,11 +17,11 @@
 // A name that an architecture lacks is passed over.
 static const char allowed_calls[] =
     // sockets and the loop
-    "read readv write writev recvfrom recvmsg sendto sendmsg sendmmsg accept accept4 connect shutdown close getsockopt "
+    "read readv write writev recvfrom recvmsg accept accept4 connect shutdown close getsockopt "
     "setsockopt getsockname getpeername epoll_wait epoll_pwait epoll_pwait2 epoll_ctl poll ppoll eventfd2 pipe2 fcntl "
     // reloading, and the audit log
     "openat lseek pread64 fstat newfstatat stat lstat statx getdents64 rename renameat renameat2 unlink unlinkat "
-    "ftruncate fdatasync "
+    "ftruncate fdatasync sync_file_range fadvise64 fstatfs "
     // memory and threads
     "brk munmap mremap madvise futex set_robust_list rseq sched_yield sched_getaffinity exit exit_group "
     // time, signals and chance
@@ -49,9 +49,11 @@ static int allow_by_argument(scmp_filter_ctx filter)
         unsigned argument;
         scmp_datum_t mask, value;
     } rules[] = {
-        {SCMP_SYS(socket), 0, all, AF_INET},
-        {SCMP_SYS(socket), 0, all, AF_INET6},
         {SCMP_SYS(socket), 0, all, AF_UNIX},
+        // Fast Open would connect without connect(), which is where Landlock checks the port.
+        {SCMP_SYS(sendto), 3, MSG_FASTOPEN, 0},
+        {SCMP_SYS(sendmsg), 2, MSG_FASTOPEN, 0},
+        {SCMP_SYS(sendmmsg), 3, MSG_FASTOPEN, 0},
         {SCMP_SYS(ioctl), 1, all, FIONBIO},
         {SCMP_SYS(ioctl), 1, all, FIONREAD},
         {SCMP_SYS(clone), 0, CLONE_THREAD, CLONE_THREAD},
@@ -63,6 +65,7 @@ static int allow_by_argument(scmp_filter_ctx filter)
         {SCMP_SYS(tgkill), 0, all, (scmp_datum_t)getpid()}, // for abort
     };
     int result = 0;
+    // Each rule allows its call when (argument & mask) == value.
     for (size_t i = 0; i < COUNT_OF(rules) && result == 0; i++)
         result =
             seccomp_rule_add(filter, SCMP_ACT_ALLOW, rules[i].call, 1,
@@ -71,7 +74,20 @@ static int allow_by_argument(scmp_filter_ctx filter)
     return result == 0 ? seccomp_rule_add(filter, SCMP_ACT_ERRNO(ENOSYS), SCMP_SYS(clone3), 0) : result;
 }
 
-// With filters in the kernel, a missing one is a bad address.
+// Only plain TCP and UDP, since Landlock's port rules do not cover SCTP or Multipath TCP.
+static int allow_ip_sockets(scmp_filter_ctx filter, int family)
+{
+    static const int types[] = {SOCK_STREAM, SOCK_DGRAM};
+    const scmp_datum_t without_flags = UINT32_MAX & ~(SOCK_NONBLOCK | SOCK_CLOEXEC);
+    int result = 0;
+    for (size_t i = 0; i < COUNT_OF(types) && result == 0; i++)
+        result = seccomp_rule_add(
+            filter, SCMP_ACT_ALLOW, SCMP_SYS(socket), 3, SCMP_A0(SCMP_CMP_MASKED_EQ, UINT32_MAX, family),
+            SCMP_A1(SCMP_CMP_MASKED_EQ, without_flags, types[i]), SCMP_A2(SCMP_CMP_MASKED_EQ, UINT32_MAX, 0));
+    return result;
+}
+
+// Tries to install no filter at all. Only a kernel that has filters gets as far as minding the null pointer.
 static bool kernel_has_filters(void)
 {
     return prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, NULL, 0, 0) != 0 && errno == EFAULT;
@@ -106,5 +122,9 @@ bool syscall_filter_install(struct error *error)
     int result = filter ? allow_by_name(filter) : -ENOMEM;
     if (result == 0)
         result = allow_by_argument(filter);
+    if (result == 0)
+        result = allow_ip_sockets(filter, AF_INET);
+    if (result == 0)
+        result = allow_ip_sockets(filter, AF_INET6);
     return load(filter, result, error);
 }
