@@ -1,5 +1,6 @@
 #include "http/remote.h"
 
+#include "base/sandbox.h"
 #include "net/pem.h"
 #include "net/tls.h"
 
@@ -87,7 +88,7 @@ static bool load(void *context, struct file_set *files, struct error *error)
     struct remote_config config = {0};
     struct remote next = {.token.secret = true};
     if (!remote->describe(remote->context, &arena, files, &config, error) ||
-        !prepare(&config, files, &next, error)) {
+        !prepare(&config, files, &next, error) || !sandbox_need_port(config.url.port, error)) {
         SSL_CTX_free(next.tls);
         buf_free(&next.token);
         return false;
