@@ -1,4 +1,4 @@
-// kubelet-gate rbac scan
+// kubelet-gate rbac scan: its flags, and the tables of what report/scan finds.
 #include "cli/commands.h"
 #include "cli/report_options.h"
 #include "proxy/gate.h"
@@ -36,6 +36,17 @@ static struct sheet sheet_of(const struct rbac_scan *scan, size_t section)
                           }};
 }
 
+static struct sheet node_accounts_sheet(const struct rbac_scan *scan)
+{
+    return (struct sheet){"Node accounts, each with rights on its own node only",
+                          "nodeAccounts",
+                          &scan->node_accounts.namespaces,
+                          {
+                              {"Namespace", "namespace", COLUMN_TEXT, ACCOUNTS_NAMESPACE},
+                              {"Accounts", "accounts", COLUMN_TOTAL, 0},
+                          }};
+}
+
 static int print_scan(const struct rbac_scan *scan, const struct strings *fail_on, bool json)
 {
     struct emitter emitter = {.out = stdout};
@@ -46,11 +57,13 @@ static int print_scan(const struct rbac_scan *scan, const struct strings *fail_o
         emit_map(&emitter, NULL);
         emit_number(&emitter, "findings", failures);
     }
-    for (size_t section = 0; section < SECTION_COUNT; section++) {
-        struct sheet sheet = sheet_of(scan, section);
+    for (size_t section = 0; section <= SECTION_COUNT; section++) {
+        struct sheet sheet = section < SECTION_COUNT ? sheet_of(scan, section) : node_accounts_sheet(scan);
+        bool is_shown = section == SECTION_IGNORED ? scan->ignored.count > 0
+                                                   : section < SECTION_COUNT || sheet.tally->count > 0;
         if (json) {
             sheet_emit(&emitter, &sheet);
-        } else if (section != SECTION_IGNORED || scan->ignored.count > 0) {
+        } else if (is_shown) {
             sheet_print(stdout, &sheet);
             putchar('\n');
         }
@@ -95,7 +108,7 @@ int command_rbac_scan(int argc, char **argv)
     struct command_line line = {
         "rbac scan", NULL,
         "List who holds nodes/proxy, who can go around the gate, misspelled grants and the gate's own rights.\n"
-        "Only reads roles and bindings. Exits with 1 on findings.\n",
+        "It changes nothing. Exits with 1 on findings.\n",
         flags, .flag_count = COUNT_OF(flags)};
     struct policy *policy = NULL;
     struct error error;

@@ -216,3 +216,55 @@ def test_a_cluster_beyond_the_limits_fails_the_scan(server):
     assert "findings of one kind exceed 8 MiB" in server.run("rbac", "scan").stderr
     server.answer(RBAC + "clusterroles", {"kind": "List", "items": [role("r", selectors=[{}])] * 10001})
     assert "more than 10000 roles" in server.run("rbac", "scan").stderr
+
+
+ADMISSION = "/apis/admissionregistration.k8s.io/v1/"
+
+
+def node_account(node, *more_rules, subjects=None):
+    name = f"kubelet-gate:node-account:nodes:{node}"
+    labels = {"kubelet-gate/node-accounts": "nodes"}
+    return [role(name, rule("nodes/proxy", resourceNames=[node]), rule("nodes/pods", resourceNames=[node]), *more_rules,
+                 labels=labels), binding(name, *subjects or [account("nodes", node)], labels=labels)]
+
+
+def guard(server, namespace="nodes", resource="serviceaccounts/token", action="Deny"):
+    server.answer(ADMISSION + "validatingadmissionpolicies", {"kind": "List", "items": [{
+        "metadata": {"name": "tokens", "labels": {"kubelet-gate/node-accounts": namespace}},
+        "spec": {"matchConstraints": {"resourceRules": [{"resources": [resource]}]}}}]})
+    server.answer(ADMISSION + "validatingadmissionpolicybindings", {"kind": "List", "items": [
+        {"spec": {"policyName": "tokens", "validationActions": [action]}}]})
+
+
+def test_node_accounts_are_one_row_and_no_finding(server):
+    guard(server)
+    objects = [each for number in range(300) for each in node_account(f"node-{number}")]
+    for kind in "ClusterRole", "ClusterRoleBinding":
+        server.answer(RBAC + kind.lower() + "s", {"kind": "List", "items": [o for o in objects if o["kind"] == kind]})
+    assert scan(server) == {}
+    assert "own node only\n  NAMESPACE  ACCOUNTS\n  nodes           300\n" in server.run("rbac", "scan").stdout
+
+
+@pytest.mark.parametrize("objects", [
+    node_account("a", rule("nodes/proxy", "create")), node_account("a", rule("nodes/log", resourceNames=["a", "b"])),
+    node_account("a", rule("*", resourceNames=["a"])), node_account("a", subjects=[account("nodes", "b")]),
+    node_account("a", subjects=[account("other", "a")]), node_account("a", subjects=[account("nodes", "a"), "eve"]),
+    node_account("a", subjects=[group("a") | {"namespace": "nodes"}]),
+    [node_account("a")[0] | {"aggregationRule": {"clusterRoleSelectors": [{}]}}, node_account("a")[1]],
+    [node_account("a")[0], binding("copy", account("nodes", "a"), to="kubelet-gate:node-account:nodes:a")]])
+def test_what_grants_more_than_a_node_account_is_a_finding_whatever_its_labels(server, objects):
+    guard(server)
+    assert "nodesProxy" in scan(server, *objects)
+
+
+@pytest.mark.parametrize("flaw", [{"namespace": "other"}, {"resource": "pods"}, {"action": "Warn"}])
+def test_node_accounts_without_their_admission_policy_are_one_finding(server, flaw):
+    guard(server, **flaw)
+    assert scan(server, *node_account("a"), *node_account("b")) == {"nodesProxy": ["system:serviceaccount:nodes:*"]}
+
+
+def test_a_scan_that_may_not_list_admission_policies_says_so(server):
+    server.answer(ADMISSION + "validatingadmissionpolicies", "", 403)
+    server.objects = node_account("a")
+    result = server.run("rbac", "scan")
+    assert result.returncode == 0 and "not checked that an admission policy guards" in result.stderr

@@ -120,8 +120,8 @@ static bool read_page(struct span answer, api_item_fn *take, void *context, stru
     return !token->failed || fail_memory(error);
 }
 
-bool api_list_rbac(struct api *api, const char *resource, api_item_fn *take, void *context,
-                   struct error *error)
+bool api_list(struct api *api, const char *group, const char *resource, api_item_fn *take, void *context,
+              struct error *error)
 {
     AUTO_BUF struct buf path = {0};
     AUTO_BUF struct buf token = {0};
@@ -130,7 +130,7 @@ bool api_list_rbac(struct api *api, const char *resource, api_item_fn *take, voi
     for (size_t page = 0, count = 0; ok && (page == 0 || token.len > 0); page++) {
         progress_show("Listing %s: %zu", resource, count);
         buf_clear(&path);
-        buf_printf(&path, "/apis/rbac.authorization.k8s.io/v1/%s?limit=%d%s%s", resource, PAGE_ITEMS,
+        buf_printf(&path, "/apis/%s/v1/%s?limit=%d%s%s", group, resource, PAGE_ITEMS,
                    token.len > 0 ? "&continue=" : "", buf_string(&token));
         ok = (!path.failed || fail_memory(error)) &&
              (page < PAGE_LIMIT || fail(error, "there are more than %d pages", PAGE_LIMIT)) &&

@@ -21,8 +21,8 @@ MUST_USE bool api_call(struct api *api, struct span path, struct span body, stru
 
 // May detach the item from `items`, and then owns it.
 typedef bool api_item_fn(void *context, cJSON *items, cJSON *item, struct error *error);
-// Lists a resource of rbac.authorization.k8s.io in every namespace, page by page.
-MUST_USE bool api_list_rbac(struct api *api, const char *resource, api_item_fn *take, void *context,
-                            struct error *error);
+// Lists a resource of version v1 of the API group, in every namespace, page by page.
+MUST_USE bool api_list(struct api *api, const char *group, const char *resource, api_item_fn *take,
+                       void *context, struct error *error);
 // Also after a failure, or without api_open.
 void api_close(struct api *api);

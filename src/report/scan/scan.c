@@ -1,5 +1,6 @@
 #include "report/scan/scan.h"
 
+#define RBAC_GROUP "rbac.authorization.k8s.io"
 #define ROLE_LIMIT 10000 // of those that have a finding or aggregate
 
 const char *const finding_kind_names[FINDING_KINDS] = {"nodes-proxy", "bypass", "ineffective", "gate"};
@@ -179,25 +180,71 @@ static bool take_binding(void *context, cJSON *items, cJSON *binding, struct err
         .scan = scan,
         .binding = binding,
         .role = roles_find(&scan->roles, namespace, span_of(json_get_string(reference, "name")))};
-    return !visit.role ||
+    return !visit.role || node_accounts_take(&scan->node_accounts, binding, visit.role) ||
            (roles_each_rule(&scan->roles, visit.role, visit_rule, &visit) && !visit.out_of_memory) ||
            fail_memory(error);
 }
 
+// Without the policy, whoever can request a token in the namespace has every node, so it counts as one
+// holder.
+static bool add_unguarded_accounts(struct rbac_scan *scan, const struct tally_row *accounts)
+{
+    struct span namespace = accounts->fields[ACCOUNTS_NAMESPACE];
+    AUTO_BUF struct buf subject = {0};
+    AUTO_BUF struct buf objects = {0};
+    buf_printf(&subject, "system:serviceaccount:%.*s:*", SPAN_ARG(namespace));
+    buf_printf(&objects, NODE_ACCOUNT_PREFIX "%.*s:*", SPAN_ARG(namespace));
+    struct span row[FOUND_FIELDS] = {
+        [FOUND_SUBJECT] = buf_span(&subject),
+        [FOUND_BINDING] = buf_span(&objects),
+        [FOUND_ROLE] = buf_span(&objects),
+        [FOUND_KIND] = span_of(finding_kind_names[FINDING_NODES_PROXY]),
+        [FOUND_SUBJECT_KIND] = SPAN("ServiceAccount"),
+        [FOUND_GRANT] = SPAN("node accounts, each with rights on one node"),
+        [FOUND_EFFECT] =
+            SPAN("no admission policy guards their tokens, so whoever can request one can have them all"),
+    };
+    size_t section = strings_have(&scan->ignored, row[FOUND_SUBJECT]) ? SECTION_IGNORED : FINDING_NODES_PROXY;
+    tally_note(&scan->sections[section], row, FOUND_FIELDS, FOUND_FIELDS, 0);
+    return !subject.failed && !objects.failed;
+}
+
+static bool check_node_accounts(struct rbac_scan *scan, struct api *api, struct error *error)
+{
+    const struct tally *namespaces = &scan->node_accounts.namespaces;
+    if (!node_accounts_find_guards(&scan->node_accounts, api, error)) {
+        if (api->status != 403)
+            return false;
+        buf_add_text(&scan->notices,
+                     "it was not checked that an admission policy guards the node accounts: that needs "
+                     "list on validatingadmissionpolicies and validatingadmissionpolicybindings\n");
+        return true;
+    }
+    for (size_t i = 0; i < namespaces->count; i++)
+        if (!node_accounts_are_guarded(&scan->node_accounts,
+                                       namespaces->rows[i]->fields[ACCOUNTS_NAMESPACE]) &&
+            !add_unguarded_accounts(scan, namespaces->rows[i]))
+            return fail_memory(error);
+    return true;
+}
+
 bool rbac_scan_run(struct rbac_scan *scan, struct api *api, struct error *error)
 {
-    if (!api_list_rbac(api, "clusterroles", take_role, scan, error) ||
-        !api_list_rbac(api, "clusterrolebindings", take_binding, scan, error))
+    if (!api_list(api, RBAC_GROUP, "clusterroles", take_role, scan, error) ||
+        !api_list(api, RBAC_GROUP, "clusterrolebindings", take_binding, scan, error))
         return false;
     // These can only show mistakes, so a scan without them still finds every holder.
-    if (!api_list_rbac(api, "roles", take_role, scan, error) ||
-        !api_list_rbac(api, "rolebindings", take_binding, scan, error)) {
+    if (!api_list(api, RBAC_GROUP, "roles", take_role, scan, error) ||
+        !api_list(api, RBAC_GROUP, "rolebindings", take_binding, scan, error)) {
         if (api->status != 403)
             return false;
         buf_add_text(
             &scan->notices,
             "RoleBindings were not checked for mistakes: that needs list on roles and rolebindings\n");
     }
+    tally_sort(&scan->node_accounts.namespaces, false);
+    if (!check_node_accounts(scan, api, error))
+        return false;
     for (size_t i = 0; i < SECTION_COUNT; i++) {
         if (scan->sections[i].left_out > 0)
             return fail(error, "the findings of one kind exceed %zu MiB", TALLY_SIZE_LIMIT / MIB);
@@ -211,6 +258,7 @@ void rbac_scan_free(struct rbac_scan *scan)
     for (size_t i = 0; i < SECTION_COUNT; i++)
         tally_free(&scan->sections[i]);
     buf_free(&scan->notices);
+    node_accounts_free(&scan->node_accounts);
     roles_free(&scan->roles);
     rule_review_free(&scan->review);
 }

@@ -1,8 +1,10 @@
-// Finds who holds rights on the kubelet, and through which binding and role.
+// rbac scan: finds who holds rights on the kubelet, and through which binding and role. It keeps the roles
+// that matter, then looks at each binding as it is listed. It owns the findings, and borrows the policy.
 #pragma once
 
 #include "report/cluster/api.h"
 #include "report/output/tally.h"
+#include "report/scan/node_accounts.h"
 #include "report/scan/roles.h"
 #include "report/scan/rule_review.h"
 
@@ -34,6 +36,7 @@ struct rbac_scan {
     const struct policy *policy;
     struct strings ignored; // subjects
     struct tally sections[SECTION_COUNT];
+    struct node_accounts node_accounts;
     struct buf notices;
     struct roles roles;
     struct rule_review review;
