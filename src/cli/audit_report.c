@@ -1,9 +1,10 @@
-// kubelet-gate audit report
+// kubelet-gate audit report: its flags, and where the tables and the page of report/summary are written.
 #include "base/file.h"
 #include "cli/commands.h"
 #include "cli/report_options.h"
 #include "report/output/progress.h"
-#include "report/summary/summary.h"
+#include "report/summary/page.h"
+#include "report/summary/print.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -28,7 +29,7 @@ static bool write_page(const char *path, const struct summary *summary, struct s
     int fd = strcmp(path, "-") == 0 ? dup(STDOUT_FILENO)
                                     : open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
     FILE *out = fd >= 0 ? fdopen(fd, "w") : NULL;
-    bool written = out && summary_print_html(out, summary, notices) && !ferror(out);
+    bool written = out && summary_print_html(out, summary, notices, NULL) && !ferror(out);
     written &= out && fclose(out) == 0;
     return written || fail(error, "--html: cannot write %s: %s", path, strerror(errno));
 }
@@ -36,21 +37,25 @@ static bool write_page(const char *path, const struct summary *summary, struct s
 static int print_report(struct summary *summary, struct log_reader *reader, bool json, const char *page)
 {
     struct error error;
-    bool complete = summary_finish(summary, &reader->notices);
-    if (page && !write_page(page, summary, buf_span(&reader->notices), &error))
+    summary_finish(summary);
+    bool complete =
+        summary_write_notices(summary, &reader->records.notices) && !people_overflowed(&reader->people);
+    if (page && !write_page(page, summary, buf_span(&reader->records.notices), &error))
         return report_failure(&error);
     if (json)
         summary_print_json(stdout, summary, reader);
     else if (!span_is(span_of(page), "-"))
         summary_print(stdout, summary);
-    print_notices(buf_span(&reader->notices));
+    print_notices(buf_span(&reader->records.notices));
     return complete ? EXIT_OK : EXIT_FAILED;
 }
 
 int command_audit_report(int argc, char **argv)
 {
     struct summary summary = {0};
-    struct log_selection logs = {.take = summary_take, .context = &summary};
+    struct log_selection logs;
+    log_selection_init(&logs, summary_take, &summary);
+    logs.selects_impersonators = true;
     const char *output = NULL, *page = NULL;
     struct flag flags[] = {
         OUTPUT_FLAG(output, "table"),
@@ -58,10 +63,12 @@ int command_audit_report(int argc, char **argv)
          .help =
              "Also write one self-contained page, with a heat map and a timeline. - prints only the page."},
         LOG_FLAGS(logs),
+        JOIN_FLAGS(logs.reader.people),
     };
     struct command_line line = {
         "audit report", "[LOG...]",
-        "Show who called what, the refusals, the commands that were run, and who still uses nodes/proxy.\n" LOG_HELP,
+        "Show who called what, the refusals, the commands that were run, and who still uses nodes/proxy.\n"
+        "Given the API server's audit log beside a gate's, it names the person behind each kubectl call.\n" LOG_HELP,
         flags, .flag_count = COUNT_OF(flags)};
     int exit_code;
     bool json;

@@ -1,4 +1,4 @@
-// kubelet-gate rbac suggest
+// kubelet-gate rbac suggest: its flags, and the printing of what report/suggest finds.
 #include "cli/commands.h"
 #include "cli/report_options.h"
 #include "report/output/progress.h"
@@ -31,7 +31,8 @@ static int print_suggestion(struct suggestion *suggestion, struct buf *notices, 
 int command_rbac_suggest(int argc, char **argv)
 {
     struct suggestion suggestion = {0};
-    struct log_selection logs = {.take = suggestion_take, .context = &suggestion};
+    struct log_selection logs;
+    log_selection_init(&logs, suggestion_take, &suggestion);
     const char *output = NULL;
     struct flag flags[] = {
         OUTPUT_FLAG(output, "yaml"),
@@ -41,6 +42,7 @@ int command_rbac_suggest(int argc, char **argv)
         {"pin-names", .kind = FLAG_BOOL, .value = &suggestion.rights.pin_names,
          .help = "Name each node and pod in the rules, so that a new one is refused."},
         LOG_FLAGS(logs),
+        API_SERVER_USERS_FLAG(logs.reader.people),
     };
     struct command_line line = {
         "rbac suggest", "[LOG...]",
@@ -51,7 +53,7 @@ int command_rbac_suggest(int argc, char **argv)
     if (flags_parse(&line, argc, argv, &exit_code) &&
         choose_output(&line, output, "yaml", &json, &exit_code) &&
         read_logs(&line, &logs, &suggestion.policy, &exit_code))
-        exit_code = print_suggestion(&suggestion, &logs.reader.notices, json);
+        exit_code = print_suggestion(&suggestion, &logs.reader.records.notices, json);
     suggestion_free(&suggestion);
     log_selection_free(&logs);
     arena_free(&line.arena);

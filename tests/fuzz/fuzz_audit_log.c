@@ -1,17 +1,20 @@
 // Reads the input as an audit log, then prints every form of the report and of the suggestion.
 #include "fuzz.h"
 #include "report/suggest/suggest.h"
-#include "report/summary/summary.h"
+#include "report/summary/page.h"
+#include "report/summary/print.h"
 
 struct result {
     struct log_reader reader;
     struct summary summary;
     struct suggestion suggestion;
+    uint64_t requests; // a summary event counts as one
 };
 
 static void take(void *context, const struct log_event *event)
 {
     struct result *result = context;
+    result->requests += event->count > 0;
     summary_take(&result->summary, event);
     suggestion_take(&result->suggestion, event);
 }
@@ -23,15 +26,19 @@ static void read_log(struct result *result, struct span input, size_t piece)
     policy = policy ? policy : policy_parse(policy_default_text(), &error);
     *result = (struct result){.summary.policy = policy, .suggestion = {policy, .include_refused = true}};
     log_reader_init(&result->reader, take, result);
+    static const char *api_server[] = {"kube-apiserver-kubelet-client"};
+    result->reader.people.api_server_users = (struct strings){api_server, 1};
+    result->reader.people.skew = 5 * SECOND;
     // Small enough for the fuzzer to reach.
     result->reader.requests.taken.limit = 4;
     result->reader.requests.open_size_limit = 2 * KIB;
+    result->reader.people.size_limit = 2 * KIB;
     for (; input.len > 0; input = span_skip(input, piece))
-        log_reader_feed(&result->reader, span_head(input, piece));
-    log_reader_end_file(&result->reader);
+        record_reader_feed(&result->reader.records, span_head(input, piece));
+    record_reader_end_file(&result->reader.records);
     REQUIRE(log_reader_finish(&result->reader, &error) || result->reader.events == 0);
-    summary_finish(&result->summary, &result->reader.notices);
-    REQUIRE(summary_total(&result->summary) <= result->reader.events);
+    summary_finish(&result->summary);
+    REQUIRE(result->requests <= result->reader.events);
 }
 
 enum form {
@@ -54,7 +61,7 @@ static char *print(struct result *result, enum form form)
     else if (form == JSON)
         summary_print_json(out, &result->summary, &result->reader);
     else if (form == PAGE)
-        REQUIRE(summary_print_html(out, &result->summary, buf_span(&result->reader.notices)));
+        REQUIRE(summary_print_html(out, &result->summary, buf_span(&result->reader.records.notices), NULL));
     else
         REQUIRE(rights_emit(&emitter, NULL, &result->suggestion.rights, "fuzz"));
     fclose(out);

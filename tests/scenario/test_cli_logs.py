@@ -1,7 +1,6 @@
 """The log reader, which audit report and rbac suggest share."""
 import datetime
 import gzip
-import json
 import os
 import pty
 import select
@@ -87,7 +86,7 @@ def test_files_and_standard_input_may_overlap(write):
 
 def test_skipped_lines_are_counted_and_located(write):
     event = lines(gate_event()).encode()
-    forged = b"2026-01-02T03:04:05.000000Z warning refused " + lines(gate_event("forged")).encode()
+    forged = b"2026-01-02T03:04:05Z WARN refused " + lines(gate_event("forged")).encode()
     dense = lines(gate_event() | {"requestObject": [[]] * 60000}).encode()
     path = write(forged + b'{"level":"info"}\n' + b"x" * (5 << 20) + b"\n" + dense + event
                  + lines(gate_event(time="yesterday")).encode() + event[:-20])
@@ -111,16 +110,15 @@ def test_cut_gzip_is_read_as_far_as_it_goes(write):
 @pytest.mark.parametrize("content, cause", [
     (LOG.decode().encode("utf-16"), "this is UTF-16"),
     (gzip.compress(LOG)[:-8] + b"\0" * 8, "the gzip data is damaged"),
-    (json.dumps(gate_event(), indent=2).encode(), "jq -c"),
-], ids=["utf-16", "checksum", "indented"])
+    (b"time,user\n03:04,alice\n", "found no audit event, and skipped 2 lines"),
+], ids=["utf-16", "checksum", "no events"])
 def test_what_cannot_be_read_fails_and_prints_no_result(write, content, cause):
     result = run("rbac", "suggest", write(content))
     assert (result.returncode, result.stdout) == (1, "") and cause in result.stderr
 
 
-def test_missing_files_folders_and_empty_logs(tmp_path):
+def test_missing_files_and_empty_logs(tmp_path):
     assert "No such file" in run("audit", "report", tmp_path / "none").stderr
-    assert "Is a directory" in run("audit", "report", tmp_path).stderr
     assert "--policy-file" in run("audit", "report", policy_file=tmp_path / "none").stderr
     assert run("audit", "report").stdout == "No requests.\n"
     assert "the input is empty\nkubelet-gate: nothing to suggest" in suggest()[1]

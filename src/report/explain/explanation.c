@@ -6,6 +6,7 @@ static enum verdict known_verdict(void *context, unsigned slot)
     return explanation->reviews[slot].answer == REVIEW_ACCEPTED ? VERDICT_ALLOW : VERDICT_DENY;
 }
 
+// Of the two slots of a check, this is the one for the node by name. The next is for @own-node.
 static unsigned slot_of(size_t grant, size_t check)
 {
     return (unsigned)(grant * GRANT_CHECK_LIMIT + check) * 2;

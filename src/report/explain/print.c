@@ -12,7 +12,8 @@ static struct check filled_check(const struct explanation *explanation, size_t g
     const struct check *check = &explanation->facts.match->route->grants[grant].checks[index];
     const struct review_result *review = explanation_review(explanation, grant, index);
     struct check right = facts_fill(&explanation->facts, check);
-    if (review && (review - explanation->reviews) % 2 == 1)
+    bool is_own_node_slot = review && (review - explanation->reviews) % 2 == 1;
+    if (is_own_node_slot)
         right.name = SPAN(OWN_NODE_NAME);
     return right;
 }

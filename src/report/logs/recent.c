@@ -2,12 +2,13 @@
 
 #include <stdlib.h>
 
+// A quarter of the slots stays free, which keeps searches short.
 static size_t slot_count(const struct recent *recent)
 {
     return recent->limit + recent->limit / 3 + 1;
 }
 
-// The slot that holds the key, or the free one where it belongs.
+// The slot that holds the key, or the free one where it belongs. The lowest bit is set, so that no key is 0.
 static uint64_t *find(const struct recent *recent, uint64_t *slots, const struct digest *key)
 {
     size_t i = key->words[1] % slot_count(recent);

@@ -21,10 +21,31 @@ static void forget(struct requests *requests, struct open_request *open)
     free(open);
 }
 
+// The key under which it is remembered that a request's would-refuse verdict was passed on.
+static struct digest verdict_key(const struct digest *key)
+{
+    return (struct digest){{key->words[2], key->words[3]}};
+}
+
 static bool take(struct requests *requests, const struct digest *key, const struct log_event *event)
 {
     requests->take(requests->context, event);
-    return recent_add(&requests->taken, key);
+    struct digest verdict = verdict_key(key);
+    return recent_add(&requests->taken, key) &&
+           (event->would_refuse.len == 0 || recent_add(&requests->taken, &verdict));
+}
+
+// A stream can start before the gate knows that it would have refused it.
+static bool take_late_verdict(struct requests *requests, const struct digest *key,
+                              const struct log_event *event)
+{
+    struct digest verdict = verdict_key(key);
+    if (event->would_refuse.len == 0 || recent_has(&requests->taken, &verdict))
+        return true;
+    struct log_event addendum = *event;
+    addendum.count = 0;
+    requests->take(requests->context, &addendum);
+    return recent_add(&requests->taken, &verdict);
 }
 
 static bool close_oldest(struct requests *requests, bool early)
@@ -35,7 +56,8 @@ static bool close_oldest(struct requests *requests, bool early)
     if (open->waiting[0]) {
         AUTO_JSON cJSON *json = cJSON_Parse(open->waiting);
         requests->taken_early += early;
-        ok = log_event_read(json, &event) == EVENT_REQUEST && take(requests, &open->entry.key, &event);
+        ok =
+            json && log_event_read(json, &event) == EVENT_REQUEST && take(requests, &open->entry.key, &event);
     }
     forget(requests, open);
     return ok;
@@ -63,9 +85,11 @@ static bool keep_open(struct requests *requests, const struct digest *key, const
 bool requests_add(struct requests *requests, const struct log_event *event, const cJSON *json)
 {
     // At the API server a caller may choose the ID, so that alone would let it hide one request in another.
-    // The user is no part of the key, since impersonation changes it between the stages.
+    // An impersonated user is no part of the key, since only the later stages have it.
+    struct span parts[] = {event->id, event->received, event->method, event->target,
+                           event->impersonator.len > 0 ? event->impersonator : event->user};
     struct digest key;
-    if (!digest_parts((struct span[]){event->id, event->received, event->method, event->target}, 4, &key))
+    if (!digest_parts(parts, COUNT_OF(parts), &key))
         return false;
     struct open_request *open = open_of(table_find(&requests->open, &key));
     bool was_taken = open ? !open->waiting[0] : recent_has(&requests->taken, &key);
@@ -80,7 +104,7 @@ bool requests_add(struct requests *requests, const struct log_event *event, cons
     }
     if (open)
         forget(requests, open);
-    if (!was_taken && !take(requests, &key, event))
+    if (!(was_taken ? take_late_verdict(requests, &key, event) : take(requests, &key, event)))
         return false;
     // A stream may outlast what `taken` remembers. A 401 has this stage too, but nothing follows it.
     bool goes_on = span_is(event->stage, "ResponseStarted") && event->status != 401;

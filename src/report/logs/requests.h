@@ -1,4 +1,5 @@
 // Joins the events of each request, in whatever order and however often they come, into one. No I/O.
+// It owns a copy of each event that waits for a later one.
 #pragma once
 
 #include "base/table.h"
@@ -9,7 +10,8 @@
 #define REQUESTS_OPEN_SIZE_LIMIT (8 * MIB)
 
 struct requests {
-    // Called once for each request, with the first of its events that has an answer, if any has.
+    // Called once for each request, with the first of its events that has an answer, if any has. If only
+    // a later event says would-refuse, it is called again with that event and a `count` of 0.
     void (*take)(void *context, const struct log_event *event);
     void *context;
     size_t open_size_limit;

@@ -119,14 +119,16 @@ void sheet_emit(struct emitter *emitter, const struct sheet *sheet)
 static void print_html_row(FILE *out, const struct sheet *sheet, const struct tally_row *row)
 {
     static const char *const classes[] = {
-        [COLUMN_TEXT] = "text",    [COLUMN_NOTE] = "note",  [COLUMN_LIST] = "text", [COLUMN_COUNT] = "number",
-        [COLUMN_TOTAL] = "number", [COLUMN_FIRST] = "time", [COLUMN_LAST] = "time"};
+        [COLUMN_TEXT] = "text",  [COLUMN_WORD] = "word",    [COLUMN_NOTE] = "note",
+        [COLUMN_LIST] = "text",  [COLUMN_COUNT] = "number", [COLUMN_TOTAL] = "number",
+        [COLUMN_FIRST] = "time", [COLUMN_LAST] = "time"};
     char scratch[TIME_TEXT_SIZE];
     fputs("<tr>", out);
     for (const struct column *column = sheet->columns; is_column(column); column++) {
         if (!column->heading)
             continue;
-        fprintf(out, "<%s class=\"%s\">", row ? "td" : "th", classes[column->kind]);
+        fprintf(out, "<%s class=\"%s\" data-label=\"%s\">", row ? "td" : "th", classes[column->kind],
+                column->heading);
         text_print_html(out, row ? cell_text(column, row, scratch) : span_of(column->heading));
         fputs(row ? "</td>" : "</th>", out);
     }
@@ -141,7 +143,7 @@ void sheet_print_html(FILE *out, const struct sheet *sheet, size_t row_limit)
         fputs("<p class=\"quiet\">None.</p>\n", out);
         return;
     }
-    fputs("<div class=\"scroll\"><table>\n", out);
+    fputs("<div class=\"scroll\"><table class=\"sheet\">\n", out);
     for (size_t i = 0; i <= MIN(count, row_limit); i++)
         print_html_row(out, sheet, i > 0 ? sheet->tally->rows[i - 1] : NULL);
     fputs("</table></div>\n", out);

@@ -8,6 +8,7 @@
 
 enum column_kind {
     COLUMN_TEXT,
+    COLUMN_WORD, // short text, which a page keeps on one line
     COLUMN_NOTE, // text that a terminal shows on a line of its own, below the row
     COLUMN_LIST, // text of items that each end in a NUL; an array in JSON
     COLUMN_COUNT,

@@ -87,12 +87,17 @@ static int compare_fields(const struct tally_row *a, const struct tally_row *b, 
     return order;
 }
 
+int tally_compare(const struct tally_row *a, const struct tally_row *b)
+{
+    return compare_fields(a, b, a->field_count);
+}
+
 static int compare_rows(const void *left, const void *right, void *by_time)
 {
     const struct tally_row *a = *(struct tally_row *const *)left, *b = *(struct tally_row *const *)right;
     if (*(bool *)by_time && a->last != b->last)
         return a->last < b->last ? -1 : 1;
-    return compare_fields(a, b, a->field_count);
+    return tally_compare(a, b);
 }
 
 void tally_sort(struct tally *tally, bool by_time)

@@ -28,6 +28,8 @@ struct tally {
 struct tally_row *tally_note(struct tally *tally, const struct span *fields, size_t field_count,
                              size_t key_count, int64_t time);
 struct tally_row *tally_find(const struct tally *tally, const struct span *key, size_t key_count);
+// The order of two rows of one tally by their fields.
+int tally_compare(const struct tally_row *a, const struct tally_row *b);
 // By fields, or by time and then by fields.
 void tally_sort(struct tally *tally, bool by_time);
 // The index of the first sorted row, from `start` on, whose first field is not before `field`.

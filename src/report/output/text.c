@@ -1,10 +1,13 @@
 #include "report/output/text.h"
 
+#include "base/clock.h"
+
 #include <ctype.h>
 #include <stdlib.h>
 #include <time.h>
 
 #define REPLACEMENT 0xfffd
+#define UNIT_ESCAPE_LEN strlen("\\u0000")
 #define LAST_SECOND INT64_C(253402300799) // of the year 9999
 
 // The code unit of the \uXXXX that starts the text, or -1.
@@ -17,15 +20,26 @@ static long escaped_unit(struct span text)
     return valid ? strtol(digits, NULL, 16) : -1;
 }
 
+static bool is_high_surrogate(long unit)
+{
+    return unit >= 0xd800 && unit <= 0xdbff;
+}
+
+static bool is_low_surrogate(long unit)
+{
+    return unit >= 0xdc00 && unit <= 0xdfff;
+}
+
 // Appends the escape that starts the text, or what stands for it, and returns its length.
 static size_t mend_escape(struct buf *out, struct span text)
 {
     long unit = escaped_unit(text);
-    bool is_pair = unit >> 10 == 0x36 && escaped_unit(span_skip(text, 6)) >> 10 == 0x37;
-    size_t len = is_pair ? 12 : unit >= 0 ? 6 : 2;
+    bool is_pair =
+        is_high_surrogate(unit) && is_low_surrogate(escaped_unit(span_skip(text, UNIT_ESCAPE_LEN)));
+    size_t len = is_pair ? 2 * UNIT_ESCAPE_LEN : unit >= 0 ? UNIT_ESCAPE_LEN : strlen("\\n");
     if (unit == 0)
         buf_add_text(out, TEXT_NUL);
-    else if (!is_pair && unit >> 11 == 0x1b)
+    else if (!is_pair && (is_high_surrogate(unit) || is_low_surrogate(unit)))
         buf_add_char(out, '\xff');
     else
         buf_add(out, span_head(text, len));
@@ -91,6 +105,7 @@ bool text_is_exact(struct span text)
 
 static bool is_visible(uint32_t code)
 {
+    // Controls, unusual spaces, joiners, direction marks, fillers, variation selectors and tags.
     static const uint32_t hidden[][2] = {
         {0, 0x1f},        {0x7f, 0xa0},     {0xad, 0xad},     {0x34f, 0x34f},     {0x61c, 0x61c},
         {0x180e, 0x180e}, {0x2000, 0x200f}, {0x2028, 0x202f}, {0x205f, 0x206f},   {0x3164, 0x3164},
@@ -149,6 +164,19 @@ void text_print_html(FILE *out, struct span text)
     print_visibly(out, text, true);
 }
 
+void text_print_html_lines(FILE *out, struct span text)
+{
+    while (text.len > 0) {
+        size_t len = 0;
+        while (len < text.len && !span_has(SPAN(" \t\n"), text.ptr[len]))
+            len++;
+        print_visibly(out, span_head(text, len), true);
+        if (len < text.len)
+            fputc(text.ptr[len], out);
+        text = span_skip(text, len + 1);
+    }
+}
+
 void text_print_quoted(FILE *out, struct span text, bool yaml)
 {
     fputc('"', out);
@@ -161,24 +189,35 @@ void text_print_quoted(FILE *out, struct span text, bool yaml)
         else if (yaml)
             fprintf(out, "\\U%08x", code);
         else
-            fprintf(out, "\\u%04x\\u%04x", 0xd7c0 + (code >> 10), 0xdc00 + (code & 0x3ff));
+            fprintf(out, "\\u%04x\\u%04x", 0xd800 + ((code - 0x10000) >> 10), 0xdc00 + (code & 0x3ff));
     }
     fputc('"', out);
 }
 
-bool time_parse(struct span text, int64_t *seconds)
+bool time_parse_millis(struct span text, int64_t *millis)
 {
     char copy[64];
     struct tm parts = {0};
     const char *rest = span_to_string(text, copy, sizeof copy) ? strptime(copy, "%Y-%m-%d", &parts) : NULL;
     rest = rest && (*rest == 'T' || *rest == ' ') ? strptime(rest + 1, "%H:%M:%S", &parts) : NULL;
+    int64_t fraction = 0;
     if (rest && *rest == '.')
-        rest += 1 + strspn(rest + 1, "0123456789");
+        for (int64_t scale = SECOND / 10; isdigit((unsigned char)*++rest); scale /= 10)
+            fraction += scale * (*rest - '0');
     if (!rest || !(rest = strptime(rest, "%z", &parts)) || *rest)
         return false;
     int64_t offset = parts.tm_gmtoff; // timegm clears it
-    *seconds = timegm(&parts) - offset;
-    return *seconds >= 0 && *seconds <= LAST_SECOND;
+    int64_t seconds = timegm(&parts) - offset;
+    *millis = seconds * SECOND + fraction;
+    return seconds >= 0 && seconds <= LAST_SECOND;
+}
+
+bool time_parse(struct span text, int64_t *seconds)
+{
+    int64_t millis = 0;
+    bool valid = time_parse_millis(text, &millis);
+    *seconds = millis / SECOND;
+    return valid;
 }
 
 struct span time_format(int64_t seconds, char text[TIME_TEXT_SIZE])

@@ -18,10 +18,13 @@ bool text_is_exact(struct span text);
 // measures if `out` is NULL.
 size_t text_print(FILE *out, struct span text);
 void text_print_html(FILE *out, struct span text);
+// For a <pre>: newlines, tabs and the spaces around a line stay as they are.
+void text_print_html_lines(FILE *out, struct span text);
 // A double-quoted string of ASCII alone.
 void text_print_quoted(FILE *out, struct span text, bool yaml);
 
 // Seconds since 1970 from RFC 3339.
 MUST_USE bool time_parse(struct span text, int64_t *seconds);
+MUST_USE bool time_parse_millis(struct span text, int64_t *millis);
 #define TIME_TEXT_SIZE 32
 struct span time_format(int64_t seconds, char text[TIME_TEXT_SIZE]);

@@ -4,6 +4,7 @@
 
 #define SERVICE_ACCOUNT_PREFIX "system:serviceaccount:"
 
+// Lower is narrower. Staying in a namespace counts for more than working only through the gate.
 static int reach(const struct grant *grant)
 {
     bool namespaced = true, gate_only = false;

@@ -5,12 +5,24 @@
 // Whether a right would have let it through.
 static bool lacked_a_right(const struct log_event *event, const struct route *route)
 {
-    return span_is(event->outcome, "forbidden") && !(route && route->sensitive && event->relayed);
+    return span_is(event->outcome, "forbidden") && event->user.len > 0 &&
+           !(route && route->sensitive && event->relayed);
+}
+
+// An event names a grant by its text.
+static const struct grant *grant_named(const struct route *route, struct span text)
+{
+    for (const struct grant *grant = route->grants; grant < route->grants + route->grant_count; grant++)
+        if (!grant->legacy && span_is(text, grant->text))
+            return grant;
+    return NULL;
 }
 
 // The grant's view that the caller was given; one that belongs to the path needs no grant of its own.
 static const struct grant *grant_for(const struct log_event *event, const struct match *match)
 {
+    if (event->would_refuse.len > 0)
+        return grant_named(match->route, event->would_refuse);
     if (event->result != REQUEST_ALLOWED)
         return least_grant(match->route, least_view(match->route));
     for (enum view_kind view = VIEW_NONE; view < VIEW_KIND_COUNT; view++)
@@ -28,6 +40,8 @@ static const char *obstacle(const struct log_event *event, const struct match *m
         return "rights for anonymous callers";
     if (event->is_superuser)
         return "a member of system:masters needs no rights";
+    if (span_is(event->would_refuse, WOULD_REFUSE_NO_ROUTE))
+        return "requests for which an enforcing gate has no route, so that no right can allow them";
     if (event->at_api_server && !match->route)
         return "nodes/proxy calls to a path or port that is no route of the gate; they end with that grant";
     if (!match->route || (!event->at_api_server && !span_is(event->route, match->route->name)))
@@ -45,7 +59,11 @@ static const char *obstacle(const struct log_event *event, const struct match *m
 
 static void add_notes(struct rights *rights, const struct log_event *event, const struct route *route)
 {
-    if (event->result == REQUEST_REFUSED)
+    if (event->would_refuse.len > 0)
+        rights_note(rights, event->user,
+                    "WOULD BE REFUSED: it needs %.*s for the route %s once the gate enforces.",
+                    SPAN_ARG(event->would_refuse), route->name);
+    else if (event->result == REQUEST_REFUSED)
         rights_note(rights, event->user, "REFUSED: includes the route %s, on which requests were refused.",
                     route->name);
     else if (event->at_api_server)
@@ -56,14 +74,21 @@ static void add_notes(struct rights *rights, const struct log_event *event, cons
 void suggestion_take(void *context, const struct log_event *event)
 {
     struct suggestion *suggestion = context;
+    if (event->person.attribution != PERSON_DIRECT || (event->relayed && event->result == REQUEST_ALLOWED)) {
+        rights_note(
+            &suggestion->rights, event->user,
+            "Left out: calls that the API server made for others. It gets its rights when the gate is installed.");
+        return;
+    }
     struct match match = log_event_match(event, suggestion->policy, &suggestion->path);
     suggestion->rights.rules.left_out += suggestion->path.decoded.failed;
     if (event->result != REQUEST_ALLOWED) {
         if (event->result != REQUEST_REFUSED || !lacked_a_right(event, match.route))
             return;
-        suggestion->refused += !suggestion->include_refused;
-        if (!suggestion->include_refused)
+        if (!suggestion->include_refused) {
+            suggestion->refused += event->count;
             return;
+        }
     }
     if (match.route && match.route->anonymous)
         return;

@@ -1,4 +1,5 @@
-// From logged requests to the least rights that cover them.
+// rbac suggest: from the requests that the log reader passes on to the least rights that cover them. It owns
+// those rights, and borrows the policy.
 #pragma once
 
 #include "report/logs/event.h"

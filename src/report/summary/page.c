@@ -1,5 +1,6 @@
-// A summary as one page: totals, a timeline, a heat map of callers by routes, and the tables.
-#include "report/summary/summary.h"
+#include "report/summary/page.h"
+
+#include "report/summary/print.h"
 
 #include <inttypes.h>
 
@@ -7,6 +8,7 @@
 #define HEAT_ROUTE_LIMIT 40
 #define HEAT_LEVELS 6
 #define ROW_LIMIT 2000
+#define TRANSCRIPTS_SIZE_LIMIT (16 * MIB) // a browser still opens such a page
 
 // The policy is a second line of defence: should a caller's text ever become markup, it could do nothing.
 static const char head[] =
@@ -31,15 +33,24 @@ static const char head[] =
     ".axis{display:flex;justify-content:space-between}.scroll{overflow-x:auto}\n"
     "table{border-collapse:collapse;width:100%}th{color:var(--quiet);font-weight:600}\n"
     "td,th{padding:5px 10px;text-align:left;vertical-align:top;border-bottom:1px solid var(--line)}\n"
-    "td,.heat tbody th{unicode-bidi:isolate}td.text{white-space:pre}td.time{white-space:nowrap}\n"
-    "td.text:first-child,td.note,.heat tbody th{white-space:pre-wrap;overflow-wrap:anywhere;min-width:16em;\n"
-    "max-width:32em}td.note{font:12px/1.6 ui-monospace,monospace}td.text:empty:before{content:'-'}\n"
+    "td,.heat tbody th,summary span{unicode-bidi:isolate}td.word,td.time{white-space:nowrap}\n"
+    "td.text,td.note,.heat tbody th,pre{white-space:pre-wrap;overflow-wrap:anywhere}td.text{min-width:6em}\n"
+    "td.note{min-width:20em}td.note,pre,code{font:12px/1.6 ui-monospace,monospace}td:empty:after{content:'-'}\n"
+    ".heat td:empty:after{content:none}.heat tbody th{min-width:10em;max-width:32em}\n"
+    "details{border-bottom:1px solid var(--line);padding:6px 0}summary{cursor:pointer;overflow-wrap:anywhere}\n"
+    "summary span{margin-right:12px}pre{border:1px solid var(--line);border-radius:6px;padding:10px}\n"
     ".number{text-align:right;font-variant-numeric:tabular-nums}\n"
     ".heat{width:auto}.heat tbody th{color:inherit;font-weight:400}\n"
     ".heat thead th{text-align:center;vertical-align:bottom;font-size:12px;padding:5px 4px}\n"
     ".heat td{text-align:center;vertical-align:middle;min-width:36px;border:1px solid var(--line);\n"
     "background:color-mix(in srgb,var(--allowed) calc(var(--heat,0)*11%),var(--paper))}\n"
     ".heat td.had-refusal{box-shadow:inset 0 0 0 2px var(--refused)}\n"
+    // Where the columns no longer fit, each row becomes a block of labelled lines.
+    "@media(max-width:1200px){.sheet,.sheet tbody,.sheet tr{display:block}.sheet tr:first-child{display:none}\n"
+    ".sheet tr{border-bottom:1px solid var(--line);padding:8px 0}\n"
+    ".sheet tr td{display:flex;border:0;padding:1px 0;min-width:0;text-align:left;white-space:pre-wrap}\n"
+    ".sheet td:before{content:attr(data-label);flex:0 0 92px;color:var(--quiet);font:14px system-ui,sans-serif}}\n"
+    "@media(max-width:600px){body{padding:12px}h1{font-size:22px}.axis{font-size:12px}}\n"
     "</style></head><body>\n<h1>kubelet-gate audit report</h1>\n";
 
 static void print_totals(FILE *out, const struct summary *summary)
@@ -52,6 +63,8 @@ static void print_totals(FILE *out, const struct summary *summary)
     for (size_t i = 0; i < REQUEST_RESULT_COUNT; i++)
         fprintf(out, "<div><b>%" PRIu64 "</b><i class=\"%s\"></i>%s</div>\n", summary->totals[i],
                 request_result_names[i], request_result_names[i]);
+    if (summary->would_refuse_count > 0)
+        fprintf(out, "<div><b>%" PRIu64 "</b>would be refused</div>\n", summary->would_refuse_count);
     fprintf(out, "<div><b>%" PRIu64 "</b>by nodes/proxy</div><div><b>%" PRIu64 "</b>stale</div></div>\n",
             summary->legacy_count, summary->stale_count);
 }
@@ -72,17 +85,18 @@ static void print_timeline(FILE *out, const struct timeline *timeline)
         const uint64_t *counts = timeline_bucket(timeline, i, &start);
         peak = MAX(peak, counts[REQUEST_ALLOWED] + counts[REQUEST_REFUSED] + counts[REQUEST_UNDECIDED]);
     }
-    int64_t unit = width >= 86400 ? 86400 : width >= 3600 ? 3600 : width >= 60 ? 60 : 1;
+    static const struct unit {
+        int64_t seconds;
+        const char *name;
+    } units[] = {{86400, "day"}, {3600, "hour"}, {60, "minute"}, {1, "second"}};
+    const struct unit *unit = units;
+    while (unit->seconds > MAX(width, 1))
+        unit++;
     fprintf(out,
             "<h2>Timeline</h2>\n<p class=\"quiet\">Each bar is %" PRId64
             " %s%s; the highest stands for %" PRIu64
             ".</p>\n<div class=\"timeline\" role=\"img\" aria-label=\"Requests over time\">\n",
-            width / unit,
-            unit == 86400  ? "day"
-            : unit == 3600 ? "hour"
-            : unit == 60   ? "minute"
-                           : "second",
-            width == unit ? "" : "s", peak);
+            width / unit->seconds, unit->name, width == unit->seconds ? "" : "s", peak);
     for (size_t i = 0; i < length; i++) {
         const uint64_t *counts = timeline_bucket(timeline, i, &start);
         fprintf(out, "<div title=\"%s: ", time_format(start, time).ptr);
@@ -99,7 +113,7 @@ static void print_timeline(FILE *out, const struct timeline *timeline)
     fprintf(out, "<span>%s</span></div>\n", time_format(start + (int64_t)length * width, time).ptr);
 }
 
-// The busiest of the callers (field 0) or routes (field 1) come first.
+// The busiest callers or routes come first.
 static void rank(const struct tally *calls, size_t field, struct tally *ranking)
 {
     for (size_t i = 0; i < calls->count; i++) {
@@ -107,6 +121,7 @@ static void rank(const struct tally *calls, size_t field, struct tally *ranking)
         if (row)
             row->counts[0] += tally_row_total(calls->rows[i]);
     }
+    // A tally sorts by time, so the negated count stands in for one.
     for (size_t i = 0; i < ranking->count; i++)
         ranking->rows[i]->last = -(int64_t)ranking->rows[i]->counts[0];
     tally_sort(ranking, true);
@@ -138,12 +153,13 @@ static void print_heat_heading(FILE *out, const char *scope, struct span name)
     fputs("</th>", out);
 }
 
-static bool print_heat_map(FILE *out, const struct tally *calls)
+static bool print_heat_map(FILE *out, const struct summary *summary)
 {
+    const struct tally *calls = &summary->tables[TABLE_CALLS];
     struct tally callers = {0}, routes = {0};
     uint64_t peak = 0;
-    rank(calls, 0, &callers);
-    rank(calls, 1, &routes);
+    rank(calls, ROW_USER, &callers);
+    rank(calls, ROW_ROUTE, &routes);
     size_t caller_count = MIN(callers.count, HEAT_CALLER_LIMIT),
            route_count = MIN(routes.count, HEAT_ROUTE_LIMIT);
     for (size_t i = 0; i < calls->count; i++)
@@ -160,10 +176,10 @@ static bool print_heat_map(FILE *out, const struct tally *calls)
     for (size_t i = 0; i < caller_count; i++) {
         fputs("<tr>", out);
         print_heat_heading(out, "row", callers.rows[i]->fields[0]);
-        for (size_t j = 0; j < route_count; j++) {
-            struct span key[] = {callers.rows[i]->fields[0], routes.rows[j]->fields[0]};
-            print_heat_cell(out, tally_find(calls, key, 2), peak);
-        }
+        for (size_t j = 0; j < route_count; j++)
+            print_heat_cell(
+                out, summary_find_calls(summary, callers.rows[i]->fields[0], routes.rows[j]->fields[0]),
+                peak);
         fputs("</tr>\n", out);
     }
     fputs("</tbody></table></div>\n", out);
@@ -177,26 +193,78 @@ static bool print_heat_map(FILE *out, const struct tally *calls)
     return complete;
 }
 
-bool summary_print_html(FILE *out, const struct summary *summary, struct span notices)
+static void print_in(FILE *out, const char *opening, struct span text, const char *closing)
+{
+    if (text.len == 0)
+        return;
+    fputs(opening, out);
+    text_print_html(out, text);
+    fputs(closing, out);
+}
+
+static void print_transcript(FILE *out, const struct tally_row *tunnel, struct span text, struct span remark)
+{
+    char time[TIME_TEXT_SIZE];
+    const struct span *fields = tunnel->fields;
+    fprintf(out, "<details><summary><span class=\"quiet\">%s</span> ", time_format(tunnel->first, time).ptr);
+    print_in(out, "<span><b>", fields[ROW_PERSON], "</b></span> ");
+    print_in(out, "<span>", fields[ROW_TARGET], "</span> ");
+    print_in(out, "<span><code>", fields[fields[ROW_COMMAND].len > 0 ? ROW_COMMAND : ROW_ROUTE],
+             "</code></span>");
+    print_in(out, "<div class=\"warning\">", remark, "</div>");
+    print_in(out, "</summary>\n<p class=\"quiet\">Audit ID ", fields[ROW_EXAMPLE], "");
+    print_in(out, ", on ", fields[ROW_NODE], "");
+    print_in(out, ". The client claimed to be ", fields[ROW_DETAIL], "");
+    fputs(".</p>\n<pre>\n", out);
+    text_print_html_lines(out, text);
+    fputs("</pre></details>\n", out);
+}
+
+static bool print_transcripts(FILE *out, const struct tally *tunnels, const struct transcript_source *source)
+{
+    size_t found = 0, shown = 0, size = 0;
+    bool complete = true;
+    for (size_t i = 0; i < tunnels->count; i++) {
+        AUTO_BUF struct buf text = {0};
+        AUTO_BUF struct buf remark = {0};
+        if (!source->find(source->context, tunnels->rows[i]->fields[ROW_EXAMPLE], &text, &remark))
+            continue;
+        if (found++ == 0)
+            fputs("<h2 id=\"transcripts\">Transcripts</h2>\n", out);
+        complete &= !text.failed && !remark.failed;
+        if (shown == ROW_LIMIT || (size += text.len) > TRANSCRIPTS_SIZE_LIMIT)
+            continue;
+        print_transcript(out, tunnels->rows[i], buf_span(&text), buf_span(&remark));
+        shown++;
+    }
+    if (found > shown || (found > 0 && tunnels->left_out > 0))
+        fputs("<p class=\"warning\">There are more sessions than fit on this page. Narrow the report, or use "
+              "<code>kubelet-gate session export --text</code>.</p>\n",
+              out);
+    return complete;
+}
+
+bool summary_print_html(FILE *out, const struct summary *summary, struct span notices,
+                        const struct transcript_source *transcripts)
 {
     bool complete = true;
     fputs(head, out);
-    while (notices.len > 0) {
-        fputs("<p class=\"warning\">", out);
-        text_print_html(out, span_cut(&notices, '\n'));
-        fputs("</p>\n", out);
-    }
+    while (notices.len > 0)
+        print_in(out, "<p class=\"warning\">", span_cut(&notices, '\n'), "</p>\n");
     if (summary_total(summary) == 0) {
         fputs("<p>No requests.</p>\n", out);
     } else {
         print_totals(out, summary);
         print_timeline(out, &summary->timeline);
-        complete = print_heat_map(out, &summary->calls);
-        struct sheet sheets[SUMMARY_SHEETS];
-        summary_sheets(summary, sheets);
+        complete = print_heat_map(out, summary);
         // What needs action comes first; the heat map has already shown who called what.
-        for (size_t i = SUMMARY_SHEETS; i-- > 0;)
-            sheet_print_html(out, &sheets[i], ROW_LIMIT);
+        for (size_t table = TABLE_COUNT; table-- > 0;) {
+            struct sheet sheet = summary_sheet(summary, table);
+            if (summary_shows(summary, table))
+                sheet_print_html(out, &sheet, ROW_LIMIT);
+            if (table == TABLE_COMMANDS && transcripts)
+                complete &= print_transcripts(out, &summary->tunnels, transcripts);
+        }
     }
     fputs("</body></html>\n", out);
     return complete;

@@ -1,57 +1,71 @@
-// A summary's tables, for a terminal and as JSON.
-#include "report/summary/summary.h"
+#include "report/summary/print.h"
 
 #include <inttypes.h>
 
-void summary_sheets(const struct summary *summary, struct sheet sheets[SUMMARY_SHEETS])
+// clang-format off
+#define CALLER {"Caller", "user", COLUMN_TEXT, ROW_USER}
+#define PERSON {"Person", "person", COLUMN_TEXT, ROW_PERSON}, \
+    {NULL, "attribution", COLUMN_WORD, ROW_ATTRIBUTION}, {NULL, "candidates", COLUMN_LIST, ROW_CANDIDATES}
+#define ROUTE {"Route", "route", COLUMN_WORD, ROW_ROUTE}
+#define PLACE {"Node", "node", COLUMN_TEXT, ROW_NODE}, {"Target", "target", COLUMN_TEXT, ROW_TARGET}
+#define RESULT {"Result", "result", COLUMN_WORD, ROW_RESULT}
+#define TIMES {NULL, "first", COLUMN_FIRST, 0}, {"Last", "last", COLUMN_LAST, 0}
+#define REQUESTS {"Requests", "requests", COLUMN_TOTAL, 0}, TIMES
+#define COMMAND {"Command", "command", COLUMN_NOTE, ROW_COMMAND}
+#define EXAMPLE {"For example", "example", COLUMN_NOTE, ROW_EXAMPLE}
+
+static const struct sheet sheets[TABLE_COUNT] = {
+    [TABLE_CALLS] = {"Who called what", "calls", .columns = {
+        CALLER, ROUTE,
+        {"Allowed", "allowed", COLUMN_COUNT, REQUEST_ALLOWED},
+        {"Refused", "refused", COLUMN_COUNT, REQUEST_REFUSED},
+        {"Undecided", "undecided", COLUMN_COUNT, REQUEST_UNDECIDED}, TIMES}},
+    [TABLE_REFUSALS] = {"Refusals", "refusals", .columns = {
+        CALLER, ROUTE, {"Why", "outcome", COLUMN_WORD, ROW_RESULT}, REQUESTS, EXAMPLE}},
+    [TABLE_POD_LOGS] = {"Who read which pod's logs", "podLogs", .columns = {
+        CALLER, PERSON, ROUTE, PLACE, RESULT, REQUESTS}},
+    [TABLE_COMMANDS] = {"Commands and other sensitive requests", "commands", .columns = {
+        CALLER, PERSON, ROUTE, PLACE, RESULT, {"Status", "status", COLUMN_WORD, ROW_DETAIL}, REQUESTS, COMMAND}},
+    [TABLE_LEGACY] = {"Still using nodes/proxy", "legacy", .columns = {
+        CALLER, PERSON, ROUTE, {"Through", "through", COLUMN_WORD, ROW_RESULT}, REQUESTS}},
+    [TABLE_WOULD_REFUSE] = {"Would be refused", "wouldBeRefused", .columns = {
+        CALLER, ROUTE, {"Missing", "missing", COLUMN_TEXT, ROW_RESULT}, REQUESTS, EXAMPLE}},
+    [TABLE_UNLOGGED] = {"Calls with the API server's identity that its log lacks", "unlogged", .columns = {
+        CALLER, {"From", "source", COLUMN_WORD, ROW_DETAIL}, ROUTE, PLACE, REQUESTS, COMMAND,
+        {"Why", "why", COLUMN_NOTE, ROW_RESULT}}},
+};
+// clang-format on
+
+struct sheet summary_sheet(const struct summary *summary, enum summary_table table)
 {
-    const struct column caller = {"Caller", "user", COLUMN_TEXT, 0},
-                        route = {"Route", "route", COLUMN_TEXT, 1},
-                        total = {"Requests", "requests", COLUMN_TOTAL, 0},
-                        first = {NULL, "first", COLUMN_FIRST, 0}, last = {"Last", "last", COLUMN_LAST, 0};
-    sheets[0] = (struct sheet){"Who called what",
-                               "calls",
-                               &summary->calls,
-                               {caller,
-                                route,
-                                {"Allowed", "allowed", COLUMN_COUNT, REQUEST_ALLOWED},
-                                {"Refused", "refused", COLUMN_COUNT, REQUEST_REFUSED},
-                                {"Undecided", "undecided", COLUMN_COUNT, REQUEST_UNDECIDED},
-                                first,
-                                last}};
-    sheets[1] = (struct sheet){"Refusals",
-                               "refusals",
-                               &summary->refusals,
-                               {caller,
-                                route,
-                                {"Why", "outcome", COLUMN_TEXT, 2},
-                                total,
-                                first,
-                                last,
-                                {"For example", "example", COLUMN_NOTE, 3}}};
-    sheets[2] = (struct sheet){"Commands and other sensitive requests",
-                               "commands",
-                               &summary->commands,
-                               {caller,
-                                route,
-                                {"Node", "node", COLUMN_TEXT, 2},
-                                {"Target", "target", COLUMN_TEXT, 3},
-                                {"Result", "result", COLUMN_TEXT, 4},
-                                {"Status", "status", COLUMN_TEXT, 5},
-                                total,
-                                first,
-                                last,
-                                {"Command", "command", COLUMN_NOTE, 6}}};
-    sheets[3] = (struct sheet){"Still using nodes/proxy",
-                               "legacy",
-                               &summary->legacy,
-                               {caller, route, {"Through", "through", COLUMN_TEXT, 2}, total, first, last}};
+    struct sheet sheet = sheets[table];
+    sheet.tally = &summary->tables[table];
+    // Where every caller spoke for itself, the person would only repeat the caller.
+    for (struct column *column = sheet.columns; column < sheet.columns + SHEET_COLUMN_LIMIT; column++)
+        if (!summary->has_people && span_is(span_of(column->key), "person"))
+            column->heading = NULL;
+    return sheet;
 }
 
-uint64_t summary_total(const struct summary *summary)
+bool summary_shows(const struct summary *summary, enum summary_table table)
 {
-    return summary->totals[REQUEST_ALLOWED] + summary->totals[REQUEST_REFUSED] +
-           summary->totals[REQUEST_UNDECIDED];
+    return summary->tables[table].count > 0 ||
+           (table != TABLE_POD_LOGS && table != TABLE_WOULD_REFUSE && table != TABLE_UNLOGGED);
+}
+
+bool summary_write_notices(const struct summary *summary, struct buf *notices)
+{
+    bool complete = true;
+    for (enum summary_table table = 0; table < TABLE_COUNT; table++) {
+        uint64_t left_out = summary->tables[table].left_out;
+        if (left_out > 0)
+            buf_printf(notices,
+                       "the table \"%s\" is full and lacks %" PRIu64
+                       " requests; narrow it with --user, --namespace or --since\n",
+                       sheets[table].title, left_out);
+        complete &= left_out == 0;
+    }
+    return complete;
 }
 
 void summary_print(FILE *out, const struct summary *summary)
@@ -66,15 +80,18 @@ void summary_print(FILE *out, const struct summary *summary)
             time_format(summary->timeline.first, first).ptr, time_format(summary->timeline.last, last).ptr);
     for (size_t i = 0; i < REQUEST_RESULT_COUNT; i++)
         fprintf(out, "%s %" PRIu64 " %s", i == 0 ? ":" : ",", summary->totals[i], request_result_names[i]);
+    if (summary->would_refuse_count > 0)
+        fprintf(out, "; %" PRIu64 " would be refused", summary->would_refuse_count);
     if (summary->stale_count > 0)
         fprintf(out, "; %" PRIu64 " used a stale identity or allow", summary->stale_count);
     fputc('\n', out);
 
-    struct sheet sheets[SUMMARY_SHEETS];
-    summary_sheets(summary, sheets);
-    for (size_t i = 0; i < SUMMARY_SHEETS; i++) {
-        fputc('\n', out);
-        sheet_print(out, &sheets[i]);
+    for (enum summary_table table = 0; table < TABLE_COUNT; table++) {
+        struct sheet sheet = summary_sheet(summary, table);
+        if (summary_shows(summary, table)) {
+            fputc('\n', out);
+            sheet_print(out, &sheet);
+        }
     }
 }
 
@@ -87,21 +104,22 @@ void summary_print_json(FILE *out, const struct summary *summary, const struct l
     for (size_t i = 0; i < REQUEST_RESULT_COUNT; i++)
         emit_number(&json, request_result_names[i], summary->totals[i]);
     emit_number(&json, "stale", summary->stale_count);
+    emit_number(&json, "wouldRefuse", summary->would_refuse_count);
     if (summary_total(summary) > 0) {
         emit_string(&json, "first", time_format(summary->timeline.first, time));
         emit_string(&json, "last", time_format(summary->timeline.last, time));
     }
     emit_number(&json, "events", reader->events);
     emit_number(&json, "unrelatedEvents", reader->unrelated_events);
-    emit_number(&json, "skippedLines", log_reader_skipped(reader));
+    emit_number(&json, "skippedLines", record_reader_skipped(&reader->records));
     emit_list(&json, "notices");
-    for (struct span rest = buf_span(&reader->notices); rest.len > 0;)
+    for (struct span rest = buf_span(&reader->records.notices); rest.len > 0;)
         emit_string(&json, NULL, span_cut(&rest, '\n'));
     emit_end(&json);
 
-    struct sheet sheets[SUMMARY_SHEETS];
-    summary_sheets(summary, sheets);
-    for (size_t i = 0; i < SUMMARY_SHEETS; i++)
-        sheet_emit(&json, &sheets[i]);
+    for (enum summary_table table = 0; table < TABLE_COUNT; table++) {
+        struct sheet sheet = summary_sheet(summary, table);
+        sheet_emit(&json, &sheet);
+    }
     emit_end(&json);
 }

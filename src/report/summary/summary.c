@@ -1,143 +1,174 @@
 #include "report/summary/summary.h"
 
-#include <ctype.h>
-#include <inttypes.h>
-#include <stdlib.h>
+#include "report/logs/target.h"
 
 _Static_assert(TALLY_COUNTS == REQUEST_RESULT_COUNT, "a row counts each result");
 
-static void decode_query_value(struct buf *out, struct span text)
-{
-    for (size_t i = 0; i < text.len; i++) {
-        char byte = (char)(text.ptr[i] == '+' ? ' ' : text.ptr[i]);
-        if (byte == '%' && i + 2 < text.len && isxdigit((unsigned char)text.ptr[i + 1]) &&
-            isxdigit((unsigned char)text.ptr[i + 2])) {
-            byte = (char)strtol((char[]){text.ptr[i + 1], text.ptr[i + 2], '\0'}, NULL, 16);
-            i += 2;
-        }
-        buf_add(out, byte ? (struct span){&byte, 1} : SPAN(TEXT_NUL));
-    }
-}
+// Every request adds to this table, so its rows are short and more of them fit.
+#define CALLS_FIELDS (ROW_ROUTE + 1)
 
-// As a shell would need it, so that the bounds of each argument show.
-static void write_argument(struct buf *out, struct span argument)
-{
-    bool quoted = argument.len == 0;
-    for (size_t i = 0; i < argument.len; i++)
-        quoted |= !isalnum((unsigned char)argument.ptr[i]) && !span_has(SPAN("-_./=:,@%+"), argument.ptr[i]);
-    buf_add_text(out, out->len > 0 ? " " : "");
-    buf_add_text(out, quoted ? "'" : "");
-    for (size_t i = 0; i < argument.len; i++)
-        buf_add(out, argument.ptr[i] == '\'' ? SPAN("'\\''") : (struct span){&argument.ptr[i], 1});
-    buf_add_text(out, quoted ? "'" : "");
-}
+// One request, as the tables show it.
+struct request_text {
+    const struct log_event *event;
+    struct span route, target, command;
+};
 
-// Only the parameter that the kubelet reads on the route: any other could be a decoy.
-static void write_command(struct buf *out, struct span route, struct span query)
-{
-    const char *wanted = span_is(route, "exec") ? "command" : span_is(route, "run") ? "cmd" : NULL;
-    AUTO_BUF struct buf text = {0};
-    while (wanted && query.len > 0) {
-        struct span value = span_cut(&query, '&');
-        buf_clear(&text);
-        decode_query_value(&text, span_cut(&value, '='));
-        if (!span_is(buf_span(&text), wanted))
-            continue;
-        buf_clear(&text);
-        decode_query_value(&text, value);
-        write_argument(out, buf_span(&text));
-        out->failed |= text.failed;
-    }
-}
-
-static void count(struct tally *tally, const struct span *fields, size_t field_count, size_t key_count,
-                  const struct log_event *event)
+static void add_row(struct tally *tally, const struct span *fields, size_t field_count, size_t key_count,
+                    const struct log_event *event)
 {
     struct tally_row *row = tally_note(tally, fields, field_count, key_count, event->time);
     if (row)
-        row->counts[event->result]++;
+        row->counts[event->result] += MAX(event->count, 1); // a late verdict has a count of 0
 }
 
-static void count_command(struct summary *summary, const struct log_event *event, struct span user,
-                          const struct match *match)
+static void count(struct tally *tally, const struct request_text *request, struct span fields[ROW_FIELDS])
 {
-    static const char *const parts[] = {"namespace", "pod", "container"};
-    AUTO_BUF struct buf target = {0};
-    AUTO_BUF struct buf command = {0};
-    for (size_t i = 0; i < COUNT_OF(parts); i++) {
-        struct span part = match_capture(match, span_of(parts[i]));
-        buf_printf(&target, "%s%.*s", target.len > 0 && part.len > 0 ? "/" : "", SPAN_ARG(part));
-    }
-    struct span route = span_of(match->route->name), query = event->target;
-    span_cut(&query, '?');
-    write_command(&command, route, query);
+    fields[ROW_USER] = request->event->user;
+    fields[ROW_ROUTE] = request->route;
+    add_row(tally, fields, ROW_FIELDS, ROW_EXAMPLE, request->event);
+}
+
+static struct span *with_person(const struct request_text *request, struct span fields[ROW_FIELDS])
+{
+    const struct person *person = &request->event->person;
+    fields[ROW_PERSON] = person->text;
+    fields[ROW_ATTRIBUTION] = span_of(attribution_names[person->attribution]);
+    fields[ROW_CANDIDATES] = person->candidates;
+    return fields;
+}
+
+static struct span *with_target(const struct request_text *request, struct span fields[ROW_FIELDS])
+{
+    fields[ROW_NODE] = request->event->node;
+    fields[ROW_TARGET] = request->target;
+    fields[ROW_COMMAND] = request->command;
+    return fields;
+}
+
+#define ROW(...) ((struct span[ROW_FIELDS]){__VA_ARGS__})
+
+static struct span path_of(const struct log_event *event)
+{
+    struct span rest = event->target;
+    return span_cut(&rest, '?');
+}
+
+static void count_nodes_proxy(struct summary *summary, const struct request_text *request)
+{
+    const struct log_event *event = request->event;
+    // The API server's own event of a relayed call is counted, so the gate's event of it is not.
+    bool is_counted_there = event->person.candidates.len > 0;
+    bool through_api_server = event->at_api_server || (event->relayed && !is_counted_there);
+    if (event->result != REQUEST_ALLOWED || !(event->legacy || through_api_server))
+        return;
+    summary->legacy_count += event->count;
+    count(&summary->tables[TABLE_LEGACY], request,
+          with_person(request, ROW([ROW_RESULT] = through_api_server ? SPAN("apiserver") : SPAN("gate"))));
+}
+
+// Of a call that is one too many, it is not known which of the like calls it is, and so where it came from.
+static void count_unlogged(struct summary *summary, const struct request_text *request)
+{
+    const struct log_event *event = request->event;
+    struct span *row = with_target(request, ROW([ROW_RESULT] = span_of(event->person.suspicion)));
+    row[ROW_TARGET] = request->target.len > 0 ? request->target : path_of(event);
+    row[ROW_DETAIL] = event->person.attribution == PERSON_MISSING ? event->peer : SPAN("");
+    count(&summary->tables[TABLE_UNLOGGED], request, row);
+}
+
+static void count_command(struct summary *summary, const struct request_text *request)
+{
+    const struct log_event *event = request->event;
     char status[16] = "";
     if (event->status != 0)
         snprintf(status, sizeof status, "%d", event->status);
+    struct span *row = with_person(request, with_target(request, ROW([ROW_DETAIL] = span_of(status))));
+    row[ROW_RESULT] = span_of(request_result_names[event->result]);
+    count(&summary->tables[TABLE_COMMANDS], request, row);
 
-    struct span fields[] = {user,
-                            route,
-                            event->node,
-                            buf_span(&target),
-                            span_of(request_result_names[event->result]),
-                            span_of(status),
-                            buf_span(&command)};
-    if (target.failed || command.failed)
-        summary->commands.left_out++;
-    else
-        count(&summary->commands, fields, COUNT_OF(fields), COUNT_OF(fields), event);
+    bool may_be_tunnel = event->result == REQUEST_ALLOWED && (event->status == 101 || event->status == 0);
+    if (summary->keeps_tunnels && may_be_tunnel && !event->at_api_server) {
+        row[ROW_DETAIL] = event->claimed_command;
+        row[ROW_EXAMPLE] = event->id;
+        add_row(&summary->tunnels, row, ROW_FIELDS, ROW_FIELDS, event);
+    }
+}
+
+static void count_request(struct summary *summary, const struct request_text *request,
+                          const struct match *match, const struct pod_target *target)
+{
+    const struct log_event *event = request->event;
+    summary->totals[event->result] += event->count;
+    summary->stale_count += event->stale ? event->count : 0;
+    summary->has_people |= !span_equal(event->person.text, event->user);
+    timeline_add(&summary->timeline, event->time, event->result, event->count);
+    add_row(&summary->tables[TABLE_CALLS], (struct span[]){event->user, request->route}, CALLS_FIELDS,
+            CALLS_FIELDS, event);
+    if (event->result == REQUEST_REFUSED)
+        count(&summary->tables[TABLE_REFUSALS], request,
+              ROW([ROW_RESULT] = event->outcome, [ROW_EXAMPLE] = event->message));
+    count_nodes_proxy(summary, request);
+    if (event->person.suspicion)
+        count_unlogged(summary, request);
+
+    // Callers who are nobody must not crowd out what others did.
+    if (!match->route || event->user.len == 0)
+        return;
+    if (match->route->sensitive)
+        count_command(summary, &(struct request_text){event, span_of(match->route->name), request->target,
+                                                      request->command});
+    else if (target->container.len > 0)
+        count(&summary->tables[TABLE_POD_LOGS], request,
+              with_person(request, with_target(request, ROW([ROW_RESULT] = span_of(
+                                                                request_result_names[event->result])))));
 }
 
 void summary_take(void *context, const struct log_event *event)
 {
     struct summary *summary = context;
     struct match match = log_event_match(event, summary->policy, &summary->path);
-    struct span user = event->user;
-    struct span route = event->at_api_server && match.route ? span_of(match.route->name) : event->route;
-    summary->commands.left_out += summary->path.decoded.failed;
-    summary->totals[event->result]++;
-    summary->stale_count += event->stale;
-    timeline_add(&summary->timeline, event->time, event->result);
-    count(&summary->calls, (struct span[]){user, route}, 2, 2, event);
+    struct pod_target target = pod_target_of(&match);
+    struct span matched = span_of(match.route ? match.route->name : NULL);
+    AUTO_BUF struct buf target_text = {0};
+    AUTO_BUF struct buf command = {0};
+    pod_target_write(&target_text, &target);
+    query_write_command(&command, target_query(event->target), command_parameter(matched), false);
+    summary->tables[TABLE_COMMANDS].left_out +=
+        summary->path.decoded.failed || target_text.failed || command.failed;
 
-    if (event->result == REQUEST_REFUSED)
-        count(&summary->refusals, (struct span[]){user, route, event->outcome, event->message}, 4, 3, event);
-    if (event->result == REQUEST_ALLOWED && (event->legacy || event->at_api_server)) {
-        struct span way = event->legacy ? SPAN("gate") : SPAN("apiserver");
-        summary->legacy_count++;
-        count(&summary->legacy, (struct span[]){user, route, way}, 3, 3, event);
+    struct request_text request = {event, event->at_api_server ? matched : event->route,
+                                   buf_span(&target_text), buf_span(&command)};
+    if (event->count > 0)
+        count_request(summary, &request, &match, &target);
+    if (event->would_refuse.len > 0) {
+        summary->would_refuse_count += MAX(event->count, 1);
+        count(&summary->tables[TABLE_WOULD_REFUSE], &request,
+              ROW([ROW_RESULT] = event->would_refuse, [ROW_EXAMPLE] = path_of(event)));
     }
-    // Callers who are nobody must not crowd out the commands that were run.
-    if (match.route && match.route->sensitive && user.len > 0)
-        count_command(summary, event, user, &match);
 }
 
-bool summary_finish(struct summary *summary, struct buf *notices)
+void summary_finish(struct summary *summary)
 {
-    tally_sort(&summary->calls, false);
-    tally_sort(&summary->refusals, false);
-    tally_sort(&summary->legacy, false);
-    tally_sort(&summary->commands, true);
+    for (enum summary_table table = 0; table < TABLE_COUNT; table++)
+        tally_sort(&summary->tables[table], table == TABLE_COMMANDS || table == TABLE_UNLOGGED);
+    tally_sort(&summary->tunnels, true);
+}
 
-    struct sheet sheets[SUMMARY_SHEETS];
-    bool complete = true;
-    summary_sheets(summary, sheets);
-    for (const struct sheet *sheet = sheets; sheet < sheets + SUMMARY_SHEETS; sheet++) {
-        if (sheet->tally->left_out > 0)
-            buf_printf(notices,
-                       "the table \"%s\" is full and lacks %" PRIu64
-                       " requests; narrow it with --user or --since\n",
-                       sheet->title, sheet->tally->left_out);
-        complete &= sheet->tally->left_out == 0;
-    }
-    return complete;
+uint64_t summary_total(const struct summary *summary)
+{
+    return summary->totals[REQUEST_ALLOWED] + summary->totals[REQUEST_REFUSED] +
+           summary->totals[REQUEST_UNDECIDED];
+}
+
+const struct tally_row *summary_find_calls(const struct summary *summary, struct span user, struct span route)
+{
+    return tally_find(&summary->tables[TABLE_CALLS], (struct span[]){user, route}, CALLS_FIELDS);
 }
 
 void summary_free(struct summary *summary)
 {
-    tally_free(&summary->calls);
-    tally_free(&summary->refusals);
-    tally_free(&summary->commands);
-    tally_free(&summary->legacy);
+    for (enum summary_table table = 0; table < TABLE_COUNT; table++)
+        tally_free(&summary->tables[table]);
+    tally_free(&summary->tunnels);
     path_free(&summary->path);
 }

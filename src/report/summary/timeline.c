@@ -36,7 +36,7 @@ static void widen(struct timeline *timeline)
     *timeline = wider;
 }
 
-void timeline_add(struct timeline *timeline, int64_t time, enum request_result result)
+void timeline_add(struct timeline *timeline, int64_t time, enum request_result result, uint64_t count)
 {
     if (timeline->width == 0)
         *timeline = (struct timeline){.width = 1, .first = time, .last = time};
@@ -45,5 +45,5 @@ void timeline_add(struct timeline *timeline, int64_t time, enum request_result r
         widen(timeline);
     timeline->first = first;
     timeline->last = last;
-    timeline->counts[time / timeline->width % TIMELINE_BUCKETS][result]++;
+    timeline->counts[time / timeline->width % TIMELINE_BUCKETS][result] += count;
 }

@@ -29,14 +29,14 @@ static void feed(struct log_reader *reader, unsigned id, const char *stage)
                "\"requestReceivedTimestamp\":\"2026-01-02T03:04:05Z\",\"objectRef\":{\"resource\":\"nodes\","
                "\"subresource\":\"proxy\"},\"annotations\":{\"authorization.k8s.io/decision\":\"%s\"}}\n",
                id, stage, strcmp(stage, "RequestReceived") == 0 ? "" : "allow");
-    log_reader_feed(reader, buf_span(&line));
+    record_reader_feed(&reader->records, buf_span(&line));
 }
 
 static void finish(struct log_reader *reader, const char *notice)
 {
     struct error error;
     ck_assert(log_reader_finish(reader, &error));
-    assert_contains(buf_string(&reader->notices), notice);
+    assert_contains(buf_string(&reader->records.notices), notice);
     log_reader_free(reader);
 }
 
@@ -78,7 +78,7 @@ START_TEST(a_timeline_keeps_each_request_in_its_bucket_as_it_widens)
     for (size_t i = 0; i < COUNT_OF(times); i++) {
         state = state * 6364136223846793005 + 1442695040888963407;
         times[i] = INT64_C(1767323045) + (int64_t)((state >> 20) % (UINT64_C(1) << _i));
-        timeline_add(&timeline, times[i], REQUEST_REFUSED);
+        timeline_add(&timeline, times[i], REQUEST_REFUSED, 1);
     }
     size_t total = 0;
     ck_assert_uint_le(timeline_length(&timeline), TIMELINE_BUCKETS);
