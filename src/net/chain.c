@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <openssl/err.h>
-#include <string.h>
 
 // A search tries at most as many issuers as Go does. Fewer may come from the peer, whose keys can be the
 // slowest that there are.
@@ -18,15 +17,6 @@ struct search {
     int path_problem; // why the first path that reached an anchor was refused
     int dead_end;     // why the first path that reached none ended
 };
-
-// Byte for byte, as in Go. OpenSSL's comparison ignores case, spaces and the type of string.
-static bool same_name(const X509_NAME *a, const X509_NAME *b)
-{
-    const unsigned char *a_der, *b_der;
-    size_t a_len, b_len;
-    return X509_NAME_get0_der(a, &a_der, &a_len) && X509_NAME_get0_der(b, &b_der, &b_len) && a_len == b_len &&
-           memcmp(a_der, b_der, a_len) == 0;
-}
 
 static bool same_octets(const ASN1_OCTET_STRING *a, const ASN1_OCTET_STRING *b)
 {
@@ -44,7 +34,7 @@ static bool is_on_path(const struct search *search, const X509 *candidate)
 {
     for (int i = 0; i < sk_X509_num(search->path); i++) {
         const X509 *member = sk_X509_value(search->path, i);
-        if (same_name(X509_get_subject_name(member), X509_get_subject_name(candidate)) &&
+        if (x509_names_equal(X509_get_subject_name(member), X509_get_subject_name(candidate)) &&
             same_octets(X509_get0_pubkey_bitstr(member), X509_get0_pubkey_bitstr(candidate)) &&
             same_octets(alternative_names(member), alternative_names(candidate)))
             return true;
@@ -89,7 +79,7 @@ static bool try_issuers(struct search *search, X509 *child, bool anchors, bool w
     for (int i = 0; i < count; i++) {
         X509 *issuer = anchors ? X509_OBJECT_get0_X509(sk_X509_OBJECT_value(search->anchors, i))
                                : sk_X509_value(search->presented, i);
-        if (issuer && same_name(X509_get_issuer_name(child), X509_get_subject_name(issuer)) &&
+        if (issuer && x509_names_equal(X509_get_issuer_name(child), X509_get_subject_name(issuer)) &&
             same_octets(X509_get0_authority_key_id(child), X509_get0_subject_key_id(issuer)) ==
                 with_matching_key_id &&
             try_issuer(search, child, issuer, anchors))
@@ -107,7 +97,7 @@ static bool extend_path(struct search *search)
     if (try_issuers(search, child, true, true) || try_issuers(search, child, true, false) ||
         try_issuers(search, child, false, true) || try_issuers(search, child, false, false))
         return true;
-    if (!same_name(X509_get_issuer_name(child), X509_get_subject_name(child)))
+    if (!x509_names_equal(X509_get_issuer_name(child), X509_get_subject_name(child)))
         return note_first(&search->dead_end, X509_V_ERR_UNABLE_TO_GET_ISSUER_CERT_LOCALLY);
     return note_first(&search->dead_end, length == 1 ? X509_V_ERR_DEPTH_ZERO_SELF_SIGNED_CERT
                                                      : X509_V_ERR_SELF_SIGNED_CERT_IN_CHAIN);
@@ -118,7 +108,7 @@ static bool is_pinned(const struct search *search, const X509 *leaf)
 {
     for (int i = 0; i < sk_X509_OBJECT_num(search->anchors); i++) {
         const X509 *anchor = X509_OBJECT_get0_X509(sk_X509_OBJECT_value(search->anchors, i));
-        if (anchor && same_name(X509_get_subject_name(anchor), X509_get_subject_name(leaf)) &&
+        if (anchor && x509_names_equal(X509_get_subject_name(anchor), X509_get_subject_name(leaf)) &&
             X509_cmp(anchor, leaf) == 0)
             return true;
     }

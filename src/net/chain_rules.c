@@ -47,6 +47,14 @@ static const struct known_extension *find_known(X509_EXTENSION *extension)
 
 // Form
 
+bool x509_names_equal(const X509_NAME *a, const X509_NAME *b)
+{
+    const unsigned char *a_der, *b_der;
+    size_t a_len, b_len;
+    return X509_NAME_get0_der(a, &a_der, &a_len) && X509_NAME_get0_der(b, &b_der, &b_len) && a_len == b_len &&
+           memcmp(a_der, b_der, a_len) == 0;
+}
+
 static bool extension_is_well_formed(const X509 *certificate, int index)
 {
     X509_EXTENSION *extension = X509_get_ext(certificate, index);
@@ -278,9 +286,34 @@ static int check_issuer(const STACK_OF(X509) * path, int position, enum chain_pu
     return problem ? problem : certificate_check_use(issuer, purpose);
 }
 
+// A CA's requireExplicitPolicy says after how many more certificates a policy is needed.
+static bool requires_policy(const STACK_OF(X509) * path)
+{
+    long certificates_below = 0;
+    bool required = false;
+    for (int i = 0; i < sk_X509_num(path) - 1; i++) {
+        const X509 *certificate = sk_X509_value(path, i);
+        POLICY_CONSTRAINTS *constraints = X509_get_ext_d2i(certificate, NID_policy_constraints, NULL, NULL);
+        required |= constraints
+                        ? constraints->requireExplicitPolicy &&
+                              ASN1_INTEGER_get(constraints->requireExplicitPolicy) <= certificates_below
+                        : certificate_has(certificate, NID_policy_constraints);
+        POLICY_CONSTRAINTS_free(constraints);
+        certificates_below += i == 0 || !x509_names_equal(X509_get_issuer_name(certificate),
+                                                          X509_get_subject_name(certificate));
+    }
+    return required;
+}
+
 // Any certificate policy will do, but a CA may demand that the certificates below it agree on one.
 static int check_policies(STACK_OF(X509) * path)
 {
+    // One certificate without policies, as is usual, leaves none to agree on. OpenSSL is not asked then,
+    // since it leaks that certificate's policy constraints.
+    for (int i = 0; i < sk_X509_num(path) - 1; i++)
+        if (!certificate_has(sk_X509_value(path, i), NID_certificate_policies))
+            return requires_policy(path) ? X509_V_ERR_NO_EXPLICIT_POLICY : X509_V_OK;
+
     X509_POLICY_TREE *tree = NULL;
     int is_demanded;
     STACK_OF(ASN1_OBJECT) *any = sk_ASN1_OBJECT_new_null();

@@ -1,5 +1,5 @@
-// The rules that chain.c applies. Each returns X509_V_OK or the reason for a refusal, and borrows its
-// arguments.
+// The rules that chain.c applies. Each check returns X509_V_OK or the reason for a refusal. All only borrow
+// their arguments.
 #pragma once
 
 #include "net/chain.h"
@@ -23,6 +23,9 @@ MUST_USE int certificate_check_signature(X509 *certificate, const X509 *issuer);
 MUST_USE int certificate_check_use(const X509 *certificate, enum chain_purpose purpose);
 // What the issuers of a path must be and allow. The leaf comes first and the anchor last.
 MUST_USE int path_check_issuers(STACK_OF(X509) * path, enum chain_purpose purpose);
+
+// Byte for byte, as in Go. OpenSSL's comparison ignores case, spaces and the type of string.
+bool x509_names_equal(const X509_NAME *a, const X509_NAME *b);
 
 // The rest is in chain_names.c.
 bool alternative_names_are_well_formed(const GENERAL_NAMES *names);
