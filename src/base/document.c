@@ -1,5 +1,6 @@
 #include "base/document.h"
 
+#include "base/base64.h"
 #include "base/buf.h"
 
 #include <stdarg.h>
@@ -15,7 +16,8 @@ struct reader {
     struct span text;
     struct arena *arena;
     struct error *error;
-    size_t weight;
+    bool as_kubectl;
+    size_t weight; // the values so far, with every alias expanded
     struct {
         const char *name;
         const struct node *node;
@@ -54,6 +56,14 @@ static bool advance(struct reader *reader)
 static bool read_scalar(struct reader *reader, struct node *node)
 {
     struct span text = {(const char *)reader->event.data.scalar.value, reader->event.data.scalar.length};
+    struct span tag = span_of((const char *)reader->event.data.scalar.tag);
+    AUTO_BUF struct buf decoded = {.secret = true};
+    if (reader->as_kubectl && span_is(tag, "tag:yaml.org,2002:binary")) {
+        if (!base64_decode(text, &decoded))
+            return node_fail(node, reader->error, "a !!binary value must be base64");
+        text = buf_span(&decoded);
+    }
+    node->is_plain = reader->event.data.scalar.plain_implicit || span_is(tag, "tag:yaml.org,2002:merge");
     if (span_has(text, '\0'))
         return node_fail(node, reader->error, "a string holds a NUL");
     bool null = reader->event.data.scalar.style == YAML_PLAIN_SCALAR_STYLE &&
@@ -63,20 +73,67 @@ static bool read_scalar(struct reader *reader, struct node *node)
     return node->text || fail_memory(reader->error);
 }
 
-static bool check_unique_keys(const struct node *map, struct error *error)
+static bool check_keys(const struct reader *reader, const struct node *map)
 {
     if (map->count / 2 > MAP_KEY_LIMIT)
-        return node_fail(map, error, "a mapping has more than %d keys", MAP_KEY_LIMIT);
+        return node_fail(map, reader->error, "a mapping has more than %d keys", MAP_KEY_LIMIT);
     for (size_t i = 0; i < map->count; i += 2) {
         const struct node *key = map->items[i];
         if (!key->text)
-            return node_fail(key, error, "a key must be a string; quote text that holds braces");
-        for (size_t j = 0; j < i; j += 2)
+            return node_fail(key, reader->error, "a key must be a string; quote text that holds braces");
+        for (size_t j = 0; !reader->as_kubectl && j < i; j += 2)
             if (strcmp(map->items[j]->text, key->text) == 0)
-                return node_fail(key, error, "the key \"%s\" is already on line %zu", key->text,
+                return node_fail(key, reader->error, "the key \"%s\" is already on line %zu", key->text,
                                  map->items[j]->line);
     }
     return true;
+}
+
+// `pair` is a key and its value. `map` has room for MAP_KEY_LIMIT of them.
+static bool set_key(struct node *map, const struct node *const *pair, struct error *error)
+{
+    size_t i = 0;
+    while (i < map->count && strcmp(map->items[i]->text, pair[0]->text) != 0)
+        i += 2;
+    if (i / 2 == MAP_KEY_LIMIT)
+        return node_fail(map, error, "a mapping has more than %d keys", MAP_KEY_LIMIT);
+    map->items[i] = pair[0];
+    map->items[i + 1] = pair[1];
+    map->count = MAX(map->count, i + 2);
+    return true;
+}
+
+// Of a list of mappings, the first wins.
+static bool merge(struct node *map, const struct node *value, struct error *error)
+{
+    bool is_list = value->kind == NODE_LIST;
+    for (size_t i = is_list ? value->count : 1; i-- > 0;) {
+        const struct node *source = is_list ? value->items[i] : value;
+        if (source->kind != NODE_MAP)
+            return node_fail(source, error, "<< needs a mapping, or a list of mappings");
+        for (size_t j = 0; j < source->count; j += 2)
+            if (!set_key(map, &source->items[j], error))
+                return false;
+    }
+    return true;
+}
+
+// Leaves each key once, with its last value. For kubectl a merge counts where it stands, so it also replaces
+// the keys above it.
+static bool settle_keys(struct reader *reader, struct node *map)
+{
+    const struct node *pairs[2 * MAP_KEY_LIMIT];
+    struct node settled = {.line = map->line, .items = pairs};
+    for (size_t i = 0; i < map->count; i += 2) {
+        bool is_merge = map->items[i]->is_plain && strcmp(map->items[i]->text, "<<") == 0;
+        if (!(is_merge ? merge(&settled, map->items[i + 1], reader->error)
+                       : set_key(&settled, &map->items[i], reader->error)))
+            return false;
+    }
+    map->count = settled.count;
+    map->items = (const struct node **)arena_string(
+        reader->arena, (struct span){(const char *)pairs, settled.count * sizeof(const struct node *)});
+    return map->items || fail_memory(reader->error);
 }
 
 static bool read_node(struct reader *reader, size_t depth, const struct node **result);
@@ -99,7 +156,8 @@ static bool read_items(struct reader *reader, size_t depth, struct node *node)
     node->items = (const struct node **)arena_string(reader->arena, buf_span(&items));
     if (items.failed || !node->items)
         return fail_memory(reader->error);
-    return node->kind == NODE_LIST || check_unique_keys(node, reader->error);
+    return node->kind == NODE_LIST ||
+           (check_keys(reader, node) && (!reader->as_kubectl || settle_keys(reader, node)));
 }
 
 static bool follow_alias(struct reader *reader, const struct node *place, const struct node **result)
@@ -159,7 +217,8 @@ static bool read_node(struct reader *reader, size_t depth, const struct node **r
 
 static bool read_stream(struct reader *reader, const struct node **root)
 {
-    *root = NULL;
+    static const struct node empty = {.kind = NODE_NULL, .line = 1};
+    *root = reader->as_kubectl ? &empty : NULL;
     while (advance(reader)) {
         const struct node *node;
         if (reader->event.type == YAML_STREAM_END_EVENT)
@@ -168,6 +227,10 @@ static bool read_stream(struct reader *reader, const struct node **root)
             continue;
         if (!advance(reader) || !read_node(reader, 1, &node))
             return false;
+        if (reader->as_kubectl) {
+            *root = node;
+            return true;
+        }
         if (node->kind != NODE_NULL && *root)
             return node_fail(node, reader->error,
                              "a second document starts here; the file may hold only one");
@@ -177,16 +240,27 @@ static bool read_stream(struct reader *reader, const struct node **root)
     return false;
 }
 
+static bool parse(struct reader *reader, const struct node **root)
+{
+    if (!yaml_parser_initialize(&reader->parser))
+        return fail_memory(reader->error);
+    yaml_parser_set_input_string(
+        &reader->parser, (const unsigned char *)(reader->text.ptr ? reader->text.ptr : ""), reader->text.len);
+    bool ok = read_stream(reader, root);
+    yaml_event_delete(&reader->event);
+    yaml_parser_delete(&reader->parser);
+    return ok;
+}
+
 bool document_parse(struct span text, struct arena *arena, const struct node **root, struct error *error)
 {
-    struct reader reader = {.text = text, .arena = arena, .error = error};
-    if (!yaml_parser_initialize(&reader.parser))
-        return fail_memory(error);
-    yaml_parser_set_input_string(&reader.parser, (const unsigned char *)(text.ptr ? text.ptr : ""), text.len);
-    bool ok = read_stream(&reader, root);
-    yaml_event_delete(&reader.event);
-    yaml_parser_delete(&reader.parser);
-    return ok;
+    return parse(&(struct reader){.text = text, .arena = arena, .error = error}, root);
+}
+
+bool document_parse_as_kubectl(struct span text, struct arena *arena, const struct node **root,
+                               struct error *error)
+{
+    return parse(&(struct reader){.text = text, .arena = arena, .error = error, .as_kubectl = true}, root);
 }
 
 const struct node *node_get(const struct node *map, const char *key)
@@ -230,6 +304,21 @@ bool node_get_bool(const struct node *map, const char *key, bool *value, struct 
     *value = span_equal_fold(span_of(node->text), SPAN("true"));
     return *value || span_equal_fold(span_of(node->text), SPAN("false")) ||
            node_fail(node, error, "%s must be true or false", key);
+}
+
+bool node_is_loose_bool(const struct node *node, bool *value)
+{
+    static const char *yes[] = {"y", "Y", "yes", "Yes", "YES", "on", "On", "ON", "true", "True", "TRUE"};
+    static const char *no[] = {"n", "N", "no", "No", "NO", "off", "Off", "OFF", "false", "False", "FALSE"};
+    *value = node->is_plain && strings_have(&(struct strings){yes, COUNT_OF(yes)}, span_of(node->text));
+    return *value ||
+           (node->is_plain && strings_have(&(struct strings){no, COUNT_OF(no)}, span_of(node->text)));
+}
+
+bool node_get_loose_bool(const struct node *map, const char *key, bool *value, struct error *error)
+{
+    const struct node *node = node_get(map, key);
+    return (node && node_is_loose_bool(node, value)) || node_get_bool(map, key, value, error);
 }
 
 bool node_get_list(const struct node *map, const char *key, const struct node **list, struct error *error)

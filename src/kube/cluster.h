@@ -1,4 +1,5 @@
-// How a long-running gate reaches the API server, and other servers that a kubeconfig describes.
+// How a long-running gate reaches the API server, and other servers that a kubeconfig describes. It keeps
+// no state: the remote that calls these owns the result, and calls again when one of the files changes.
 #pragma once
 
 #include "http/remote.h"

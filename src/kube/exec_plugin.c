@@ -5,15 +5,21 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <math.h>
 #include <poll.h>
 #include <signal.h>
 #include <spawn.h>
+#include <stdlib.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #define OUTPUT_LIMIT MIB
 #define API_V1 "client.authentication.k8s.io/v1"
-#define EXIT_POLL_INTERVAL 5
+#define EXIT_POLL_INTERVAL 5 // milliseconds
+// The extension of a cluster that a plugin gets as spec.cluster.config.
+#define CONFIG_EXTENSION "client.authentication.k8s.io/exec"
+// Linux starts no program with a longer variable in its environment.
+#define VARIABLE_SIZE_LIMIT (128 * KIB)
 
 struct plugin {
     const char *api_version, *command, *install_hint;
@@ -33,14 +39,15 @@ static bool read_plugin(const struct kubeconfig *kubeconfig, struct arena *arena
         !node_get_string(exec, "interactiveMode", &mode, error) ||
         !node_get_strings(exec, "args", arena, &plugin->args, error) ||
         !node_get_list(exec, "env", &plugin->env, error) ||
-        !node_get_bool(exec, "provideClusterInfo", &plugin->wants_cluster, error))
+        !node_get_loose_bool(exec, "provideClusterInfo", &plugin->wants_cluster, error))
         return false;
     if (!span_is(span_of(plugin->api_version), API_V1) &&
         !span_is(span_of(plugin->api_version), API_V1 "beta1"))
         return node_fail(exec, error, "exec needs the apiVersion " API_V1 " or " API_V1 "beta1");
     if (span_of(plugin->command).len == 0)
         return node_fail(exec, error, "exec needs a command");
-    if (strcmp(mode, "Never") != 0 && strcmp(mode, "IfAvailable") != 0 && strcmp(mode, "Always") != 0)
+    if (mode[0] && strcmp(mode, "Never") != 0 && strcmp(mode, "IfAvailable") != 0 &&
+        strcmp(mode, "Always") != 0)
         return node_fail(exec, error, "interactiveMode must be Never, IfAvailable or Always");
     plugin->interactive = strcmp(mode, "Never") != 0 && isatty(STDIN_FILENO);
     if (!plugin->interactive && strcmp(mode, "Always") == 0)
@@ -50,24 +57,89 @@ static bool read_plugin(const struct kubeconfig *kubeconfig, struct arena *arena
     return plugin->command || fail_memory(error);
 }
 
-static bool write_cluster(struct buf *out, const struct remote_config *remote, struct arena *arena,
+// False if YAML does not read `text` as a number.
+static bool write_number(struct buf *out, const char *text)
+{
+    char *end;
+    errno = 0;
+    long long whole = strtoll(text, &end, 0);
+    if (end != text && !*end && errno == 0) {
+        buf_printf(out, "%lld", whole);
+        return true;
+    }
+    double real = strtod(text, &end);
+    if (end == text || *end || !isfinite(real) || strpbrk(text, "xX"))
+        return false;
+    buf_printf(out, "%.17g", real);
+    return true;
+}
+
+// Stops early at VARIABLE_SIZE_LIMIT, since aliases can make a small file very large.
+// NOLINTNEXTLINE(misc-no-recursion): bounded by the document's limits on depth and anchors
+static void write_as_json(struct buf *out, const struct node *node)
+{
+    bool truth, is_map = node->kind == NODE_MAP;
+    if (node->kind == NODE_NULL) {
+        buf_add_text(out, "null");
+    } else if (node_is_loose_bool(node, &truth)) {
+        buf_add_text(out, truth ? "true" : "false");
+    } else if (node->kind == NODE_SCALAR) {
+        if (!node->is_plain || !write_number(out, node->text))
+            json_write_string(out, span_of(node->text));
+    } else {
+        buf_add_char(out, is_map ? '{' : '[');
+        for (size_t i = 0; i < node->count && out->len < VARIABLE_SIZE_LIMIT; i++) {
+            buf_add_text(out, i > 0 ? "," : "");
+            if (is_map) {
+                json_write_string(out, span_of(node->items[i++]->text));
+                buf_add_char(out, ':');
+            }
+            write_as_json(out, node->items[i]);
+        }
+        buf_add_char(out, is_map ? '}' : ']');
+    }
+}
+
+static bool write_config(struct buf *out, const struct node *cluster, struct error *error)
+{
+    const struct node *extensions = NULL;
+    if (!node_get_list(cluster, "extensions", &extensions, error))
+        return false;
+    for (size_t i = 0; extensions && i < extensions->count; i++) {
+        const struct node *name = node_get(extensions->items[i], "name");
+        const struct node *config = node_get(extensions->items[i], "extension");
+        if (!config || !name || !span_is(span_of(name->text), CONFIG_EXTENSION))
+            continue;
+        buf_add_text(out, ",\"config\":");
+        write_as_json(out, config);
+        return out->len < VARIABLE_SIZE_LIMIT ||
+               node_fail(config, error, "this extension is larger than %zu KiB", VARIABLE_SIZE_LIMIT / KIB);
+    }
+    return true;
+}
+
+static bool write_cluster(struct buf *out, const struct kubeconfig *kubeconfig, struct arena *arena,
                           struct error *error)
 {
     AUTO_BUF struct buf text = {0};
-    const struct url *url = &remote->url;
-    buf_printf(&text, strchr(url->host, ':') ? "https://[%s]" : "https://%s", url->host);
-    if (url->port != 443)
-        buf_printf(&text, ":%u", url->port);
-    buf_add_text(&text, url->path);
+    const struct remote_config *remote = &kubeconfig->remote;
+    const char *server = NULL;
+    bool disable_compression = false;
+    if (!node_get_string(kubeconfig->cluster, "server", &server, error) ||
+        !node_get_loose_bool(kubeconfig->cluster, "disable-compression", &disable_compression, error))
+        return false;
     buf_add_text(out, ",\"cluster\":{");
-    json_write_member(out, "server", buf_span(&text));
+    json_write_member(out, "server", span_of(server));
     json_write_member(out, "tls-server-name", span_of(remote->server_name));
     buf_add_text(out, remote->skip_verification ? ",\"insecure-skip-tls-verify\":true" : "");
-    out->failed |= text.failed;
+    buf_add_text(out, disable_compression ? ",\"disable-compression\":true" : "");
+    if (!write_config(out, kubeconfig->cluster, error))
+        return false;
 
     if (remote->ca.path && !file_read(remote->ca.path, NULL, &text, error))
         return false;
     struct span ca = remote->ca.path ? buf_span(&text) : remote->ca.text;
+    // Four characters for every three bytes, with room for a last partial group and the NUL.
     unsigned char *encoded = arena_alloc(arena, ca.len / 3 + 2, 4);
     if (!encoded)
         return fail_memory(error);
@@ -89,13 +161,14 @@ static bool set_variable(struct strings *env, struct buf *setting, struct arena 
     return !setting->failed && (env->items[i] = arena_string(arena, buf_span(setting))) != NULL;
 }
 
-static bool make_environment(const struct plugin *plugin, const struct remote_config *remote,
+static bool make_environment(const struct plugin *plugin, const struct kubeconfig *kubeconfig,
                              struct arena *arena, struct strings *env, struct error *error)
 {
     AUTO_BUF struct buf setting = {.secret = true};
     size_t added = plugin->env ? plugin->env->count : 0;
     while (environ[env->count])
         env->count++;
+    // Two more, for KUBERNETES_EXEC_INFO and the closing NULL.
     if (!(env->items = arena_alloc(arena, env->count + added + 2, sizeof(char *))))
         return fail_memory(error);
     memcpy(env->items, environ, env->count * sizeof(char *));
@@ -114,7 +187,7 @@ static bool make_environment(const struct plugin *plugin, const struct remote_co
         &setting,
         "KUBERNETES_EXEC_INFO={\"kind\":\"ExecCredential\",\"apiVersion\":\"%s\",\"spec\":{\"interactive\":%s",
         plugin->api_version, plugin->interactive ? "true" : "false");
-    if (plugin->wants_cluster && !write_cluster(&setting, remote, arena, error))
+    if (plugin->wants_cluster && !write_cluster(&setting, kubeconfig, arena, error))
         return false;
     buf_add_text(&setting, "}}");
     return set_variable(env, &setting, arena) || fail_memory(error);
@@ -141,7 +214,7 @@ static int spawn(const struct plugin *plugin, const struct strings *env, int out
 }
 
 // Waits for the process rather than for the end of its output, which a browser that it started may keep open.
-static bool collect(pid_t pid, int input, int64_t timeout, struct buf *output, struct error *error)
+static bool collect_output(pid_t pid, int input, int64_t timeout, struct buf *output, struct error *error)
 {
     int64_t deadline = clock_monotonic_micros() + timeout * 1000;
     int status = 0;
@@ -174,7 +247,7 @@ static bool run(const struct plugin *plugin, const struct strings *env, int64_t 
     int problem = fcntl(ends[0], F_SETFL, O_NONBLOCK) == 0 ? spawn(plugin, env, ends[1], arena, &pid) : errno;
     close(ends[1]);
     struct span hint = span_trim(span_of(problem == ENOENT ? plugin->install_hint : NULL));
-    bool ok = problem == 0 ? collect(pid, ends[0], timeout, output, error)
+    bool ok = problem == 0 ? collect_output(pid, ends[0], timeout, output, error)
                            : fail(error, "cannot run it: %s%s%.*s", strerror(problem),
                                   hint.len > 0 ? ". " : "", SPAN_ARG(hint));
     close(ends[0]);
@@ -217,7 +290,7 @@ bool exec_plugin_run(struct kubeconfig *kubeconfig, int64_t timeout, struct aren
     struct strings env = {0};
     AUTO_BUF struct buf output = {.secret = true};
     if (!read_plugin(kubeconfig, arena, &plugin, error) ||
-        !make_environment(&plugin, &kubeconfig->remote, arena, &env, error))
+        !make_environment(&plugin, kubeconfig, arena, &env, error))
         return fail_in(error, "%s", kubeconfig->exec_file);
     return (run(&plugin, &env, timeout, arena, &output, error) &&
             read_credential(&plugin, buf_span(&output), arena, &kubeconfig->remote, error)) ||

@@ -1,4 +1,5 @@
 // Runs a kubeconfig's credential plugin, as managed clusters need. It blocks, so it is for commands only.
+// The plugin's process has ended by the time that the call returns.
 #pragma once
 
 #include "kube/kubeconfig.h"

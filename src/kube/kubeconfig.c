@@ -9,7 +9,7 @@ struct section {
 };
 
 struct reader {
-    struct section roots[KUBECONFIG_FILE_LIMIT];
+    struct section roots[KUBECONFIG_FILE_LIMIT]; // each file as a whole
     size_t count;
     struct arena *arena;
     struct error *error;
@@ -116,7 +116,7 @@ static bool read_cluster(const struct reader *reader, struct section cluster, st
     if (!url_parse(server, &config->url, error))
         return fail_in(error, "line %zu: server", node_get(cluster.node, "server")->line);
     if (!get_text(cluster.node, "tls-server-name", &config->server_name, error) ||
-        !node_get_bool(cluster.node, "insecure-skip-tls-verify", &config->skip_verification, error) ||
+        !node_get_loose_bool(cluster.node, "insecure-skip-tls-verify", &config->skip_verification, error) ||
         !read_pem(reader, cluster, "certificate-authority", "certificate-authority-data", &config->ca) ||
         !refuse_unsupported(cluster.node, "proxy-url", error))
         return false;
@@ -171,7 +171,7 @@ static bool read_context(const struct reader *reader, const char *name, struct k
         (user_name && !find_named(reader, "users", "user", user_name, &user)))
         return false;
 
-    *result = (struct kubeconfig){0};
+    *result = (struct kubeconfig){.cluster = cluster.node};
     if (!read_cluster(reader, cluster, &result->remote))
         return fail_in(error, "%s", cluster.file);
     return !user.node || read_user(reader, user, result) || fail_in(error, "%s", user.file);
@@ -181,9 +181,10 @@ static bool add_file(struct reader *reader, struct span text, const char *path)
 {
     struct section *root = &reader->roots[reader->count++];
     root->file = path;
-    if (!document_parse(text, reader->arena, &root->node, reader->error))
+    if (!document_parse_as_kubectl(text, reader->arena, &root->node, reader->error))
         return fail_in(reader->error, "%s", path);
-    return root->node->kind == NODE_MAP || fail(reader->error, "%s: this is not a kubeconfig", path);
+    return root->node->kind == NODE_MAP || root->node->kind == NODE_NULL ||
+           fail(reader->error, "%s: this is not a kubeconfig", path);
 }
 
 bool kubeconfig_parse(struct span text, const char *path, const char *context, struct arena *arena,

@@ -1,4 +1,5 @@
-// Reads the server and credentials of one context from kubeconfig files.
+// Reads the server and credentials of one context from kubeconfig files, as kubectl reads them. Every string
+// and node of the result belongs to the arena that the caller gives.
 #pragma once
 
 #include "base/document.h"
@@ -15,10 +16,11 @@ struct kubeconfig {
     struct remote_config remote;
     // The user's credential plugin, when it has no other credential. Running it is the caller's business.
     const struct node *exec;
-    const char *exec_file; // the kubeconfig that holds it
+    const char *exec_file;      // the kubeconfig that holds it
+    const struct node *cluster; // as written, for the plugin
 };
 
-// The result lives in `arena`. An error names the file and the line.
+// An error names the file and the line.
 MUST_USE bool kubeconfig_load(const struct kubeconfig_choice *choice, struct arena *arena,
                               struct file_set *files, struct kubeconfig *result, struct error *error);
 // One file that is already in memory; `path` is where relative paths start.
