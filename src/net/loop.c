@@ -64,6 +64,22 @@ void loop_stop(void)
     uv_stop(&loop);
 }
 
+static void on_time_up(void *context)
+{
+    (void)context;
+    loop_stop();
+}
+
+void loop_run_for(int64_t timeout)
+{
+    struct timer *deadline = timer_new(on_time_up, NULL);
+    if (!deadline)
+        return;
+    timer_start(deadline, timeout);
+    loop_run();
+    timer_free(deadline);
+}
+
 void loop_close(void)
 {
     loop_run_deferred();

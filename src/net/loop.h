@@ -11,6 +11,8 @@ MUST_USE bool loop_init(struct error *error);
 uv_loop_t *loop_get(void);
 // Runs until loop_stop, and may be called again afterwards.
 void loop_run(void);
+// The same, but for no longer than `timeout`. It returns at once when out of memory.
+void loop_run_for(int64_t timeout);
 void loop_stop(void);
 // Finishes closing what was closed, before the process exits.
 void loop_close(void);
