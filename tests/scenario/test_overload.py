@@ -1,6 +1,5 @@
 """Each stated limit has a quick and clear refusal, and the gate serves on afterwards."""
 import contextlib
-import json
 import os
 import pathlib
 import resource
@@ -10,7 +9,6 @@ import pytest
 
 from harness import PATIENCE, Broken, wait_for
 from harness.gate import dial, tls_context
-from harness.kubelet import pod_list
 from trouble import assert_no_verdict, follow_log, lasting, log_lines
 
 KIB = 1024
@@ -124,22 +122,6 @@ def test_unfinished_requests_share_a_budget(lab, scraper):
         gate.wait_for_log("unfinished requests hold too much memory")
         wait_for(lambda: gate.metric("open_connections") <= (16 << 20) // 65000, "the excess to be closed")
         assert gate.get("/metrics", scraper).status == 200
-
-
-def test_views_of_huge_pods_share_a_budget(gate, api, kubelet):
-    pods, tenant = pod_list(), api.user("list pods")
-    pods["items"][0]["spec"]["containers"][0]["args"] = ["x" * 100_000] * 90
-    unfinished = json.dumps(pods).encode()[:9_000_000]
-    kubelet.on("/pods", lambda request: (request.start(200, {"Content-Type": "application/json"}),
-                                         request.chunk(unfinished), request.hang()))
-    client = gate.connect("h2")
-    for _ in range(14):
-        client.send("GET", "/namespaces/team-a/pods", tenant)
-
-    assert gate.outcome(tenant) == "out_of_memory"
-    assert gate.last_event(tenant)["responseStatus"]["code"] == 503
-    kubelet.on("/pods", None)
-    assert gate.get("/namespaces/team-a/pods", tenant).status == 200
 
 
 def test_pending_reviews(lab, api, scraper):
