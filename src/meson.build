@@ -1,5 +1,5 @@
 sources = []
-foreach folder : ['base', 'net', 'http', 'views', 'policy', 'kube', 'auth', 'audit', 'admin', 'report', 'proxy', 'cli']
+foreach folder : ['base', 'net', 'http', 'views', 'policy', 'kube', 'auth', 'audit', 'admin', 'report', 'enroll', 'proxy', 'cli']
   subdir(folder)
 endforeach
 

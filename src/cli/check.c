@@ -250,6 +250,24 @@ static void check_upstream(struct checker *checker)
         report(checker, GOOD, "upstream: it answers");
 }
 
+static void check_upstream_as_node_account(struct checker *checker, struct node_account_options *options)
+{
+    options->api = checker->gate->api;
+    options->upstream = checker->gate->upstream;
+    struct node_account *account = node_account_new(options);
+    if (account)
+        node_account_wait(account);
+    const char *problem = account ? node_account_why_unready(account) : "out of memory";
+    if (problem) {
+        report(checker, FAILURE, "%s", problem);
+    } else {
+        report(checker, GOOD, "API server: both admission policies hold, and the gate has the token of %s/%s",
+               options->namespace, options->node_name);
+        check_upstream(checker);
+    }
+    node_account_free(account);
+}
+
 // Opening the log would create it, perhaps as another user than the gate runs as.
 static bool check_audit_path(const char *path, struct error *error)
 {
@@ -277,7 +295,9 @@ static int run_checks(struct serve_options *options)
         bool reachable = check_reviews(&checker);
         if (reachable)
             check_signing_keys(&checker);
-        if (!options->gate.gateway || (reachable && pick_node(&checker)))
+        if (options->node_account.namespace)
+            check_upstream_as_node_account(&checker, &options->node_account);
+        else if (!options->gate.gateway || (reachable && pick_node(&checker)))
             check_upstream(&checker);
     }
     int exit_code = !checker.gate ? report_failure(&error) : checker.failures > 0 ? EXIT_FAILED : EXIT_OK;

@@ -10,6 +10,7 @@ enum {
 int command_serve(int argc, char **argv);
 int command_check(int argc, char **argv);
 int command_check_inline(int argc, char **argv);
+int command_enroll(int argc, char **argv);
 int command_explain(int argc, char **argv);
 int command_rbac_scan(int argc, char **argv);
 int command_rbac_suggest(int argc, char **argv);

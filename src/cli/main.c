@@ -21,6 +21,7 @@ static const struct {
     {"serve", command_serve, "Guard a kubelet, an exporter or a cluster's kubelets"},
     {"check", command_check, "Try the flags of serve, and name the rights that the gate lacks"},
     {"check-inline", command_check_inline, "Confirm that kubectl logs and exec pass an inline gate"},
+    {"enroll", command_enroll, "Keep an account for each node, with rights at that node alone"},
     {"explain", command_explain, "Show the route of a request, and the rights that would allow it"},
     {"rbac scan", command_rbac_scan, "List who holds nodes/proxy, or can go around the gate"},
     {"rbac suggest", command_rbac_suggest, "Print the least RBAC that covers what audit logs show"},

@@ -26,6 +26,7 @@ enum stage {
 struct process {
     struct serve_options options;
     struct gate *gate;
+    struct node_account *node_account; // or NULL
     struct server *server;
     struct admin *admin;
     struct timer *upkeep, *next_stage;
@@ -65,6 +66,7 @@ static void on_signal(uv_signal_t *handle, int number)
     if (number == SIGHUP) {
         audit_reopen(process->gate->audit);
         watch_reload_all();
+        node_account_renew(process->node_account);
         return;
     }
     if (process->stage == SERVING)
@@ -87,6 +89,8 @@ static const char *why_unready(void *context)
     const struct nodes *nodes = process->gate->nodes;
     if (process->stage != SERVING)
         return "shutting down";
+    if (node_account_why_unready(process->node_account))
+        return node_account_why_unready(process->node_account);
     return nodes && !nodes_table(nodes) && loop_now() < process->started + NODE_LIST_WAIT
                ? "listing the nodes"
                : NULL;
@@ -99,6 +103,7 @@ static void write_metrics(void *context, struct buf *out)
     metrics_write_sample(out, "build_info", 1, "version=\"%s\"", KUBELET_GATE_VERSION);
     server_write_metrics(process->server, out);
     gate_write_metrics(process->gate, out);
+    node_account_write_metrics(process->node_account, out);
 }
 
 // Leaves `fd` at -1 for a listener that is off.
@@ -190,6 +195,11 @@ static bool start(struct process *process, struct error *error)
         return false;
     if ((options->sandbox && !confine(process, error)) || !gate_start(process->gate, error))
         return false;
+    options->node_account.api = process->gate->api;
+    options->node_account.upstream = process->gate->upstream;
+    if (options->node_account.namespace &&
+        !(process->node_account = node_account_new(&options->node_account)))
+        return fail_memory(error);
 
     process->started = loop_now();
     process->upkeep = timer_new(do_upkeep, process);
@@ -218,6 +228,7 @@ static void stop(struct process *process)
     server_free(process->server);
     if (process->gate)
         audit_flush(process->gate->audit, AUDIT_FLUSH_TIMEOUT);
+    node_account_free(process->node_account);
     gate_free(process->gate);
     loop_close();
 }

@@ -112,6 +112,21 @@ static bool validate_upstream(struct gate_options *gate, const struct raw_flags 
     return true;
 }
 
+static bool validate_node_account(struct node_account_options *account, const struct gate_options *gate,
+                                  struct error *error)
+{
+    account->node_name = gate->node_name;
+    if (!is_dns_label(span_of(account->namespace)))
+        return fail(error, "\"%s\" is not a namespace's name", account->namespace);
+    if (gate->upstream_token_file || gate->upstream_cert_file)
+        return fail(error, "it replaces --upstream-token-file and --upstream-client-cert-file; drop those");
+    if (gate->gateway || !gate->upstream.secure)
+        return fail(error,
+                    "it is for one node's kubelet, and so not for --gateway or an upstream without TLS");
+    return gate->node_name ||
+           fail(error, "the account has the node's name; give --node-name, or set NODE_NAME");
+}
+
 static bool validate(struct serve_options *options, const struct raw_flags *raw, struct error *error)
 {
     struct gate_options *gate = &options->gate;
@@ -122,6 +137,8 @@ static bool validate(struct serve_options *options, const struct raw_flags *raw,
     if (!gate->audit.log.path && !gate->audit.webhook_config_file)
         return fail(error, "--audit-log-path may be empty only with --audit-webhook-config-file");
     return validate_listeners(options, raw->socket_mode, error) && validate_upstream(gate, raw, error) &&
+           (!options->node_account.namespace || validate_node_account(&options->node_account, gate, error) ||
+            fail_in(error, "--upstream-node-account-namespace")) &&
            validate_tls(&gate->serving, &raw->curves, error);
 }
 
@@ -188,6 +205,10 @@ bool serve_options_parse(const char *command, const char *description, int argc,
              "The gate's client certificate for the upstream."),
         FLAG("upstream-client-key-file", STRING, gate->upstream_key_file, "FILE", NULL,
              "The key of --upstream-client-cert-file."),
+        FLAG("upstream-node-account-namespace", STRING, options->node_account.namespace, "NAMESPACE", NULL,
+             "Show the kubelet a token of the service account in this namespace that has the node's name."),
+        FLAG("upstream-node-account-check-interval", DURATION, options->node_account.check_interval, "DURATION", "30s",
+             "How often, at the least, to verify the admission policies that confine those accounts.", .positive = true),
         FLAG("gateway", BOOL, gate->gateway, NULL, NULL, "Serve /api/v1/nodes/NODE/proxy/... for every node."),
         FLAG("kubelet-preferred-address-types", LIST, gate->address_types, "TYPES", ADDRESS_TYPES,
              "Which of a node's addresses a gateway dials."),

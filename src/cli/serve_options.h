@@ -3,6 +3,7 @@
 
 #include "cli/flags.h"
 #include "http/server.h"
+#include "kube/node_account.h"
 #include "proxy/gate.h"
 
 struct listen_option {
@@ -14,6 +15,7 @@ struct listen_option {
 struct serve_options {
     struct gate_options gate;
     struct server_options server;
+    struct node_account_options node_account; // the remotes are left for the caller to set
     struct listen_option secure, local, admin;
     unsigned local_socket_mode;
     int64_t shutdown_delay, shutdown_timeout;
