@@ -112,19 +112,17 @@ TOML
   cat >"$NODE_STATE/cni/10-bridge.conflist" <<JSON
 {"cniVersion": "0.4.0", "name": "pods", "plugins": [{"type": "bridge", "bridge": "pods0", "hairpinMode": true,
  "ipam": {"type": "host-local", "subnet": "$POD_SUBNET", "gateway": "$NODE_IP",
-          "routes": [{"dst": "0.0.0.0/0", "gw": "$NODE_IP"}]}}]}
+          "routes": [{"dst": "0.0.0.0/0", "gw": "$NODE_IP"}]}},
+ {"type": "portmap", "capabilities": {"portMappings": true}}]}
 JSON
 }
 
+# The rules that the project ships for an API server, and one by which tests count a gate's reviews.
 write_audit_policy() {
-  cat >"$STATE/audit-policy.yaml" <<YAML
-apiVersion: audit.k8s.io/v1
-kind: Policy
-omitStages: [RequestReceived]
-rules:
+  cat "$ROOT/policy/api-server-audit.yaml" - >"$STATE/audit-policy.yaml" <<YAML
   - level: Metadata
+    omitStages: [RequestReceived]
     resources:
-      - {group: "", resources: [nodes/proxy, pods/exec, pods/attach, pods/portforward, pods/log]}
       - {group: authentication.k8s.io, resources: [tokenreviews]}
       - {group: authorization.k8s.io, resources: [subjectaccessreviews]}
 YAML
