@@ -28,8 +28,14 @@ def load_image(cluster):
     cluster.load_image(archive)
 
 
+def wait_until_namespace_is_gone(cluster, name):
+    wait_for(f"the namespace {name} to go", timeout=120,
+             condition=lambda: cluster.api_server.get(f"/api/v1/namespaces/{name}", cluster.admin).status == 404)
+
+
 @contextlib.contextmanager
 def namespace(cluster, name, level="privileged"):
+    wait_until_namespace_is_gone(cluster, name)  # an earlier test may have had one of this name
     cluster.api("POST", "/api/v1/namespaces",
                 {"metadata": {"name": name, "labels": {"pod-security.kubernetes.io/enforce": level}}})
     try:
@@ -42,11 +48,16 @@ def is_ready(pod):
     return ("Ready", "True") in ((each["type"], each["status"]) for each in pod["status"].get("conditions", []))
 
 
+def served_certificate(gate):
+    with gate.connect() as connection:
+        return connection.getpeercert(binary_form=True)
+
+
 class Release:
     """For a `with` block: a namespace at a Pod Security level, and in it whatever install() is given."""
 
-    def __init__(self, cluster, level="restricted"):
-        self.cluster, self.level, self.namespace = cluster, level, unique("gate")
+    def __init__(self, cluster, level="restricted", namespace=None):
+        self.cluster, self.level, self.namespace = cluster, level, namespace or unique("gate")
         self.server_name = f"{NAME}.{self.namespace}.svc"
         self.cleanup = contextlib.ExitStack()
 
@@ -111,14 +122,15 @@ class Release:
 class Agent:
     """A pod with the published CA at /etc/kubelet-gate/ca.crt. It borrows this machine's curl and Prometheus."""
 
-    def __init__(self, cluster, namespace, script="sleep 3600"):
-        self.cluster, self.namespace, self.name = cluster, namespace, unique("agent")
+    def __init__(self, cluster, namespace, script="sleep 3600", name=None, ca=True):
+        self.cluster, self.namespace, self.name = cluster, namespace, name or unique("agent")
         self.user = f"system:serviceaccount:{namespace}:{self.name}"
         prometheus = (cluster.state / "bin/prometheus").resolve()
         borrowed = [path for path in ("/usr", "/lib", "/lib64") if Path(path).exists()]
         mounts = {path: {"hostPath": {"path": str(Path(path).resolve())}} for path in borrowed}
         mounts["/opt/prometheus"] = {"hostPath": {"path": str(prometheus)}}
-        mounts["/etc/kubelet-gate"] = {"configMap": {"name": f"{NAME}-ca"}}
+        if ca:
+            mounts["/etc/kubelet-gate"] = {"configMap": {"name": f"{NAME}-ca"}}
         cluster.api("POST", f"/api/v1/namespaces/{namespace}/serviceaccounts", {"metadata": {"name": self.name}})
         self.spec = {
             "serviceAccountName": self.name, "terminationGracePeriodSeconds": 0,
@@ -151,17 +163,22 @@ class Agent:
         return wait_for("the Service to lead to the gate", lambda: self.get(release, path))
 
 
+def prometheus_with(cluster, namespace, config, **options):
+    """An agent, not yet started, that runs Prometheus with this configuration. `options` are those of Agent."""
+    text = json.dumps({"global": {"scrape_interval": "2s"}} | config)
+    return Agent(cluster, namespace, f"cd /tmp; cat >prometheus.yml <<'END'\n{text}\nEND\n"
+                                     "exec /opt/prometheus --config.file=prometheus.yml", **options)
+
+
 def prometheus_agent(release, namespace, job):
     """An agent, not yet started, that runs Prometheus with the scrape job of this name from docs/agents.md."""
     blocks = re.findall(r"```yaml\n(.*?)```", (ROOT / "docs/agents.md").read_text(), re.DOTALL)
     text, = (block for block in blocks if f"job_name: {job}\n" in block)
     text = text.replace(f"{NAME}.{NAME}.svc:10270", f"{release.get('service')['spec']['clusterIP']}:10270")
     text = text.replace(f"{NAME}.{NAME}.svc", release.server_name).replace(f"[{NAME}]", f"[{release.namespace}]")
-    config = json.dumps({"global": {"scrape_interval": "2s"}, "scrape_configs": yaml.safe_load(text)})
-    return Agent(release.cluster, namespace, f"cd /tmp; cat >prometheus.yml <<'END'\n{config}\nEND\n"
-                                             "exec /opt/prometheus --config.file=prometheus.yml")
+    return prometheus_with(release.cluster, namespace, {"scrape_configs": yaml.safe_load(text)})
 
 
 def query(agent, expression):
-    answer = Server(f"http://{agent.address}:9090").get(f"/api/v1/query?query={expression}")
+    answer = Server(f"http://{agent.address}:9090").get(f"/api/v1/query?query={quote(expression)}")
     return answer.json()["data"]["result"] if answer.status == 200 else []

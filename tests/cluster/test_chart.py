@@ -6,7 +6,7 @@ import json
 import pytest
 
 from calls import Caller, wait_for
-from chart import CHART, NAME, Agent, Release, load_image, namespace, prometheus_agent, query
+from chart import CHART, NAME, Agent, Release, load_image, namespace, prometheus_agent, query, served_certificate
 from kube import BUSYBOX, NODE, NODE_IP, RBAC, unique
 
 
@@ -14,11 +14,6 @@ from kube import BUSYBOX, NODE, NODE_IP, RBAC, unique
 def agents(cluster):
     with namespace(cluster, unique("agents")) as name:
         yield name
-
-
-def served_certificate(gate):
-    with gate.connect() as connection:
-        return connection.getpeercert()
 
 
 def kernel_has_landlock():

@@ -1,0 +1,21 @@
+"""Follows a page of the manual on the real cluster, with its commands exactly as the page prints them."""
+import re
+import textwrap
+
+from kube import ROOT
+
+
+def blocks(page, language, heading=None):
+    """The code blocks of a page under docs/, or of the section with this heading."""
+    text = (ROOT / "docs" / page).read_text()
+    if heading:
+        text = text.split(f"\n## {heading}\n")[1].split("\n## ")[0]
+    return [textwrap.dedent(block) for block in re.findall(rf"```{language}\n(.*?\n) *```", text, re.DOTALL)]
+
+
+def follow(cluster, folder, *steps):
+    """Runs shell commands in a folder that looks like the top of a clone, and returns what they print."""
+    for name in "certs", "charts", "policy", "scripts":
+        if not (folder / name).exists():
+            (folder / name).symlink_to(ROOT / name)
+    return cluster.run("bash", "-euo", "pipefail", "-c", "\n".join([f"cd {folder}", *steps]), timeout=300).stdout
