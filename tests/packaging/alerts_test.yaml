@@ -107,3 +107,54 @@ tests:
             exp_annotations:
               summary: The device gpu-0 of a/bad is unhealthy.
               description: Its plugin or driver says so. The pod keeps the device until it is deleted.
+
+  - interval: 1m
+    input_series:
+      - {series: 'kubelet_gate_node_account_policy_missing{job="gate", instance="a", account_namespace="bad", policy="tokens"}', values: 1x20}
+      - {series: 'kubelet_gate_node_account_policy_missing{job="gate", instance="b", account_namespace="bad", policy="tokens"}', values: 1x20}
+      - {series: 'kubelet_gate_node_account_policy_missing{job="gate", instance="a", account_namespace="bad", policy="enroll"}', values: 0x20}
+      - {series: 'kubelet_gate_enroll_gate_expected{account_namespace="good", account="never"}', values: 1x20}
+      - {series: 'kubelet_gate_enroll_gate_expected{account_namespace="good", account="waiting"}', values: 1x20}
+      - {series: 'kubelet_gate_enroll_gate_expected{account_namespace="good", account="slow"}', values: 1x20}
+      - {series: 'kubelet_gate_node_account_token_held{account_namespace="good", account="waiting"}', values: 0x20}
+      - {series: 'kubelet_gate_node_account_token_held{account_namespace="good", account="slow"}', values: _x17 0 0 1 1}
+      - {series: 'kubelet_gate_node_account_token_held{account_namespace="bad", account="never"}', values: 1x20}
+      - {series: 'kubelet_gate_enroll_ready{account_namespace="good"}', values: 1x15 0x4}
+      - {series: 'kubelet_gate_enroll_pending_nodes{instance="bad"}', values: 1x20}
+      - {series: 'kubelet_gate_enroll_pending_nodes{instance="good"}', values: 0x10 5000x9}
+    alert_rule_test:
+      - alertname: KubeletGateAdmissionPolicyMissing
+        eval_time: 1m
+        exp_alerts:
+          - exp_labels: {severity: critical, job: gate, account_namespace: bad, policy: tokens}
+            exp_annotations:
+              summary: The tokens admission policy of the node accounts in bad is not in force.
+              description: The gates forward nothing until it is back. helm upgrade restores it; find out who removed it.
+      - alertname: KubeletGateMissingOnNode
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: warning, account_namespace: good, account: never}
+            exp_annotations:
+              summary: No gate runs on the node never.
+              description: Its pod has never started, or is gone. The events of the DaemonSet and of that pod say why.
+      - alertname: KubeletGateWithoutToken
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: critical, account_namespace: good, account: waiting}
+            exp_annotations:
+              summary: The gate on the node waiting has no token for its kubelet.
+              description: It can forward nothing. Its log says why.
+      - alertname: KubeletGateEnrollmentDown
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: warning, account_namespace: bad}
+            exp_annotations:
+              summary: The controller of the node accounts in bad is gone or not ready.
+              description: A node that joins gets no account, and an edited role is not repaired.
+      - alertname: KubeletGateEnrollmentStuck
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: bad}
+            exp_annotations:
+              summary: The controller bad cannot finish the accounts of some nodes.
+              description: Its log names the node and the API server's answer.

@@ -7,12 +7,22 @@ import pytest
 import yaml
 
 from shipping import CHART, ROOT, Rendered, harness, run, start_gate, tool
+from accounts_server import NAMESPACE, NODES, AccountsServer  # from tests/scenario, which shipping puts on the path
+from enroller import Enroller
 
 ALERTS = yaml.safe_load((CHART / "files/alerts.yaml").read_text())
 RULES = ALERTS["groups"][0]["rules"]
 DASHBOARD = json.loads((CHART / "files/dashboard.json").read_text())
 QUERIES = [target["expr"] for panel in DASHBOARD["panels"] for target in panel["targets"]]
 RULE_TESTS = Path(__file__).with_name("alerts_test.yaml")
+
+
+def node_account_metrics(lab):
+    AccountsServer(lab.api).put(NODES, harness.NODE)
+    controller = Enroller(lab)
+    controller.wait_for_metric("enroll_nodes", 1)
+    gate = lab.start_gate(upstream_token_file=None, upstream_node_account_namespace=NAMESPACE)
+    return controller.admin("/metrics").text + gate.admin("/metrics").text
 
 
 @pytest.fixture
@@ -22,7 +32,7 @@ def exposed(binary, monkeypatch):
         gate = start_gate(lab, binary, monkeypatch)
         text = gate.get("/metrics/devices", lab.api.admin()).text
         gate.last_event()
-        text += gate.admin("/metrics").text
+        text += gate.admin("/metrics").text + node_account_metrics(lab)
     return {name: set(re.findall(r'(\w+)="', labels)) for name, labels in re.findall(r"^(\w+)(\S*) ", text, re.M)}
 
 

@@ -68,3 +68,47 @@ groups:
         annotations:
           summary: The device {{ $labels.device }} of {{ $labels.namespace }}/{{ $labels.pod }} is unhealthy.
           description: Its plugin or driver says so. The pod keeps the device until it is deleted.
+
+      # These need upstream.nodeAccounts, and a scrape of its controller as well.
+      - alert: KubeletGateAdmissionPolicyMissing
+        expr: count by (job, account_namespace, policy) (kubelet_gate_node_account_policy_missing == 1)
+        labels: {severity: critical}
+        annotations:
+          summary: The {{ $labels.policy }} admission policy of the node accounts in {{ $labels.account_namespace }} is not in force.
+          description: The gates forward nothing until it is back. helm upgrade restores it; find out who removed it.
+
+      - alert: KubeletGateMissingOnNode
+        expr: |
+          max by (account_namespace, account) (kubelet_gate_enroll_gate_expected)
+            unless max by (account_namespace, account) (kubelet_gate_node_account_token_held)
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: No gate runs on the node {{ $labels.account }}.
+          description: Its pod has never started, or is gone. The events of the DaemonSet and of that pod say why.
+
+      - alert: KubeletGateWithoutToken
+        expr: kubelet_gate_node_account_token_held == 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: The gate on the node {{ $labels.account }} has no token for its kubelet.
+          description: It can forward nothing. Its log says why.
+
+      - alert: KubeletGateEnrollmentDown
+        expr: |
+          count by (account_namespace) (kubelet_gate_node_account_token_held)
+            unless count by (account_namespace) (kubelet_gate_enroll_ready == 1)
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: The controller of the node accounts in {{ $labels.account_namespace }} is gone or not ready.
+          description: A node that joins gets no account, and an edited role is not repaired.
+
+      - alert: KubeletGateEnrollmentStuck
+        expr: kubelet_gate_enroll_pending_nodes > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: The controller {{ $labels.instance }} cannot finish the accounts of some nodes.
+          description: Its log names the node and the API server's answer.
