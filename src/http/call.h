@@ -1,9 +1,13 @@
 // One request from a caller and the way to answer it, the same for every HTTP version.
+//
+// The connection owns the memory of a call. Whoever is given the call may use it until either call_end or the
+// event `gone`; exactly one of the two happens.
 #pragma once
 
 #include "base/certificate_proof.h"
 #include "http/request.h"
 #include "net/address.h"
+#include "net/party.h"
 
 #include <openssl/x509.h>
 
@@ -11,8 +15,9 @@
 struct peer {
     char ip[INET6_ADDRSTRLEN]; // "" on a Unix socket
     struct digest key;         // of the IP
-    bool local;                // came in through the local listener
-    bool authenticated;        // some request of its has been
+    struct party *address_party;
+    bool local;         // came in through the local listener
+    bool authenticated; // some request of its has been; see call_assign_connection
     // The certificates that it sent, or NULL. It has proved that it holds the leaf's key, and nothing more.
     X509 *leaf;
     STACK_OF(X509) * chain; // without the leaf
@@ -34,6 +39,8 @@ struct call_ops {
     size_t (*backlog)(const struct call *call);
     void (*pause)(struct call *call, bool paused);
     void (*end)(struct call *call, bool whole);
+    void (*assigned)(struct call *call);
+    void (*assign_connection)(struct call *call, struct party *party);
 };
 
 struct call {
@@ -41,8 +48,33 @@ struct call {
     const struct call_events *events; // set by whoever takes the call and does not end it at once
     void *owner;
     struct peer *peer;
+    struct party *party;
     struct request request; // whole, or with its refusal set
 };
+
+// Who pays for the call. At first that is whoever pays for its connection.
+static inline struct party *call_party(const struct call *call)
+{
+    return call->party;
+}
+
+// From now on `party` pays for the request and for the unsent part of the answer. If the memory budget cuts
+// them, the call is `gone` with OUTCOME_OUT_OF_MEMORY, and the connection's other calls go on.
+static inline void call_assign(struct call *call, struct party *party)
+{
+    struct party *former = call->party;
+    call->party = party_ref(party);
+    call->ops->assigned(call);
+    party_unref(former);
+}
+
+// Says who the caller is, so that its connection no longer shares the fate of strangers at its address. The
+// first user stands. NULL is for a caller that speaks for many parties, as the API server does: its
+// connection becomes the gate's own, which is not cut for memory nor for resetting streams.
+static inline void call_assign_connection(struct call *call, struct party *party)
+{
+    call->ops->assign_connection(call, party);
+}
 
 // Adds the framing. A 101 with an Upgrade header makes the call a tunnel.
 static inline void call_respond(struct call *call, const struct head *response)

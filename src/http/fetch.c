@@ -33,8 +33,14 @@ static void report_failure(struct task *task)
 
 static void fail_fetch(struct fetch *fetch, enum failure failure, const char *what, const char *why)
 {
+    // A server that refuses our certificate seldom says why, and under TLS 1.3 it may just close.
+    bool maybe_refused =
+        fetch->stage != FETCH_ANSWERING && (failure == FAILURE_TLS || failure == FAILURE_CONNECTION);
+    const char *ours =
+        maybe_refused && fetch->remote->tls ? tls_client_certificate_problem(fetch->remote->tls) : NULL;
     fetch->failure = failure;
-    snprintf(fetch->problem, sizeof fetch->problem, "%s: %s", what, why ? why : "out of memory");
+    snprintf(fetch->problem, sizeof fetch->problem, "%s: %s%s%s", what, why ? why : "out of memory",
+             ours ? "; " : "", ours ? ours : "");
     fetch_cancel(fetch);
     loop_defer(&fetch->report_failure);
 }
@@ -77,7 +83,7 @@ static void dial(struct fetch *fetch)
 {
     struct remote *remote = fetch->remote;
     fetch_cancel(fetch);
-    if (!(fetch->channel = channel_new(&remote->pool, &channel_events, fetch))) {
+    if (!(fetch->channel = channel_new(&remote->pool, &channel_events, fetch, fetch->party))) {
         fail_fetch(fetch, FAILURE_OUT_OF_MEMORY, "cannot connect", NULL);
         return;
     }
@@ -178,7 +184,8 @@ void fetch_start(struct fetch *fetch)
 {
     fetch->retried = false;
     fetch->report_failure.run = report_failure;
-    fetch->channel = fetch->repeatable ? pool_take(&fetch->remote->pool, fetch->node, fetch) : NULL;
+    fetch->channel =
+        fetch->repeatable ? pool_take(&fetch->remote->pool, fetch->node, fetch, fetch->party) : NULL;
     if (fetch->channel)
         send_request(fetch);
     else
@@ -235,7 +242,10 @@ static void on_data(void *user, struct span input)
         fetch->stage = FETCH_ANSWERING;
     while (channel->user && fetch->stage == FETCH_ANSWERING) {
         enum http1_step step = http1_parse(&channel->parser, &input);
-        if (!channel->user || step == HTTP1_MORE)
+        if (!channel->user)
+            return;
+        channel_charge(channel);
+        if (step == HTTP1_MORE)
             return;
         if (step == HTTP1_END) {
             finish(fetch, input.len == 0);
@@ -263,6 +273,8 @@ static void on_closed(void *user, enum failure failure, const char *problem)
     bool orderly = failure == FAILURE_NONE;
     if (fetch->stage == FETCH_DIALLING)
         fail_fetch(fetch, failure, "cannot connect", problem);
+    else if (failure == FAILURE_OUT_OF_MEMORY)
+        fail_fetch(fetch, failure, "it was cut off", problem);
     else if (fetch->stage == FETCH_TUNNEL || (orderly && http1_ends_at_close(&fetch->channel->parser)))
         finish(fetch, false);
     else if (fetch->stage == FETCH_ASKED && fetch->channel->reused)

@@ -36,6 +36,7 @@ struct fetch {
     const struct fetch_events *events;
     void *owner;
     struct remote *remote;
+    struct party *party; // pays for the connection, and its reads take that party's turns; NULL for the gate
     const struct fetch_node *node; // in place of the remote's own URL, or NULL
     struct span method, target, body;
     struct span headers; // whole lines; Host, Authorization, the length and the upgrade are added

@@ -1,15 +1,22 @@
-// HTTP/1.1 toward callers: one call at a time on a connection, or one tunnel.
-#include "http/connection.h"
+//   State     Next      When
+//   READING   CALLING   the request is whole, or refused
+//   CALLING   TUNNEL    the answer is 101
+//   CALLING   FLUSHING  the call ends; so does a TUNNEL
+//   FLUSHING  READING   the answer has left, unless the connection ends with it
+#include "http/http1_server.h"
+
 #include "http/http1_parser.h"
+#include "net/party_turn.h"
 
 #include <stdlib.h>
 
+// With this much sent ahead of its turn, a caller is not read.
 #define HELD_INPUT_LIMIT (32 * KIB)
 
 enum state {
     READING,
     CALLING,
-    FLUSHING, // the next request waits until the last answer has left
+    FLUSHING,
     TUNNEL,
 };
 
@@ -18,14 +25,28 @@ struct session {
     enum state state;
     struct http1_parser parser;
     struct buf held; // what the caller sent ahead of its turn
-    bool keep_alive, chunked, bodiless, broken, paused;
+    bool keep_alive, chunked, bodiless, paused;
+    enum outcome cut; // why the connection must close without finishing the answer, or OUTCOME_OK
     struct task advance;
+    struct turn read_held;
     struct call call;
 };
 
 static struct session *session_of(const struct call *call)
 {
     return CONTAINER_OF(call, struct session, call);
+}
+
+static bool charge(struct session *session)
+{
+    const struct request *request = &session->call.request;
+    return connection_charge(session->connection,
+                             sizeof *session + request_memory(request) + session->held.capacity);
+}
+
+static void lend_connection(struct call *call)
+{
+    connection_lend(session_of(call)->connection, call->party);
 }
 
 static void send_bytes(struct session *session, struct span bytes)
@@ -142,7 +163,8 @@ static void end_call(struct call *call, bool whole)
     if (whole && session->chunked)
         send_bytes(session, SPAN("0\r\n\r\n"));
     session->state = FLUSHING;
-    session->broken = !whole;
+    if (!whole)
+        session->cut = OUTCOME_CALLER_LEFT;
     if (whole && (!session->keep_alive || connection->draining))
         connection_end(connection, linger);
     else
@@ -158,6 +180,9 @@ static void start_request(struct session *session)
 {
     struct request *request = &session->call.request;
     request_reset(request);
+    connection_note_request(session->connection);
+    connection_take_back(session->connection);
+    charge(session);
     http1_parser_start(&session->parser, &(struct http1_message){
                                              .type = HTTP_REQUEST,
                                              .head = &request->head,
@@ -177,6 +202,8 @@ static void offer_call(struct session *session)
         session->call.request.refusal.outcome == OUTCOME_OK && http1_keeps_alive(&session->parser);
     session->state = CALLING;
     timer_stop(session->connection->deadline);
+    party_unref(session->call.party);
+    session->call.party = party_ref(session->connection->party);
     connection_offer(session->connection, &session->call);
 }
 
@@ -188,11 +215,11 @@ static bool has_begun(const struct session *session)
 static bool hold(struct session *session, struct span bytes)
 {
     buf_add(&session->held, bytes);
-    if (session->held.failed)
+    if (session->held.failed || !charge(session))
         connection_close(session->connection, OUTCOME_OUT_OF_MEMORY);
     else if (session->held.len > HELD_INPUT_LIMIT)
         stream_set_reading(session->connection->stream, STREAM_PAUSE_UNTIL_HANGUP);
-    return !session->held.failed;
+    return session->connection->stream != NULL;
 }
 
 static void read_request(struct session *session, struct span input)
@@ -207,20 +234,42 @@ static void read_request(struct session *session, struct span input)
     }
     if (step == HTTP1_MORE && !had_begun)
         timer_start(session->connection->deadline, session->connection->options->request_timeout);
-    connection_hold(session->connection, step == HTTP1_MORE ? request->text.len + request->body.len : 0);
-    if (step != HTTP1_MORE && hold(session, input))
+    if (step == HTTP1_MORE)
+        charge(session);
+    else if (hold(session, input))
         offer_call(session);
+}
+
+static void take_input(struct session *session, struct span bytes)
+{
+    if (session->state == READING)
+        read_request(session, bytes);
+    else if (session->state == TUNNEL && session->call.events)
+        session->call.events->data(session->call.owner, bytes);
+    else
+        hold(session, bytes);
 }
 
 static void on_data(void *context, struct span bytes)
 {
     struct session *session = context;
-    if (session->state == READING)
-        read_request(session, bytes);
-    else if (session->state == TUNNEL && session->held.len == 0 && session->call.events)
-        session->call.events->data(session->call.owner, bytes);
-    else
+    if (session->held.len > 0)
         hold(session, bytes);
+    else
+        take_input(session, bytes);
+}
+
+static void read_held(struct turn *turn)
+{
+    struct session *session = CONTAINER_OF(turn, struct session, read_held);
+    if (session->connection->ending)
+        return;
+    AUTO_BUF struct buf held = session->held;
+    session->held = (struct buf){.secret = true};
+    if (!session->paused)
+        stream_set_reading(session->connection->stream, STREAM_READ);
+    if (held.len > 0)
+        take_input(session, buf_span(&held));
 }
 
 // Moves on from an answer that has ended, or into a tunnel that has opened.
@@ -228,12 +277,14 @@ static void advance(struct task *task)
 {
     struct session *session = CONTAINER_OF(task, struct session, advance);
     struct connection *connection = session->connection;
-    if (connection->ending || (session->state != FLUSHING && session->state != TUNNEL))
+    if (connection->ending)
         return;
-    if (session->broken) {
-        connection_close(connection, OUTCOME_CALLER_LEFT);
+    if (session->cut != OUTCOME_OK) {
+        connection_close(connection, session->cut);
         return;
     }
+    if (session->state != FLUSHING && session->state != TUNNEL)
+        return;
     if (session->state == FLUSHING && stream_backlog(connection->stream) > 0) {
         timer_start(connection->deadline, STALLED_CALLER_TIMEOUT);
         return;
@@ -246,13 +297,9 @@ static void advance(struct task *task)
         start_request(session);
         timer_start(connection->deadline, connection->options->idle_timeout);
     }
-
-    AUTO_BUF struct buf held = session->held;
-    session->held = (struct buf){.secret = true};
-    if (!session->paused)
-        stream_set_reading(connection->stream, STREAM_READ);
-    if (held.len > 0)
-        on_data(session, buf_span(&held));
+    // A request that was sent ahead takes a turn, as if it had been read just now.
+    if (session->held.len > 0)
+        turn_queue(&session->read_held, session->state == TUNNEL ? session->call.party : connection->party);
 }
 
 static void on_sent(void *context)
@@ -281,7 +328,7 @@ static void on_drain(void *context)
 {
     struct session *session = context;
     if (session->state == READING && !has_begun(session))
-        connection_end(session->connection, LINGER_NOT);
+        connection_end(session->connection, session->held.len > 0 ? LINGER_BRIEFLY : LINGER_NOT);
 }
 
 static void on_closed(void *context, enum outcome why)
@@ -298,13 +345,15 @@ static void on_closed(void *context, enum outcome why)
 
 static void *open_session(struct connection *connection)
 {
-    static const struct call_ops ops = {respond, write_body, backlog, pause_tunnel, end_call};
+    static const struct call_ops ops = {
+        respond, write_body, backlog, pause_tunnel, end_call, lend_connection, connection_assign_for_call};
     struct session *session = calloc(1, sizeof *session);
     if (!session)
         return NULL;
     session->connection = connection;
     session->held.secret = true;
     session->advance.run = advance;
+    session->read_held.run = read_held;
     session->call.ops = &ops;
     session->call.peer = &connection->peer;
     start_request(session);
@@ -315,7 +364,8 @@ static void free_session(void *context)
 {
     struct session *session = context;
     task_cancel(&session->advance);
-    request_free(&session->call.request);
+    turn_cancel(&session->read_held);
+    call_free(&session->call);
     buf_free(&session->held);
     free(session);
 }

@@ -1,20 +1,38 @@
-// HTTP/2 toward callers. nghttp2's callbacks only record; pump() acts on what they recorded.
+// nghttp2's callbacks only record what happened. settle_streams acts on that, and pump sends the frames.
+//
+//   Stage      Next       When
+//   RECEIVING  RECEIVED   the request is whole, or refused
+//   RECEIVED   CALLING    it has been offered to the server's owner
+//   CALLING    FINISHED   the call ends whole, though some of the answer may be pending
+//   CALLING    RESETTING  the call is broken off
+//   FINISHED   RESETTING  the caller takes nothing for too long
+//
+// In any stage a stream is freed once nghttp2 has `closed` it, or the memory budget has `cut` it.
+#include "http/http2_server.h"
+
 #include "base/log.h"
 #include "base/rate.h"
-#include "http/connection.h"
+#include "http/http2_memory.h"
 #include "http/http2_request.h"
+#include "net/party_memory.h"
 
-#include <nghttp2/nghttp2.h>
 #include <stdlib.h>
 
+// CVE-2024-28182: a header block could otherwise go on for ever.
 #define CONTINUATION_LIMIT 8
 // A few bytes can stand for a long field again and again, and each costs time even when it is discarded.
 #define DECODED_BLOCK_LIMIT (4 * HEAD_SIZE_LIMIT)
+// What a field counts for besides its text (RFC 7541, section 4.1).
 #define FIELD_OVERHEAD 32
-#define RESET_BURST 200
-#define RESETS_PER_SECOND 20
-// What the open streams of one connection may hold between them, in heads and again in bodies.
-#define CONNECTION_BUDGET (256 * KIB)
+// Streams that are reset before their answer has begun.
+#define EARLY_RESET_BURST 200
+#define EARLY_RESETS_PER_SECOND 20
+// Resets of streams that are over. These are nghttp2's figures for its own limit, which counts every reset.
+#define STRAY_RESET_BURST 1000
+#define STRAY_RESETS_PER_SECOND 33
+// How much of its requests' bodies a caller may have on the way.
+#define CONNECTION_WINDOW (256 * KIB)
+// With this much waiting for the socket, frames stay with their streams and the caller is not read.
 #define SOCKET_BACKLOG_LIMIT (128 * KIB)
 // With its 9-byte header, a frame of this size fills one TLS record.
 #define DATA_FRAME_SIZE (16 * KIB - 9)
@@ -23,7 +41,7 @@ enum stage {
     RECEIVING,
     RECEIVED,
     CALLING,
-    FINISHED, // the answer is whole, though some may be pending
+    FINISHED,
     RESETTING,
 };
 
@@ -32,11 +50,11 @@ struct http2_stream {
     struct session *session;
     int32_t id;
     enum stage stage;
-    bool closed, awaits_drain, bodiless;
+    bool closed, cut, answered, awaits_drain, bodiless;
     int64_t deadline; // 0 while the call's owner keeps time
     struct http2_fields fields;
-    size_t head_size, body_size; // charged to the connection
-    struct buf pending;          // of the answer, from `taken` on
+    struct holding holding;
+    struct buf pending; // of the answer, from `taken` on
     size_t taken;
     struct call call;
 };
@@ -45,11 +63,11 @@ struct session {
     struct connection *connection;
     nghttp2_session *nghttp2;
     struct list streams;
-    size_t heads_size;
+    size_t nghttp2_bytes;
     unsigned continuations;
     size_t decoded_block_size;
-    struct rate resets;
-    bool failed;
+    struct rate early_resets, stray_resets;
+    bool failed;          // after a fatal error, nghttp2 allows nothing but the end of its session
     bool drained_streams; // some were open at shutdown, and their caller may still be reading
     int64_t idle_deadline;
     struct task pump;
@@ -65,30 +83,65 @@ static struct http2_stream *find_stream(const struct session *session, int32_t i
     return nghttp2_session_get_stream_user_data(session->nghttp2, id);
 }
 
-static void check(struct session *session, int result)
+// Takes the result of a call that may have given nghttp2 something to send.
+static void submitted(struct session *session, int result)
 {
     session->failed |= nghttp2_is_fatal(result) != 0;
     loop_defer(&session->pump);
 }
 
-// Answering
-
-// After a fatal error, nghttp2 allows nothing but the end of its session.
 static bool is_gone(const struct http2_stream *stream)
 {
-    return stream->closed || stream->session->failed;
+    return stream->closed || stream->cut || stream->session->failed;
 }
+
+static void submit_reset(struct http2_stream *stream, uint32_t code)
+{
+    submitted(stream->session,
+              nghttp2_submit_rst_stream(stream->session->nghttp2, NGHTTP2_FLAG_NONE, stream->id, code));
+}
+
+// Memory
+
+static void cut_stream(struct http2_stream *stream)
+{
+    if (!is_gone(stream) && stream->stage != RESETTING)
+        submit_reset(stream, NGHTTP2_INTERNAL_ERROR);
+    if (stream->stage < CALLING)
+        refuse(&stream->call.request.refusal, OUTCOME_OUT_OF_MEMORY, NULL);
+    stream->cut = true;
+    loop_defer(&stream->session->pump);
+}
+
+static void on_cut(struct holding *holding)
+{
+    cut_stream(CONTAINER_OF(holding, struct http2_stream, holding));
+}
+
+static void charge_stream(struct http2_stream *stream)
+{
+    size_t bytes = sizeof *stream + request_memory(&stream->call.request) + stream->pending.capacity;
+    if (bytes != stream->holding.bytes && !holding_resize(&stream->holding, bytes))
+        cut_stream(stream);
+}
+
+static void move_holding(struct call *call)
+{
+    holding_assign(&stream_of(call)->holding, call->party);
+}
+
+// Answering
 
 // NOLINTNEXTLINE(readability-non-const-parameter): nghttp2's signature
 static ssize_t provide_data(nghttp2_session *nghttp2, int32_t id, uint8_t *out, size_t room, uint32_t *flags,
                             nghttp2_data_source *source, void *context)
 {
-    (void)nghttp2, (void)id, (void)context;
-    struct http2_stream *stream = source->ptr;
+    (void)nghttp2, (void)source;
+    struct http2_stream *stream = find_stream(context, id);
+    if (!stream || stream->cut || stream->pending.failed)
+        return NGHTTP2_ERR_TEMPORAL_CALLBACK_FAILURE;
     struct span bytes =
         span_head(span_skip(buf_span(&stream->pending), stream->taken), MIN(room, DATA_FRAME_SIZE));
-    if (stream->pending.failed)
-        return NGHTTP2_ERR_TEMPORAL_CALLBACK_FAILURE;
     memcpy(out, bytes.ptr, bytes.len);
     stream->taken += bytes.len;
     if (stream->stage == FINISHED)
@@ -98,6 +151,7 @@ static ssize_t provide_data(nghttp2_session *nghttp2, int32_t id, uint8_t *out, 
 
     buf_free(&stream->pending);
     stream->taken = 0;
+    charge_stream(stream);
     if (stream->stage == FINISHED)
         *flags |= NGHTTP2_DATA_FLAG_EOF;
     return bytes.len > 0 || stream->stage == FINISHED ? (ssize_t)bytes.len : NGHTTP2_ERR_DEFERRED;
@@ -124,10 +178,11 @@ static void respond(struct call *call, const struct head *response)
         snprintf(length, sizeof length, "%lld", (long long)response->length);
         fields[count++] = field(header_types[HEADER_CONTENT_LENGTH].name, span_of(length));
     }
+    stream->answered = true;
     stream->bodiless = request_is_head(&call->request) || !status_has_body(response->status);
-    nghttp2_data_provider body = {.source.ptr = stream, .read_callback = provide_data};
-    check(stream->session,
-          nghttp2_submit_response(stream->session->nghttp2, stream->id, fields, count, &body));
+    nghttp2_data_provider body = {.read_callback = provide_data};
+    submitted(stream->session,
+              nghttp2_submit_response(stream->session->nghttp2, stream->id, fields, count, &body));
 }
 
 static void write_body(struct call *call, struct span bytes)
@@ -138,8 +193,9 @@ static void write_body(struct call *call, struct span bytes)
     buf_consume(&stream->pending, stream->taken);
     stream->taken = 0;
     buf_add(&stream->pending, bytes);
+    charge_stream(stream);
     stream->awaits_drain = true;
-    check(stream->session, nghttp2_session_resume_data(stream->session->nghttp2, stream->id));
+    submitted(stream->session, nghttp2_session_resume_data(stream->session->nghttp2, stream->id));
 }
 
 static size_t backlog(const struct call *call)
@@ -153,8 +209,8 @@ static void reset_stream(struct http2_stream *stream, uint32_t code)
     stream->deadline = loop_now() + STALLED_CALLER_TIMEOUT;
     buf_free(&stream->pending);
     stream->taken = 0;
-    check(stream->session,
-          nghttp2_submit_rst_stream(stream->session->nghttp2, NGHTTP2_FLAG_NONE, stream->id, code));
+    charge_stream(stream);
+    submit_reset(stream, code);
 }
 
 static void end_call(struct call *call, bool whole)
@@ -168,15 +224,29 @@ static void end_call(struct call *call, bool whole)
     }
     stream->stage = FINISHED;
     stream->deadline = loop_now() + STALLED_CALLER_TIMEOUT;
-    check(stream->session, nghttp2_session_resume_data(stream->session->nghttp2, stream->id));
+    submitted(stream->session, nghttp2_session_resume_data(stream->session->nghttp2, stream->id));
 }
 
 // Receiving
+
+// CVE-2023-44487: a reset costs the caller nothing, whichever side is made to send it. One that ends an
+// answer under way is not counted, since that is how a followed log ends. Nor are those of a shared
+// connection, where one party's resets would end every party's calls.
+static void count_reset(struct session *session, struct rate *rate, double per_second, double burst)
+{
+    if (connection_is_shared(session->connection) || rate_take(rate, per_second, burst, loop_now()))
+        return;
+    log_often("closing an HTTP/2 connection from %s: too many streams were reset",
+              session->connection->peer.ip);
+    submitted(session, nghttp2_session_terminate_session(session->nghttp2, NGHTTP2_ENHANCE_YOUR_CALM));
+}
 
 static int on_frame_begin(nghttp2_session *nghttp2, const nghttp2_frame_hd *frame, void *context)
 {
     (void)nghttp2;
     struct session *session = context;
+    if (frame->type == NGHTTP2_RST_STREAM && !find_stream(session, frame->stream_id))
+        count_reset(session, &session->stray_resets, STRAY_RESETS_PER_SECOND, STRAY_RESET_BURST);
     session->continuations = frame->type == NGHTTP2_CONTINUATION ? session->continuations + 1 : 0;
     return session->continuations > CONTINUATION_LIMIT ? NGHTTP2_ERR_CALLBACK_FAILURE : 0;
 }
@@ -185,7 +255,13 @@ static int on_headers_begin(nghttp2_session *nghttp2, const nghttp2_frame *frame
 {
     // HTTP/2 has no tunnels, so nothing pauses a call.
     static const struct call_ops ops = {
-        .respond = respond, .write = write_body, .backlog = backlog, .end = end_call};
+        .respond = respond,
+        .write = write_body,
+        .backlog = backlog,
+        .end = end_call,
+        .assigned = move_holding,
+        .assign_connection = connection_assign_for_call,
+    };
     struct session *session = context;
     struct http2_stream *stream = find_stream(session, frame->hd.stream_id);
     session->decoded_block_size = 0;
@@ -203,6 +279,9 @@ static int on_headers_begin(nghttp2_session *nghttp2, const nghttp2_frame *frame
     stream->call.peer = &session->connection->peer;
     request_reset(&stream->call.request);
     list_append(&session->streams, &stream->link);
+    connection_note_request(session->connection);
+    stream->holding.cut = on_cut;
+    call_assign(&stream->call, session->connection->party);
     return nghttp2_session_set_stream_user_data(nghttp2, stream->id, stream);
 }
 
@@ -218,30 +297,23 @@ static int on_header(nghttp2_session *nghttp2, const nghttp2_frame *frame, const
     if (!stream || frame->headers.cat != NGHTTP2_HCAT_REQUEST)
         return 0;
     struct request *request = &stream->call.request;
-    if (session->heads_size + value_len > CONNECTION_BUDGET)
-        refuse(&request->refusal, OUTCOME_TOO_MANY_OPEN,
-               "the open requests of one connection may have 256 KiB of headers");
     http2_request_add(request, &stream->fields, (struct span){(const char *)name, name_len},
                       (struct span){(const char *)value, value_len});
-    session->heads_size += request->text.len - stream->head_size;
-    stream->head_size = request->text.len;
+    charge_stream(stream);
     return 0;
 }
 
 static int on_body(nghttp2_session *nghttp2, uint8_t flags, int32_t id, const uint8_t *bytes, size_t len,
                    void *context)
 {
-    (void)flags;
+    (void)nghttp2, (void)flags;
     struct http2_stream *stream = find_stream(context, id);
-    bool receiving = stream && stream->stage == RECEIVING;
-    // Credit for what is kept goes back when the stream is released, which bounds the bodies of a connection.
-    if (receiving && request_add_body(&stream->call.request, (struct span){(const char *)bytes, len})) {
-        stream->body_size += len;
+    if (!stream || stream->cut || stream->stage != RECEIVING)
         return 0;
-    }
-    if (receiving)
+    if (!request_add_body(&stream->call.request, (struct span){(const char *)bytes, len}))
         stream->stage = RECEIVED;
-    return nghttp2_session_consume_connection(nghttp2, len) == 0 ? 0 : NGHTTP2_ERR_CALLBACK_FAILURE;
+    charge_stream(stream);
+    return 0;
 }
 
 static int on_frame(nghttp2_session *nghttp2, const nghttp2_frame *frame, void *context)
@@ -264,13 +336,14 @@ static int on_frame_sent(nghttp2_session *nghttp2, const nghttp2_frame *frame, v
     // The answer is whole, so the rest of the request is of no use (RFC 9113, section 8.1).
     if (frame->hd.type == NGHTTP2_DATA && (frame->hd.flags & NGHTTP2_FLAG_END_STREAM) &&
         nghttp2_session_get_stream_remote_close(nghttp2, frame->hd.stream_id) == 0)
-        check(context,
-              nghttp2_submit_rst_stream(nghttp2, NGHTTP2_FLAG_NONE, frame->hd.stream_id, NGHTTP2_NO_ERROR));
+        submitted(context, nghttp2_submit_rst_stream(nghttp2, NGHTTP2_FLAG_NONE, frame->hd.stream_id,
+                                                     NGHTTP2_NO_ERROR));
     return 0;
 }
 
 static int on_stream_closed(nghttp2_session *nghttp2, int32_t id, uint32_t code, void *context)
 {
+    (void)nghttp2;
     struct session *session = context;
     struct http2_stream *stream = find_stream(session, id);
     if (!stream)
@@ -278,13 +351,8 @@ static int on_stream_closed(nghttp2_session *nghttp2, int32_t id, uint32_t code,
     stream->closed = true;
     if (code == NGHTTP2_PROTOCOL_ERROR && stream->stage < CALLING)
         refuse(&stream->call.request.refusal, OUTCOME_BAD_REQUEST, "the request is not well-formed HTTP/2");
-    // CVE-2023-44487: a reset costs the caller nothing, whichever side is made to send it.
-    if (stream->stage <= CALLING &&
-        !rate_take(&session->resets, RESETS_PER_SECOND, RESET_BURST, loop_now())) {
-        log_often("closing an HTTP/2 connection from %s: too many streams were reset",
-                  session->connection->peer.ip);
-        check(session, nghttp2_session_terminate_session(nghttp2, NGHTTP2_ENHANCE_YOUR_CALM));
-    }
+    if (!stream->answered && !stream->cut && stream->stage <= CALLING)
+        count_reset(session, &session->early_resets, EARLY_RESETS_PER_SECOND, EARLY_RESET_BURST);
     return 0;
 }
 
@@ -311,51 +379,53 @@ static void abandon_stream(struct http2_stream *stream, enum outcome why)
 static void free_stream(struct http2_stream *stream)
 {
     list_remove(&stream->link);
-    request_free(&stream->call.request);
+    holding_release(&stream->holding);
+    call_free(&stream->call);
     buf_free(&stream->pending);
     free(stream);
 }
 
-// False if the stream is gone.
-static bool settle_stream(struct http2_stream *stream)
+static void settle_stream(struct http2_stream *stream)
 {
     struct session *session = stream->session;
-    if (stream->closed) {
-        abandon_stream(stream, OUTCOME_CALLER_LEFT);
-        session->heads_size -= stream->head_size;
+    if (stream->closed || stream->cut) {
+        // A stream that was cut does not wait for its reset to be sent, which the caller could put off.
+        if (!stream->closed)
+            nghttp2_session_set_stream_user_data(session->nghttp2, stream->id, NULL);
+        abandon_stream(stream, stream->cut ? OUTCOME_OUT_OF_MEMORY : OUTCOME_CALLER_LEFT);
         session->idle_deadline = loop_now() + session->connection->options->idle_timeout;
-        session->failed |= nghttp2_session_consume_connection(session->nghttp2, stream->body_size) != 0;
         free_stream(stream);
-        return false;
-    }
-    if (stream->stage == RECEIVED) {
+    } else if (stream->stage == RECEIVED) {
         offer_call(stream);
     } else if (stream->call.events && stream->awaits_drain && backlog(&stream->call) == 0) {
         stream->awaits_drain = false;
         stream->call.events->drained(stream->call.owner);
     }
-    return true;
 }
 
-// Also sets the connection's deadline. Returns the memory of the streams that no exchange accounts for.
-static size_t settle_streams(struct session *session)
+static void settle_streams(struct session *session)
 {
-    int64_t soonest = INT64_MAX;
-    size_t held = 0;
+    LIST_EACH (link, &session->streams)
+        settle_stream(CONTAINER_OF(link, struct http2_stream, link));
+}
+
+static void set_deadline(struct session *session)
+{
+    int64_t soonest = session->streams.count == 0 ? session->idle_deadline : INT64_MAX;
     LIST_EACH (link, &session->streams) {
-        struct http2_stream *stream = CONTAINER_OF(link, struct http2_stream, link);
-        if (settle_stream(stream) && stream->stage != CALLING) {
+        const struct http2_stream *stream = CONTAINER_OF(link, struct http2_stream, link);
+        if (stream->stage != CALLING)
             soonest = MIN(soonest, stream->deadline);
-            held += sizeof *stream + stream->head_size + stream->body_size;
-        }
     }
-    if (session->streams.count == 0)
-        soonest = session->idle_deadline;
     if (soonest == INT64_MAX)
         timer_stop(session->connection->deadline);
     else
         timer_start(session->connection->deadline, soonest - loop_now());
-    return held;
+}
+
+static bool charge_session(struct session *session)
+{
+    return connection_charge(session->connection, sizeof *session + session->nghttp2_bytes);
 }
 
 static void send_frames(struct session *session)
@@ -381,6 +451,8 @@ static void end_calls(void *context, enum outcome why)
         struct http2_stream *stream = CONTAINER_OF(link, struct http2_stream, link);
         stream->closed = true;
         abandon_stream(stream, why);
+        if (session->connection->ending)
+            holding_release(&stream->holding); // it is as good as freed, and others need not be cut for it
     }
 }
 
@@ -402,10 +474,11 @@ static void pump(struct task *task)
         end_calls(session, OUTCOME_CALLER_LEFT);
         connection_end(connection, session->drained_streams ? LINGER_LONG : LINGER_BRIEFLY);
     } else {
-        size_t held = settle_streams(session);
+        settle_streams(session);
+        set_deadline(session);
         if (nghttp2_session_want_write(session->nghttp2) && stream_backlog(connection->stream) == 0)
             send_frames(session);
-        connection_hold(connection, held);
+        charge_session(session);
     }
 }
 
@@ -413,15 +486,20 @@ static void on_data(void *context, struct span bytes)
 {
     struct session *session = context;
     if (session->failed ||
-        nghttp2_session_mem_recv(session->nghttp2, (const uint8_t *)bytes.ptr, bytes.len) < 0)
+        nghttp2_session_mem_recv(session->nghttp2, (const uint8_t *)bytes.ptr, bytes.len) < 0) {
         connection_close(session->connection, OUTCOME_CALLER_LEFT);
-    else
-        loop_defer(&session->pump);
+        return;
+    }
+    loop_defer(&session->pump);
+    // Here and not in the pump, so that the work which the requests cause is done in their party's turn.
+    if (charge_session(session) && nghttp2_session_want_read(session->nghttp2))
+        settle_streams(session);
 }
 
 static void on_sent(void *context)
 {
-    check(context, 0);
+    struct session *session = context;
+    loop_defer(&session->pump);
 }
 
 static void on_drain(void *context)
@@ -431,8 +509,8 @@ static void on_drain(void *context)
         return;
     session->drained_streams = session->streams.count > 0;
     int32_t last = nghttp2_session_get_last_proc_stream_id(session->nghttp2);
-    check(session,
-          nghttp2_submit_goaway(session->nghttp2, NGHTTP2_FLAG_NONE, last, NGHTTP2_NO_ERROR, NULL, 0));
+    submitted(session,
+              nghttp2_submit_goaway(session->nghttp2, NGHTTP2_FLAG_NONE, last, NGHTTP2_NO_ERROR, NULL, 0));
 }
 
 static void on_deadline(void *context)
@@ -477,6 +555,7 @@ static bool start_nghttp2(struct session *session)
     nghttp2_session_callbacks *callbacks = NULL;
     nghttp2_option *option = NULL;
     nghttp2_session *nghttp2 = NULL;
+    nghttp2_mem allocator = http2_allocator(&session->nghttp2_bytes);
     if (nghttp2_session_callbacks_new(&callbacks) == 0 && nghttp2_option_new(&option) == 0) {
         nghttp2_session_callbacks_set_on_begin_frame_callback(callbacks, on_frame_begin);
         nghttp2_session_callbacks_set_on_begin_headers_callback(callbacks, on_headers_begin);
@@ -485,9 +564,9 @@ static bool start_nghttp2(struct session *session)
         nghttp2_session_callbacks_set_on_frame_recv_callback(callbacks, on_frame);
         nghttp2_session_callbacks_set_on_frame_send_callback(callbacks, on_frame_sent);
         nghttp2_session_callbacks_set_on_stream_close_callback(callbacks, on_stream_closed);
-        nghttp2_option_set_no_auto_window_update(option, 1);
+        nghttp2_option_set_stream_reset_rate_limit(option, UINT32_MAX, UINT32_MAX); // see count_reset
         nghttp2_option_set_no_closed_streams(option, 1);
-        if (nghttp2_session_server_new2(&nghttp2, callbacks, session, option) == 0)
+        if (nghttp2_session_server_new3(&nghttp2, callbacks, session, option, &allocator) == 0)
             session->nghttp2 = nghttp2;
     }
     nghttp2_option_del(option);
@@ -501,7 +580,7 @@ static bool start_nghttp2(struct session *session)
     };
     return session->nghttp2 &&
            nghttp2_submit_settings(nghttp2, NGHTTP2_FLAG_NONE, settings, COUNT_OF(settings)) == 0 &&
-           nghttp2_session_set_local_window_size(nghttp2, NGHTTP2_FLAG_NONE, 0, CONNECTION_BUDGET) == 0;
+           nghttp2_session_set_local_window_size(nghttp2, NGHTTP2_FLAG_NONE, 0, CONNECTION_WINDOW) == 0;
 }
 
 static void *open_session(struct connection *connection)

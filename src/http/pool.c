@@ -6,6 +6,13 @@
 // Below the kubelet's 90 s, so that it is we who close.
 #define IDLE_TIMEOUT (75 * SECOND)
 #define HANG_UP_TIMEOUT (10 * SECOND)
+// An idle channel keeps a buffer that fits an ordinary head, and no more.
+#define KEPT_HEAD_SIZE (2 * KIB)
+
+void channel_charge(struct channel *channel)
+{
+    stream_charge(channel->stream, sizeof *channel + channel->head_text.capacity);
+}
 
 // Giving back
 
@@ -38,6 +45,10 @@ void channel_keep(struct channel *channel)
     channel->user = NULL;
     channel->state = CHANNEL_IDLE;
     channel->reused = true;
+    if (channel->head_text.capacity > KEPT_HEAD_SIZE)
+        buf_free(&channel->head_text);
+    channel_charge(channel);
+    stream_assign(channel->stream, NULL);
     stream_set_reading(channel->stream, STREAM_READ);
     timer_start(channel->deadline, IDLE_TIMEOUT);
     list_append(&pool->idle, &channel->link);
@@ -102,7 +113,7 @@ static void on_sent(void *owner)
 static void on_closed(void *owner, enum failure failure, const char *problem)
 {
     struct channel *channel = owner;
-    if (channel->state == CHANNEL_DIALLING)
+    if (channel->state == CHANNEL_DIALLING && failure != FAILURE_OUT_OF_MEMORY)
         dial_next(channel, failure, problem);
     else if (channel->user)
         channel->events->closed(channel->user, failure, problem);
@@ -135,10 +146,13 @@ static void dial_next(struct channel *channel, enum failure failure, const char 
         channel->stream = stream_connect(address, tls, &events, channel, &error);
         problem = error.text;
     }
-    if (channel->stream)
-        timer_start(channel->deadline, CONNECT_TIMEOUT);
-    else
+    if (!channel->stream) {
         channel->events->closed(channel->user, failure, problem);
+        return;
+    }
+    timer_start(channel->deadline, CONNECT_TIMEOUT);
+    stream_assign(channel->stream, channel->party);
+    channel_charge(channel);
 }
 
 static void on_resolved(void *context, const struct address *addresses, size_t count, const char *problem)
@@ -159,7 +173,8 @@ static void on_deadline(void *context)
         channel_close(channel);
 }
 
-struct channel *channel_new(struct pool *pool, const struct stream_events *events, void *user)
+struct channel *channel_new(struct pool *pool, const struct stream_events *events, void *user,
+                            struct party *party)
 {
     struct channel *channel = calloc(1, sizeof *channel);
     if (!channel || !(channel->deadline = timer_new(on_deadline, channel))) {
@@ -169,6 +184,7 @@ struct channel *channel_new(struct pool *pool, const struct stream_events *event
     channel->pool = pool;
     channel->events = events;
     channel->user = user;
+    channel->party = party;
     channel->release.run = release;
     pool->connections_made++;
     return channel;
@@ -201,7 +217,7 @@ static bool leads_to(const struct channel *channel, const struct fetch_node *nod
            channel->place.port == node->port;
 }
 
-struct channel *pool_take(struct pool *pool, const struct fetch_node *node, void *user)
+struct channel *pool_take(struct pool *pool, const struct fetch_node *node, void *user, struct party *party)
 {
     for (struct link *link = pool->idle.last; link; link = link->previous) {
         struct channel *channel = CONTAINER_OF(link, struct channel, link);
@@ -209,6 +225,7 @@ struct channel *pool_take(struct pool *pool, const struct fetch_node *node, void
             list_remove(link);
             timer_stop(channel->deadline);
             channel->user = user;
+            stream_assign(channel->stream, party);
             channel->state = CHANNEL_IN_USE;
             return channel;
         }

@@ -1,7 +1,7 @@
 // The connections to one remote, called channels: dialling them, and keeping them between requests.
 //
 // The pool owns every channel. A user borrows one, and gives it back with channel_keep, channel_hang_up or
-// channel_close.
+// channel_close. The user's party pays for it; an idle one is the gate's own.
 //
 //   State       Next        When
 //   DIALLING    IN_USE      one of the host's addresses has connected, and the handshake is done
@@ -46,6 +46,7 @@ struct channel {
     struct stream *stream;
     const struct stream_events *events; // the user's; after `closed`, the user must call channel_close
     void *user;                         // NULL once it has given the channel back
+    struct party *party;                // borrowed from the user, while dialling
     bool reused;
     struct timer *deadline;
     struct task release;
@@ -68,12 +69,15 @@ struct channel {
 };
 
 // NULL when out of memory.
-struct channel *channel_new(struct pool *pool, const struct stream_events *events, void *user);
+struct channel *channel_new(struct pool *pool, const struct stream_events *events, void *user,
+                            struct party *party);
 // Connects to `socket_path` unless that is "", otherwise to `place`. `tls` is NULL for plain text. `ready` or
 // `closed` follows; `closed` may come from within this call.
 void channel_dial(struct channel *channel, const char *socket_path, SSL_CTX *tls);
 // The idle channel to `node` that was used last, or NULL. A NULL `node` stands for the remote's own URL.
-struct channel *pool_take(struct pool *pool, const struct fetch_node *node, void *user);
+struct channel *pool_take(struct pool *pool, const struct fetch_node *node, void *user, struct party *party);
+// States the memory of the channel anew, after `head_text` has changed.
+void channel_charge(struct channel *channel);
 
 void channel_keep(struct channel *channel);
 // Closes once the backlog has been delivered.

@@ -20,6 +20,11 @@ struct request {
 void request_reset(struct request *request);
 void request_free(struct request *request);
 
+static inline size_t request_memory(const struct request *request)
+{
+    return request->text.capacity + request->body.capacity;
+}
+
 // Both set `refusal` when they fail.
 MUST_USE bool request_validate(struct request *request);
 MUST_USE bool request_add_body(struct request *request, struct span bytes);

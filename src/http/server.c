@@ -2,88 +2,32 @@
 
 #include "base/log.h"
 #include "base/metrics.h"
-#include "http/connection.h"
+#include "http/http1_server.h"
+#include "http/http2_server.h"
 #include "net/listener.h"
 #include "net/tls.h"
 
 #include <stdlib.h>
 #include <unistd.h>
 
-#define ORDINARY_HOLD (12 * KIB)
-#define HOLD_BUDGET (16 * MIB)
-// A connection has this long to show who it is before it may have to make room.
+// A newcomer has this long to show who it is before it may have to make room.
 #define EVICTION_AGE (2 * SECOND)
-
-struct address_use {
-    struct table_entry entry;
-    size_t connections;
-};
 
 struct server {
     struct server_options options;
     struct listener *secure_listener, *local_listener;
     SSL_CTX *const *tls;
     struct list connections;
-    struct table addresses;
-    size_t held;
+    struct table origins;
     void (*drained)(void *context);
     void *drained_context;
     uint64_t accepted, over_total_limit, over_address_limit, failed_handshakes;
 };
 
-static void release_connection(struct task *task)
+static void note_closed(struct server *server)
 {
-    struct connection *connection = CONTAINER_OF(task, struct connection, release);
-    if (connection->session)
-        connection->protocol->free(connection->session);
-    identity_unref(connection->peer.proof.identity);
-    free(connection);
-}
-
-void connection_close(struct connection *connection, enum outcome why)
-{
-    struct server *server = connection->server;
-    if (!connection->link.list)
-        return;
-    list_remove(&connection->link);
-    connection->ending = true;
-    if (connection->protocol && connection->session)
-        connection->protocol->closed(connection->session, why);
-    stream_free(connection->stream);
-    connection->stream = NULL;
-    server->held -= connection->held;
-    timer_free(connection->deadline);
-    if (connection->address_use && --connection->address_use->connections == 0) {
-        table_remove(&server->addresses, &connection->address_use->entry);
-        free(connection->address_use);
-    }
-    loop_defer(&connection->release);
     if (server->drained && server->connections.count == 0)
         server->drained(server->drained_context);
-}
-
-void connection_end(struct connection *connection, enum lingering linger)
-{
-    if (connection->ending)
-        return;
-    connection->ending = true;
-    stream_end(connection->stream, linger != LINGER_NOT);
-    timer_start(connection->deadline, linger != LINGER_NOT ? linger : STALLED_CALLER_TIMEOUT);
-}
-
-void connection_hold(struct connection *connection, size_t size)
-{
-    struct server *server = connection->server;
-    if (!connection->stream)
-        return;
-    bool grew = size > connection->held;
-    server->held += size - connection->held;
-    connection->held = size;
-    if (grew && size > ORDINARY_HOLD && server->held > HOLD_BUDGET) {
-        log_often("closed a connection from %s: unfinished requests hold too much memory",
-                  connection->peer.ip);
-        connection_close(connection, OUTCOME_OUT_OF_MEMORY);
-    }
 }
 
 static void on_ready(void *owner)
@@ -121,7 +65,8 @@ static void on_closed(void *owner, enum failure failure, const char *problem)
         connection->server->failed_handshakes++;
         log_often("handshake with %s failed: %s", connection->peer.ip, problem);
     }
-    connection_close(connection, OUTCOME_CALLER_LEFT);
+    connection_close(connection,
+                     failure == FAILURE_OUT_OF_MEMORY ? OUTCOME_OUT_OF_MEMORY : OUTCOME_CALLER_LEFT);
 }
 
 static void on_deadline(void *context)
@@ -134,30 +79,19 @@ static void on_deadline(void *context)
         connection_close(connection, OUTCOME_CALLER_STALLED);
 }
 
-static bool count_address(struct server *server, struct connection *connection)
+static bool may_be_evicted(const struct connection *connection)
 {
-    struct table_entry *entry = table_find(&server->addresses, &connection->peer.key);
-    struct address_use *use = entry ? CONTAINER_OF(entry, struct address_use, entry) : calloc(1, sizeof *use);
-    if (!use)
-        return false;
-    use->entry.key = connection->peer.key;
-    if (!entry && !table_add(&server->addresses, &use->entry)) {
-        free(use);
-        return false;
-    }
-    use->connections++;
-    connection->address_use = use;
-    return true;
+    return !connection->peer.authenticated && (connection->stranger.list == &connection->origin->crowd ||
+                                               loop_now() - connection->accepted_at >= EVICTION_AGE);
 }
 
-// So that nobody without a credential can occupy every place.
-static bool evict_stranger(struct server *server)
+// Closes the oldest stranger, of `origin` unless that is NULL, so that nobody without a credential can occupy
+// every place.
+static bool evict_stranger(struct server *server, const struct origin *origin)
 {
     LIST_EACH (link, &server->connections) {
         struct connection *oldest = CONTAINER_OF(link, struct connection, link);
-        if (loop_now() - oldest->accepted_at < EVICTION_AGE)
-            break;
-        if (!oldest->peer.authenticated) {
+        if ((!origin || oldest->origin == origin) && may_be_evicted(oldest)) {
             connection_close(oldest, OUTCOME_CALLER_STALLED);
             return true;
         }
@@ -167,17 +101,17 @@ static bool evict_stranger(struct server *server)
 
 static bool within_limits(struct server *server, const struct connection *connection)
 {
-    if (connection->address_use->connections > server->options.max_connections_per_address) {
+    if (connection->origin->connections > server->options.max_connections_per_address) {
         server->over_address_limit++;
         log_often("closed a connection from %s: --max-connections-per-address is reached",
                   connection->peer.ip);
-        return false;
+        return evict_stranger(server, connection->origin);
     }
     if (server->connections.count <= server->options.max_connections)
         return true;
     server->over_total_limit++;
     log_often("closed a connection when %s came: --max-connections is reached", connection->peer.ip);
-    return evict_stranger(server);
+    return evict_stranger(server, NULL);
 }
 
 static void accept_connection(struct server *server, int fd, const struct address *address, bool local)
@@ -190,19 +124,19 @@ static void accept_connection(struct server *server, int fd, const struct addres
     }
     *connection = (struct connection){
         .server = server,
+        .tell_server_closed = note_closed,
         .options = &server->options,
         .deadline = timer_new(on_deadline, connection),
         .peer.local = local,
         .accepted_at = loop_now(),
-        .release.run = release_connection,
     };
     list_append(&server->connections, &connection->link);
     address_format_ip(address, connection->peer.ip);
 
     SSL *tls = NULL;
     if (connection->deadline && digest_of(span_of(connection->peer.ip), &connection->peer.key) &&
-        count_address(server, connection) && within_limits(server, connection) &&
-        (local || (tls = tls_server_new(*server->tls))))
+        (connection->origin = origin_enter(&server->origins, &connection->peer.key, connection->peer.ip)) &&
+        within_limits(server, connection) && (local || (tls = tls_server_new(*server->tls))))
         connection->stream = stream_accept(fd, tls, &events, connection);
     else
         close(fd);
@@ -213,6 +147,8 @@ static void accept_connection(struct server *server, int fd, const struct addres
 
     server->accepted++;
     connection->tls = tls;
+    connection_welcome(connection);
+    connection_charge(connection, 0);
     if (local)
         on_ready(connection);
     else
@@ -283,7 +219,7 @@ void server_free(struct server *server)
     LIST_EACH (link, &server->connections)
         connection_close(CONTAINER_OF(link, struct connection, link), OUTCOME_SHUTDOWN);
     loop_run_deferred();
-    table_free(&server->addresses);
+    table_free(&server->origins);
     free(server);
 }
 

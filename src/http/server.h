@@ -1,19 +1,10 @@
-// Accepts callers' connections, within limits, and hands each request on as a call.
+// Accepts callers' connections, within limits, and hands each request on as a call. The server owns its
+// listeners, and closes the connections that are left when it is freed.
 #pragma once
 
-#include "http/call.h"
+#include "http/server_options.h"
 
 #include <openssl/ssl.h>
-
-struct server_options {
-    size_t max_connections, max_connections_per_address;
-    int64_t handshake_timeout;
-    int64_t request_timeout; // to send one whole request
-    int64_t idle_timeout;
-    size_t http2_max_streams;
-    void (*take_call)(void *context, struct call *call);
-    void *context;
-};
 
 struct server *server_new(const struct server_options *options);
 // Both take over `fd`. `tls` points at the context for new connections, which its owner may replace.

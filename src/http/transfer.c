@@ -1,6 +1,7 @@
 #include "http/transfer.h"
 
 #include "http/fetch.h"
+#include "net/party_memory.h"
 
 #include <stdlib.h>
 #include <time.h>
@@ -11,6 +12,7 @@ struct transfer {
     struct fetch fetch;
     struct buf target, headers, request_body, body;
     size_t size_limit;
+    struct holding holding;
     struct timer *deadline;
     struct transfer_result result;
     transfer_done_fn *done;
@@ -22,6 +24,7 @@ void transfer_cancel(struct transfer *transfer)
     if (!transfer)
         return;
     fetch_cancel(&transfer->fetch);
+    holding_release(&transfer->holding);
     timer_free(transfer->deadline);
     buf_free(&transfer->target);
     buf_free(&transfer->headers);
@@ -42,6 +45,17 @@ static void finish(struct transfer *transfer, enum failure failure, const char *
     }
     transfer->done(transfer->context, &transfer->result);
     transfer_cancel(transfer);
+}
+
+static bool charge(struct transfer *transfer)
+{
+    return holding_resize(&transfer->holding, sizeof *transfer + transfer->target.capacity +
+                                                  transfer->request_body.capacity + transfer->body.capacity);
+}
+
+static void on_cut(struct holding *holding)
+{
+    finish(CONTAINER_OF(holding, struct transfer, holding), FAILURE_OUT_OF_MEMORY, "out of memory");
 }
 
 static int64_t read_date(struct span value)
@@ -68,7 +82,7 @@ static void on_data(void *owner, struct span bytes)
     transfer->result.too_large = transfer->body.len + bytes.len > transfer->size_limit;
     if (transfer->result.too_large)
         finish(transfer, FAILURE_INVALID_ANSWER, "its answer is larger than the limit");
-    else if (!buf_reserve(&transfer->body, bytes.len))
+    else if (!buf_reserve(&transfer->body, bytes.len) || !charge(transfer))
         finish(transfer, FAILURE_OUT_OF_MEMORY, "out of memory");
     else
         buf_add(&transfer->body, bytes);
@@ -120,13 +134,15 @@ struct transfer *transfer_start(struct remote *remote, const struct transfer_req
         .body.secret = request->body.len > 0,
         .size_limit = request->size_limit,
         .deadline = timer_new(on_deadline, transfer),
+        .holding.cut = on_cut,
         .done = done,
         .context = context,
     };
     transfer_write_target(&transfer->target, remote, request->path);
     transfer_write_headers(&transfer->headers, request->accept, request->body.len > 0);
     buf_add(&transfer->request_body, request->body);
-    if (!transfer->deadline || transfer->target.failed || transfer->headers.failed ||
+    holding_assign(&transfer->holding, request->party);
+    if (!transfer->deadline || !charge(transfer) || transfer->target.failed || transfer->headers.failed ||
         transfer->request_body.failed) {
         transfer_cancel(transfer);
         return NULL;
@@ -137,6 +153,7 @@ struct transfer *transfer_start(struct remote *remote, const struct transfer_req
         .events = &events,
         .owner = transfer,
         .remote = remote,
+        .party = request->party,
         .method = span_of(request->method ? request->method : usual_method),
         .target = buf_span(&transfer->target),
         .headers = buf_span(&transfer->headers),

@@ -1,4 +1,5 @@
-// A request for JSON whose answer is wanted whole, within a time and a size. It may be sent twice.
+// A request for JSON whose answer is wanted whole, within a time and a size. It may be sent twice. A
+// transfer frees itself after `done`.
 #pragma once
 
 #include "http/remote.h"
@@ -10,6 +11,7 @@ struct transfer_request {
     const char *accept; // NULL for application/json
     int64_t timeout;
     size_t size_limit;
+    struct party *party; // pays for it; NULL for the gate
 };
 
 struct transfer_result {

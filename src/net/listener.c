@@ -9,7 +9,14 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+// Milliseconds without accepting, when descriptors or memory have run out.
 #define ACCEPT_PAUSE 100
+// The kernel's queue is first come, first served. Emptied quickly, it leaves the order to the parties' turns.
+#define ACCEPTS_PER_ROUND 16
+// A peer that vanished from a quiet connection is noticed after two minutes.
+#define KEEPALIVE_IDLE_SECONDS 60
+#define KEEPALIVE_INTERVAL_SECONDS 15
+#define KEEPALIVE_PROBES 4
 
 struct listener {
     uv_poll_t poll;
@@ -28,9 +35,9 @@ void socket_tune(int fd)
 {
     set_option(fd, IPPROTO_TCP, TCP_NODELAY, 1);
     set_option(fd, SOL_SOCKET, SO_KEEPALIVE, 1);
-    set_option(fd, IPPROTO_TCP, TCP_KEEPIDLE, 60);
-    set_option(fd, IPPROTO_TCP, TCP_KEEPINTVL, 15);
-    set_option(fd, IPPROTO_TCP, TCP_KEEPCNT, 4);
+    set_option(fd, IPPROTO_TCP, TCP_KEEPIDLE, KEEPALIVE_IDLE_SECONDS);
+    set_option(fd, IPPROTO_TCP, TCP_KEEPINTVL, KEEPALIVE_INTERVAL_SECONDS);
+    set_option(fd, IPPROTO_TCP, TCP_KEEPCNT, KEEPALIVE_PROBES);
 }
 
 static void remove_dead_socket(const struct address *address)
@@ -86,23 +93,31 @@ int listener_bind(struct address *address, mode_t mode, struct error *error)
     return -1;
 }
 
-static void on_connection(uv_poll_t *poll, int status, int events)
+// False if no connection came.
+static bool accept_one(struct listener *listener, bool poll_failed)
 {
-    (void)events;
-    struct listener *listener = CONTAINER_OF(poll, struct listener, poll);
     struct address peer = {.len = sizeof peer.local};
     int fd = accept4(listener->fd, &peer.any, &peer.len, SOCK_NONBLOCK | SOCK_CLOEXEC);
     bool exhausted = fd < 0 && (errno == EMFILE || errno == ENFILE || errno == ENOBUFS || errno == ENOMEM);
     if (exhausted)
         log_often("cannot accept a connection: %s; raise the limit, or lower --max-connections",
                   strerror(errno));
-    if (exhausted || status < 0) {
+    if (exhausted || poll_failed) {
         // The connection stays queued, so polling on would spin.
-        uv_poll_stop(poll);
+        uv_poll_stop(&listener->poll);
         timer_start(listener->pause, ACCEPT_PAUSE);
     }
     if (fd >= 0)
         listener->accepted(listener->context, fd, &peer);
+    return fd >= 0;
+}
+
+static void on_connection(uv_poll_t *poll, int status, int events)
+{
+    (void)events;
+    struct listener *listener = CONTAINER_OF(poll, struct listener, poll);
+    for (int left = ACCEPTS_PER_ROUND; left > 0 && accept_one(listener, status < 0); left--)
+        continue;
 }
 
 static void start_accepting(void *context)

@@ -6,19 +6,20 @@
 static uv_loop_t loop;
 static uv_prepare_t before_poll;
 static uv_check_t after_poll;
-static struct list deferred;
-
-size_t loop_deferred_count(void)
-{
-    return deferred.count;
-}
+static struct list deferred, deferred_last;
 
 void loop_run_deferred(void)
 {
-    for (struct link *link; (link = list_pop(&deferred));) {
+    for (struct link *link; (link = list_pop(deferred.first ? &deferred : &deferred_last));) {
         struct task *task = CONTAINER_OF(link, struct task, link);
         task->run(task);
     }
+}
+
+void loop_end_event(size_t batch)
+{
+    if (deferred.count >= batch)
+        loop_run_deferred();
 }
 
 static void on_before_poll(uv_prepare_t *handle)
@@ -85,7 +86,7 @@ void loop_close(void)
     loop_run_deferred();
     uv_close((uv_handle_t *)&before_poll, NULL);
     uv_close((uv_handle_t *)&after_poll, NULL);
-    // The first turn may only use up a pending loop_stop.
+    // The first round may only use up a pending loop_stop.
     uv_run(&loop, UV_RUN_NOWAIT);
     uv_run(&loop, UV_RUN_NOWAIT);
 }
@@ -95,15 +96,21 @@ int64_t loop_now(void)
     return (int64_t)uv_now(&loop);
 }
 
-int64_t loop_turn_age(void)
+int64_t loop_round_age(void)
 {
     return (int64_t)(uv_hrtime() / 1000000) - loop_now();
 }
 
 void loop_defer(struct task *task)
 {
-    if (!task->link.list)
+    if (!task_is_waiting(task))
         list_append(&deferred, &task->link);
+}
+
+void loop_defer_last(struct task *task)
+{
+    if (!task_is_waiting(task))
+        list_append(&deferred_last, &task->link);
 }
 
 struct timer {
@@ -126,7 +133,7 @@ static void on_timer(uv_timer_t *handle)
 {
     struct timer *timer = CONTAINER_OF(handle, struct timer, handle);
     timer->expired(timer->context);
-    loop_run_deferred();
+    loop_end_event(0);
 }
 
 void timer_start(struct timer *timer, int64_t delay)

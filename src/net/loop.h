@@ -1,4 +1,5 @@
-// The process's one event loop, with timers and deferred work.
+// The process's one event loop, with timers and deferred work. A round is one poll for events, and all that
+// follows from it. Tasks live inside their owners; timers are made and freed by them.
 #pragma once
 
 #include "base/clock.h"
@@ -16,12 +17,12 @@ void loop_run_for(int64_t timeout);
 void loop_stop(void);
 // Finishes closing what was closed, before the process exits.
 void loop_close(void);
-// Monotonic milliseconds, as of the start of this turn.
+// Monotonic milliseconds, as of the start of this round.
 int64_t loop_now(void);
 // Milliseconds since then.
-int64_t loop_turn_age(void);
+int64_t loop_round_age(void);
 
-// Work that runs when no caller is left on the stack, and before this turn of the loop ends. Other events may
+// Work that runs when no caller is left on the stack, and before this round ends. Other events may
 // come first.
 struct task {
     struct link link;
@@ -30,8 +31,17 @@ struct task {
 
 // A task that is already waiting runs only once.
 void loop_defer(struct task *task);
+// The same, but only when no ordinary task is left, not even one that was deferred later.
+void loop_defer_last(struct task *task);
+// The last statement of a callback from libuv: runs the tasks, unless fewer than `batch` have gathered.
+void loop_end_event(size_t batch);
+// Only from outside the loop, as when shutting down.
 void loop_run_deferred(void);
-size_t loop_deferred_count(void);
+
+static inline bool task_is_waiting(const struct task *task)
+{
+    return task->link.list != NULL;
+}
 
 static inline void task_cancel(struct task *task)
 {

@@ -1,34 +1,35 @@
+// A stream's socket and its states.
+//
+//   State        Next         When
+//   CONNECTING   HANDSHAKING  the socket has connected
+//   HANDSHAKING  OPEN         the TLS handshake is done, or there is none; raises `ready`
+//   OPEN         ENDING       stream_end; input is discarded from here on
+//   ENDING       LINGERING    the backlog has left, and the owner asked to linger
+//   ENDING       CLOSED       the backlog has left, and it did not
+//   any          CLOSED       the peer closes, something fails or the budget cuts; raises `closed`
 #include "net/stream.h"
 
 #include "net/listener.h"
-#include "net/loop.h"
-#include "net/tls.h"
+#include "net/party_memory.h"
+#include "net/stream_buffers.h"
+#include "net/stream_schedule.h"
+#include "net/stream_tls.h"
 
 #include <errno.h>
-#include <openssl/err.h>
 #include <stdlib.h>
 #include <unistd.h>
 
-#define RECORD_SIZE (16 * KIB)
 // One read bounds what a stalled destination makes us hold. Callers are not trusted with as much as
 // upstreams.
 #define ACCEPTED_READ_SIZE (20 * KIB)
 // Seven records. Passed on, they fit two of the kernel's 64 KiB packets, where eight would spill into a
 // third.
-#define DIALLED_READ_SIZE (7 * (RECORD_SIZE + 22))
-// A body moves faster while its buffers are in the cache, but other streams are waiting.
-#define BURST_READS 10
-#define BURST_TURN_AGE 50
-// Small messages are passed on together: answers for one connection then share a packet, and a peer is woken
-// once. The limit bounds their delay, and the memory that is not yet accounted for.
+#define DIALLED_READ_SIZE (7 * (TLS_RECORD_SIZE + TLS_RECORD_OVERHEAD))
 #define SMALL_READ_SIZE (4 * KIB)
-#define BATCH_LIMIT 32
-// Room for a usual head, which is written in many small pieces.
-#define FIRST_BUFFER_SIZE 512
 // TLS answers some messages by itself, and a peer that never reads could pile those answers up.
 #define UNASKED_BACKLOG_LIMIT (512 * KIB)
 
-#define WARM_STREAM_LIMIT 40
+#define CLOSED_BY_PEER "the connection was closed"
 
 enum state {
     CONNECTING,
@@ -40,116 +41,41 @@ enum state {
 };
 
 struct stream {
-    uv_poll_t poll;
+    struct schedule schedule;
     int fd;
-    int polled_events;
     enum state state;
     enum stream_reading reading;
-    bool accepted, reads_secrets, mid_record, linger, write_failed;
-    SSL *tls;
-    struct span undecrypted; // during a read, what OpenSSL has yet to take
-    struct buf gathered;     // small writes that will share one record
-    struct buf outgoing;     // ready for the socket, from `sent` on
+    bool accepted, reads_secrets, linger, write_failed, resets_on_close, over_budget;
+    struct stream_tls tls; // its `ssl` is NULL for plain text
+    struct buf outgoing;   // ready for the socket, from `sent` on
     size_t sent;
     struct task flush;
-    struct link warm;
+    struct holding holding;
+    size_t owner_bytes, outgoing_bytes; // what is charged for the owner, and for `outgoing`
     const struct stream_events *events;
     void *owner;
 };
 
-// Streams hold buffers only while bytes are on their way, and hand them on through these.
-static struct buf spare_gathered, spare_outgoing;
-static struct list warm_streams;
-static char received[DIALLED_READ_SIZE], decrypted[RECORD_SIZE];
+// What is read is delivered at once, so all streams share these.
+static char received[DIALLED_READ_SIZE], decrypted[TLS_RECORD_SIZE];
 
-static void add_borrowing(struct buf *buf, struct buf *spare, struct span bytes)
+static struct stream *stream_of(struct schedule *schedule)
 {
-    if (!buf->data && !buf->failed && spare->data) {
-        buf->data = spare->data;
-        buf->capacity = spare->capacity;
-        *spare = (struct buf){0};
-    }
-    if (buf->data || buf_reserve(buf, MAX(bytes.len, FIRST_BUFFER_SIZE)))
-        buf_add(buf, bytes);
+    return CONTAINER_OF(schedule, struct stream, schedule);
 }
 
-static void give_back(struct buf *buf, struct buf *spare)
-{
-    buf_clear(buf);
-    if (buf->capacity > spare->capacity && buf->capacity <= 2 * DIALLED_READ_SIZE) {
-        struct buf smaller = {.data = spare->data, .capacity = spare->capacity, .secret = buf->secret};
-        *spare = *buf;
-        *buf = smaller;
-    }
-    buf_free(buf);
-}
-
-// OpenSSL works on our buffers instead of the socket, so that one system call carries many records.
-static int bio_read(BIO *bio, char *out, size_t size, size_t *taken)
-{
-    struct stream *stream = BIO_get_data(bio);
-    BIO_clear_retry_flags(bio);
-    *taken = MIN(size, stream->undecrypted.len);
-    if (*taken == 0) {
-        BIO_set_retry_read(bio);
-        return 0;
-    }
-    memcpy(out, stream->undecrypted.ptr, *taken);
-    stream->undecrypted = span_skip(stream->undecrypted, *taken);
-    return 1;
-}
-
-static int bio_write(BIO *bio, const char *bytes, size_t len, size_t *taken)
-{
-    struct stream *stream = BIO_get_data(bio);
-    add_borrowing(&stream->outgoing, &spare_outgoing, (struct span){bytes, len});
-    loop_defer(&stream->flush);
-    *taken = len;
-    return !stream->outgoing.failed;
-}
-
-static long bio_control(BIO *bio, int command, long number, void *pointer)
-{
-    (void)bio, (void)number, (void)pointer;
-    return command == BIO_CTRL_FLUSH;
-}
-
-static bool attach_bio(struct stream *stream)
-{
-    static BIO_METHOD *method;
-    if (!method && (method = BIO_meth_new(BIO_TYPE_SOURCE_SINK, "stream"))) {
-        BIO_meth_set_read_ex(method, bio_read);
-        BIO_meth_set_write_ex(method, bio_write);
-        BIO_meth_set_ctrl(method, bio_control);
-    }
-    BIO *bio = method ? BIO_new(method) : NULL;
-    if (!bio)
-        return false;
-    BIO_set_data(bio, stream);
-    BIO_set_init(bio, 1);
-    SSL_set_bio(stream->tls, bio, bio);
-    return true;
-}
-
-static void on_poll(uv_poll_t *poll, int status, int events);
-
-// Each change costs system calls, so unless `exact`, interest that is no longer needed stays until it fires.
-static void update_poll(struct stream *stream, bool exact)
+static void update_wanted_events(struct stream *stream)
 {
     static const int for_reading[] = {
         [STREAM_READ] = UV_READABLE, [STREAM_PAUSE_UNTIL_HANGUP] = UV_DISCONNECT};
-    if (stream->state == CLOSED)
-        return;
     int wanted = stream->state == CONNECTING ? UV_WRITABLE : for_reading[stream->reading];
     // A socket that is polled for nothing reports no error either, so a caller's reset would go unnoticed.
     if (wanted == 0 && stream->accepted)
         wanted = UV_PRIORITIZED;
-    if (stream->sent < stream->outgoing.len)
+    // A flush that is due will try the socket without asking first.
+    if (stream->sent < stream->outgoing.len && !task_is_waiting(&stream->flush))
         wanted |= UV_WRITABLE;
-    if (exact ? wanted != stream->polled_events : (wanted & ~stream->polled_events) != 0) {
-        stream->polled_events = wanted;
-        uv_poll_start(&stream->poll, wanted, on_poll);
-    }
+    schedule_want(&stream->schedule, stream->state == CLOSED ? 0 : wanted);
 }
 
 static void report_closed(struct stream *stream, enum failure failure, const char *problem)
@@ -157,69 +83,76 @@ static void report_closed(struct stream *stream, enum failure failure, const cha
     if (stream->state == CLOSED)
         return;
     stream->state = CLOSED;
-    uv_poll_stop(&stream->poll);
+    update_wanted_events(stream);
     stream->events->closed(stream->owner, failure, problem);
 }
 
-// OpenSSL has 33 KiB of buffers for a connection. Making them for each record is dear, and so is keeping them
-// for all: only the streams that were used last do.
-static void keep_warm(struct stream *stream)
+// Memory
+
+static void report_over_budget(struct stream *stream)
 {
-    if (!stream->warm.list)
-        SSL_clear_mode(stream->tls, SSL_MODE_RELEASE_BUFFERS);
-    list_append(&warm_streams, &stream->warm);
-    if (warm_streams.count <= WARM_STREAM_LIMIT)
-        return;
-    struct stream *coldest = CONTAINER_OF(list_pop(&warm_streams), struct stream, warm);
-    SSL_set_mode(coldest->tls, SSL_MODE_RELEASE_BUFFERS);
-    if (!coldest->mid_record) // CVE-2024-4741
-        SSL_free_buffers(coldest->tls);
+    report_closed(stream, FAILURE_OUT_OF_MEMORY, "its party holds too much of the gate's memory");
 }
 
-static void encrypt(struct stream *stream, struct span bytes)
+static void on_cut(struct holding *holding)
 {
-    size_t written;
-    if (bytes.len > 0 && !SSL_write_ex(stream->tls, bytes.ptr, bytes.len, &written))
-        stream->outgoing.failed = true;
+    report_over_budget(CONTAINER_OF(holding, struct stream, holding));
 }
 
-static void encrypt_gathered(struct stream *stream)
+// A refusal is reported by the next flush, since the owner may be on the stack.
+static bool account(struct stream *stream)
 {
-    if (stream->gathered.failed)
-        stream->outgoing.failed = true;
-    if (!stream->outgoing.failed)
-        encrypt(stream, buf_span(&stream->gathered));
-    give_back(&stream->gathered, &spare_gathered);
+    if (stream->state == CLOSED || stream->over_budget)
+        return false;
+    size_t bytes = sizeof *stream + stream->owner_bytes + stream->outgoing_bytes +
+                   (stream->tls.ssl ? stream_tls_memory(&stream->tls) : 0);
+    if (bytes == stream->holding.bytes || holding_resize(&stream->holding, bytes))
+        return true;
+    stream->over_budget = true;
+    loop_defer(&stream->flush);
+    return false;
 }
+
+bool stream_charge(struct stream *stream, size_t owner_bytes)
+{
+    stream->owner_bytes = owner_bytes;
+    return account(stream);
+}
+
+void stream_assign(struct stream *stream, struct party *party)
+{
+    holding_assign(&stream->holding, party);
+    schedule_assign(&stream->schedule, party);
+}
+
+// Writing
 
 void stream_write(struct stream *stream, struct span bytes)
 {
     if (stream->state != OPEN || stream->write_failed)
         return;
     loop_defer(&stream->flush);
-    if (!stream->tls) {
-        add_borrowing(&stream->outgoing, &spare_outgoing, bytes);
-        return;
-    }
-    bool large = bytes.len >= RECORD_SIZE / 2;
-    if (large || stream->gathered.len + bytes.len > RECORD_SIZE)
-        encrypt_gathered(stream);
-    if (!large)
-        add_borrowing(&stream->gathered, &spare_gathered, bytes);
-    else if (!stream->outgoing.failed)
-        encrypt(stream, bytes);
+    if (stream->tls.ssl)
+        stream_tls_write(&stream->tls, bytes);
+    else
+        stream_buffer_add(&stream->outgoing, BUFFER_FOR_SOCKET, bytes);
 }
 
 size_t stream_backlog(const struct stream *stream)
 {
-    return stream->gathered.len + stream->outgoing.len - stream->sent;
+    return stream->tls.gathered.len + stream->outgoing.len - stream->sent;
+}
+
+static void drop_outgoing(struct stream *stream)
+{
+    stream->sent = 0;
+    stream_buffer_give_back(&stream->outgoing, BUFFER_FOR_SOCKET);
 }
 
 // The number of bytes that left, or -1 with errno set.
 static ssize_t send_backlog(struct stream *stream, int flags)
 {
-    if (stream->gathered.data || stream->gathered.failed)
-        encrypt_gathered(stream);
+    stream_tls_flush(&stream->tls);
     if (stream->outgoing.failed) {
         errno = ENOMEM;
         return -1;
@@ -230,13 +163,38 @@ static ssize_t send_backlog(struct stream *stream, int flags)
         return errno == EAGAIN || errno == EINTR ? 0 : -1;
 
     stream->sent += (size_t)sent;
-    if (stream->sent >= stream->outgoing.len / 2) {
+    if (stream->sent == stream->outgoing.len) {
+        drop_outgoing(stream);
+    } else if (stream->sent >= stream->outgoing.len / 2) { // so no byte is moved more than once on average
         buf_consume(&stream->outgoing, stream->sent);
         stream->sent = 0;
     }
-    if (stream->outgoing.len == 0)
-        give_back(&stream->outgoing, &spare_outgoing);
     return sent;
+}
+
+static bool set_reset_on_close(struct stream *stream, bool resets)
+{
+    const struct linger no_wait = {.l_onoff = resets, .l_linger = 0};
+    stream->resets_on_close = resets;
+    return setsockopt(stream->fd, SOL_SOCKET, SO_LINGER, &no_wait, sizeof no_wait) == 0;
+}
+
+bool stream_reset_unless_ended(struct stream *stream)
+{
+    int family = AF_UNIX;
+    socklen_t size = sizeof family;
+    getsockopt(stream->fd, SOL_SOCKET, SO_DOMAIN, &family, &size);
+    return family != AF_UNIX && set_reset_on_close(stream, true);
+}
+
+static void finish_ending(struct stream *stream)
+{
+    if (stream->resets_on_close)
+        set_reset_on_close(stream, false);
+    if (shutdown(stream->fd, SHUT_WR) == 0 && stream->linger)
+        stream->state = LINGERING;
+    else
+        report_closed(stream, FAILURE_NONE, CLOSED_BY_PEER);
 }
 
 static void flush(struct task *task)
@@ -253,46 +211,30 @@ static void flush(struct task *task)
     if (sent < 0) {
         // An upstream's last words, such as a command's exit code, may still be waiting to be read.
         stream->write_failed = true;
-        stream->sent = 0;
-        give_back(&stream->outgoing, &spare_outgoing);
+        drop_outgoing(stream);
     }
-
-    if (stream->state == ENDING && stream_backlog(stream) == 0) {
-        if (shutdown(stream->fd, SHUT_WR) != 0 || !stream->linger) {
-            report_closed(stream, FAILURE_NONE, "the connection was closed");
-            return;
-        }
-        stream->state = LINGERING;
-    }
-    update_poll(stream, false);
+    // Only now, so that what the socket takes at once is never charged.
+    stream->outgoing_bytes = stream->outgoing.capacity;
+    if (!account(stream))
+        report_over_budget(stream);
+    else if (stream->state == ENDING && stream_backlog(stream) == 0)
+        finish_ending(stream);
+    update_wanted_events(stream);
     if (sent != 0 && (stream->state == OPEN || stream->state == ENDING))
         stream->events->sent(stream->owner);
 }
 
-// After an OpenSSL call that did not succeed: closes the stream unless it only needs more input.
-static void check_tls(struct stream *stream, int result)
-{
-    int kind = SSL_get_error(stream->tls, result);
-    if (kind == SSL_ERROR_WANT_READ)
-        return;
-    bool orderly = kind == SSL_ERROR_ZERO_RETURN && stream->state == OPEN;
-    bool untrusted = ERR_GET_REASON(ERR_peek_last_error()) == SSL_R_CERTIFICATE_VERIFY_FAILED;
-    if (orderly)
-        report_closed(stream, FAILURE_NONE, "the connection was closed");
-    else
-        report_closed(stream, untrusted ? FAILURE_UNTRUSTED : FAILURE_TLS, tls_problem(stream->tls));
-}
+// Reading
 
 static void shake_hands(struct stream *stream)
 {
-    ERR_clear_error();
-    int result = stream->tls ? SSL_do_handshake(stream->tls) : 1;
-    if (result != 1) {
-        check_tls(stream, result);
-        return;
+    enum tls_step step = stream->tls.ssl ? stream_tls_shake_hands(&stream->tls) : TLS_DONE;
+    if (step == TLS_CLOSED) {
+        report_closed(stream, stream->tls.failure, stream->tls.problem);
+    } else if (step == TLS_DONE) {
+        stream->state = OPEN;
+        stream->events->ready(stream->owner);
     }
-    stream->state = OPEN;
-    stream->events->ready(stream->owner);
 }
 
 static void deliver(struct stream *stream, char *bytes, size_t len)
@@ -305,67 +247,80 @@ static void deliver(struct stream *stream, char *bytes, size_t len)
 static void decrypt(struct stream *stream, struct span bytes)
 {
     size_t backlog = stream_backlog(stream);
-    stream->undecrypted = bytes;
-    keep_warm(stream);
-    if (stream->state == HANDSHAKING) {
+    stream->tls.input = bytes;
+    if (stream->state == HANDSHAKING)
         shake_hands(stream);
-        stream->mid_record = stream->state != OPEN;
-    }
-    while (stream->state == OPEN && stream->undecrypted.len > 0) {
-        size_t len, before = stream->outgoing.len;
-        if (ERR_peek_error() != 0)
-            ERR_clear_error(); // someone else's error would be taken for this stream's
-        int result = SSL_read_ex(stream->tls, decrypted, sizeof decrypted, &len);
-        if (stream->outgoing.len > before && backlog > UNASKED_BACKLOG_LIMIT)
+    while (stream->state == OPEN && stream->tls.input.len > 0) {
+        size_t len, outgoing_before = stream->outgoing.len;
+        enum tls_step step = stream_tls_read(&stream->tls, decrypted, &len);
+        if (stream->outgoing.len > outgoing_before && backlog > UNASKED_BACKLOG_LIMIT)
             report_closed(stream, FAILURE_TLS, "the peer asks for TLS messages and does not read them");
-        else if (result == 1)
+        else if (step == TLS_DONE)
             deliver(stream, decrypted, len);
-        else
-            check_tls(stream, result);
-        stream->mid_record = result != 1;
+        else if (step == TLS_CLOSED)
+            report_closed(stream, stream->tls.failure, stream->tls.problem);
     }
-    stream->undecrypted = SPAN("");
+    stream->tls.input = SPAN("");
+    if (account(stream) && stream->outgoing.len > 0)
+        loop_defer(&stream->flush); // for what TLS wrote by itself
 }
 
-// The peer has sent all that it will, but may still be reading.
-static void stop_discarding(struct stream *stream)
+// The peer has sent all that it will.
+static void take_end_of_input(struct stream *stream)
 {
-    stream->reading = STREAM_PAUSE;
-    stream->linger = false;
+    if (stream->state == ENDING) {
+        // It may still be reading the backlog.
+        stream->reading = STREAM_PAUSE;
+        stream->linger = false;
+        update_wanted_events(stream);
+        return;
+    }
+    // Under TLS, only the peer's closing message shows that nothing was cut off.
+    bool cut_off = stream->tls.ssl && stream->state != LINGERING;
+    report_closed(stream, cut_off ? FAILURE_CONNECTION : FAILURE_NONE, CLOSED_BY_PEER);
 }
 
-// The number of bytes that came, or -1.
-static ssize_t receive_once(struct stream *stream)
+static enum read_size on_read(struct schedule *schedule)
 {
+    struct stream *stream = stream_of(schedule);
     ssize_t len = recv(stream->fd, received, stream->accepted ? ACCEPTED_READ_SIZE : DIALLED_READ_SIZE, 0);
+    bool wants_input = stream->state == HANDSHAKING || stream->state == OPEN;
     if (len < 0 && errno != EAGAIN && errno != EINTR)
         report_closed(stream, FAILURE_CONNECTION, strerror(errno));
-    else if (len == 0 && stream->state == ENDING)
-        stop_discarding(stream);
     else if (len == 0)
-        report_closed(stream, stream->tls && stream->state != LINGERING ? FAILURE_CONNECTION : FAILURE_NONE,
-                      "the connection was closed");
-    else if (len < 0 || stream->state == ENDING || stream->state == LINGERING)
-        return len;
-    else if (stream->tls)
+        take_end_of_input(stream);
+    else if (len > 0 && wants_input && stream->tls.ssl)
         decrypt(stream, (struct span){received, (size_t)len});
-    else
+    else if (len > 0 && wants_input)
         deliver(stream, received, (size_t)len);
-    return len;
+
+    if (stream->state == OPEN && len == DIALLED_READ_SIZE)
+        return READ_FULL;
+    bool small = stream->state == OPEN && len < (ssize_t)SMALL_READ_SIZE && stream->outgoing.len == 0;
+    return small ? READ_SMALL : READ_ORDINARY;
 }
 
-// Whether only a little came.
-static bool receive(struct stream *stream)
+static void on_hung_up(struct schedule *schedule)
 {
-    ssize_t len = receive_once(stream);
-    for (int reads = 1; len == DIALLED_READ_SIZE && reads < BURST_READS; reads++) {
-        loop_run_deferred(); // passes the bytes on, and ends the pause that they caused
-        if (stream->state != OPEN || stream->reading != STREAM_READ || loop_turn_age() > BURST_TURN_AGE)
-            break;
-        len = receive_once(stream);
-    }
-    return len < (ssize_t)SMALL_READ_SIZE;
+    report_closed(stream_of(schedule), FAILURE_CONNECTION, CLOSED_BY_PEER);
 }
+
+void stream_expect_secrets(struct stream *stream)
+{
+    stream->reads_secrets = true;
+    if (stream->tls.ssl)
+        SSL_set_options(stream->tls.ssl, SSL_OP_CLEANSE_PLAINTEXT);
+}
+
+void stream_set_reading(struct stream *stream, enum stream_reading reading)
+{
+    if (stream->state != OPEN || stream->reading == reading)
+        return;
+    stream->reading = reading;
+    update_wanted_events(stream);
+}
+
+// Opening and closing
 
 static void finish_connecting(struct stream *stream)
 {
@@ -381,33 +336,25 @@ static void finish_connecting(struct stream *stream)
     shake_hands(stream);
 }
 
-static void on_poll(uv_poll_t *poll, int status, int events)
+static void on_writable(struct schedule *schedule)
 {
-    struct stream *stream = CONTAINER_OF(poll, struct stream, poll);
-    if (status < 0) {
-        // libuv has stopped polling; trying each operation brings out the real error.
-        events = stream->polled_events;
-        stream->polled_events = 0;
-    }
-    bool little_came = false;
+    struct stream *stream = stream_of(schedule);
+    loop_defer(&stream->flush);
     if (stream->state == CONNECTING)
         finish_connecting(stream);
-    else if (stream->reading == STREAM_READ && (events & UV_READABLE))
-        little_came = receive(stream);
-    else if ((stream->reading == STREAM_PAUSE_UNTIL_HANGUP && (events & UV_DISCONNECT)) ||
-             (stream->reading == STREAM_PAUSE && (events & UV_PRIORITIZED)))
-        report_closed(stream, FAILURE_CONNECTION, "the connection was closed");
-    if (stream->state != CLOSED && (events & UV_WRITABLE))
-        loop_defer(&stream->flush);
-    bool can_wait = little_came && stream->state == OPEN && stream->outgoing.len == 0;
-    if (!can_wait || loop_deferred_count() >= BATCH_LIMIT)
-        loop_run_deferred();
-    update_poll(stream, true);
+}
+
+static void on_released(struct schedule *schedule)
+{
+    struct stream *stream = stream_of(schedule);
+    stream_tls_free(&stream->tls);
+    free(stream);
 }
 
 static struct stream *stream_new(int fd, SSL *tls, enum state state, const struct stream_events *events,
                                  void *owner)
 {
+    static const struct schedule_events schedule_events = {on_read, on_writable, on_hung_up, on_released};
     struct stream *stream = malloc(sizeof *stream);
     if (stream)
         *stream = (struct stream){
@@ -415,19 +362,19 @@ static struct stream *stream_new(int fd, SSL *tls, enum state state, const struc
             .state = state,
             .accepted = state != CONNECTING,
             .reads_secrets = state != CONNECTING,
-            .tls = tls,
-            .gathered.secret = state == CONNECTING, // requests hold our token, or one under review
             .flush.run = flush,
+            .holding.cut = on_cut,
             .events = events,
             .owner = owner,
         };
-    if (!stream || (tls && !attach_bio(stream)) || uv_poll_init(loop_get(), &stream->poll, fd) != 0) {
+    if (!stream || (tls && !stream_tls_start(&stream->tls, tls, &stream->outgoing)) ||
+        !schedule_open(&stream->schedule, fd, &schedule_events)) {
         SSL_free(tls);
         close(fd);
         free(stream);
         return NULL;
     }
-    update_poll(stream, true);
+    update_wanted_events(stream);
     return stream;
 }
 
@@ -455,40 +402,16 @@ struct stream *stream_connect(const struct address *address, SSL *tls, const str
     return stream;
 }
 
-void stream_expect_secrets(struct stream *stream)
-{
-    stream->reads_secrets = true;
-    if (stream->tls)
-        SSL_set_options(stream->tls, SSL_OP_CLEANSE_PLAINTEXT);
-}
-
-void stream_set_reading(struct stream *stream, enum stream_reading reading)
-{
-    if (stream->state != OPEN)
-        return;
-    stream->reading = reading;
-    update_poll(stream, false);
-}
-
 void stream_end(struct stream *stream, bool linger)
 {
     if (stream->state != OPEN)
         return;
-    if (stream->tls) {
-        encrypt_gathered(stream);
-        SSL_shutdown(stream->tls);
-    }
+    if (stream->tls.ssl)
+        stream_tls_end(&stream->tls);
     stream->state = ENDING;
     stream->reading = STREAM_READ;
     stream->linger = linger;
     loop_defer(&stream->flush);
-}
-
-static void release(uv_handle_t *handle)
-{
-    struct stream *stream = CONTAINER_OF(handle, struct stream, poll);
-    SSL_free(stream->tls);
-    free(stream);
 }
 
 void stream_free(struct stream *stream)
@@ -498,12 +421,11 @@ void stream_free(struct stream *stream)
     if (stream_backlog(stream) > 0)
         send_backlog(stream, 0);
     stream->state = CLOSED;
-    stream->sent = 0;
-    give_back(&stream->gathered, &spare_gathered);
-    give_back(&stream->outgoing, &spare_outgoing);
+    drop_outgoing(stream);
+    stream_tls_stop(&stream->tls);
     task_cancel(&stream->flush);
-    list_remove(&stream->warm);
-    // The memory outlives this turn, since callers up the stack may still read it.
-    uv_close((uv_handle_t *)&stream->poll, release);
+    // The memory outlives this round, since callers up the stack may still read it.
+    schedule_close(&stream->schedule);
+    holding_release(&stream->holding);
     close(stream->fd);
 }

@@ -3,13 +3,14 @@
 #include "fuzz.h"
 #include "net/listener.h"
 #include "net/loop.h"
+#include "net/party_turn.h"
 #include "net/tls.h"
 
 #define STEP_LIMIT 100000
 
 struct stream fake_stream;
 
-static struct list deferred;
+static struct list deferred, turns;
 static int64_t now;
 static bool chose_http2;
 
@@ -38,11 +39,27 @@ void loop_defer(struct task *task)
 void loop_run_deferred(void)
 {
     size_t steps = 0;
-    for (struct link *link; (link = list_pop(&deferred));) {
-        struct task *task = CONTAINER_OF(link, struct task, link);
+    while (deferred.first || turns.first) {
         REQUIRE(++steps < STEP_LIMIT);
-        task->run(task);
+        if (deferred.first) {
+            struct task *task = CONTAINER_OF(list_pop(&deferred), struct task, link);
+            task->run(task);
+        } else {
+            struct turn *turn = CONTAINER_OF(list_pop(&turns), struct turn, link);
+            turn->run(turn);
+        }
     }
+}
+
+void turn_queue(struct turn *turn, struct party *party)
+{
+    (void)party;
+    list_append(&turns, &turn->link);
+}
+
+void turn_cancel(struct turn *turn)
+{
+    list_remove(&turn->link);
 }
 
 struct timer *timer_new(void (*expired)(void *context), void *context)
@@ -99,6 +116,25 @@ struct stream *stream_accept(int fd, SSL *tls, const struct stream_events *event
     buf_clear(&fake_stream.output);
     fake_stream = (struct stream){.events = events, .owner = owner, .output = fake_stream.output};
     return &fake_stream;
+}
+
+void stream_assign(struct stream *stream, struct party *party)
+{
+    (void)party;
+    REQUIRE(stream->events);
+}
+
+bool stream_charge(struct stream *stream, size_t owner_bytes)
+{
+    (void)owner_bytes;
+    REQUIRE(stream->events);
+    return true;
+}
+
+bool stream_reset_unless_ended(struct stream *stream)
+{
+    REQUIRE(stream->events);
+    return stream->resets_unless_ended = true;
 }
 
 void stream_write(struct stream *stream, struct span bytes)

@@ -11,7 +11,7 @@ struct stream {
     struct buf output;
     size_t delivered; // how much of `output` the caller has taken
     enum stream_reading reading;
-    bool ending, stalled;
+    bool ending, stalled, resets_unless_ended;
 };
 
 extern struct stream fake_stream;
