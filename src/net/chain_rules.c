@@ -10,7 +10,9 @@
 #include <time.h>
 
 #define EXTENSION_LIMIT 64
-#define RSA_BITS_LIMIT 8192 // as in Go's TLS
+// Both as in Go.
+#define RSA_BITS_LIMIT 8192
+#define RSA_EXPONENT_BITS_LIMIT 31
 // That of RSA with 2048 bits. Go would take 1024.
 #define MINIMUM_SECURITY_BITS 112
 #define KEY_CERT_SIGN_BIT 5
@@ -141,12 +143,14 @@ int certificate_check_form(const X509 *certificate)
 int certificate_check_key_cost(const X509 *certificate)
 {
     const EVP_PKEY *key = X509_get0_pubkey(certificate);
-    int exponent; // Go too requires it to fit
-    if (key && EVP_PKEY_get_base_id(key) == EVP_PKEY_RSA &&
-        (EVP_PKEY_get_bits(key) > RSA_BITS_LIMIT ||
-         !EVP_PKEY_get_int_param(key, OSSL_PKEY_PARAM_RSA_E, &exponent)))
-        return CHAIN_ERR_KEY_TYPE;
-    return X509_V_OK;
+    if (!key || EVP_PKEY_get_base_id(key) != EVP_PKEY_RSA)
+        return X509_V_OK;
+    BIGNUM *exponent = NULL;
+    bool cheap = EVP_PKEY_get_bits(key) <= RSA_BITS_LIMIT &&
+                 EVP_PKEY_get_bn_param(key, OSSL_PKEY_PARAM_RSA_E, &exponent) &&
+                 BN_num_bits(exponent) <= RSA_EXPONENT_BITS_LIMIT;
+    BN_free(exponent);
+    return cheap ? X509_V_OK : CHAIN_ERR_KEY_TYPE;
 }
 
 static bool is_supported_key(const EVP_PKEY *key)

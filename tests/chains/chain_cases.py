@@ -200,6 +200,9 @@ def forms():
 def algorithms():
     for key in ["P-384", "P-521", "Ed25519", "RSA-2048"]:
         yield line(f"{key} keys", TRUSTED, authority(key=key), key=key, digest="SHA512")
+    root = authority(key="RSA-2048")
+    middle = authority(root, key="RSA-2048")
+    yield Case("RSA intermediate", TRUSTED, [leaf(middle), middle], [root])
     yield line("P-224 root", TRUSTED, authority(key="P-224"))
     yield line("Ed448 root", REFUSED, authority(key="Ed448"))
     yield line("secp256k1 root", REFUSED, authority(key="secp256k1"), unreadable=True)
