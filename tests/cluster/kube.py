@@ -67,9 +67,10 @@ def network_of(pid):
 
 
 @contextlib.contextmanager
-def running_cluster():
+def running_cluster(borrow=True):
     """Starts a cluster, or borrows the one that $KUBELET_GATE_CLUSTER names if it is up, and joins its network."""
-    cluster = Cluster(os.environ.get("KUBELET_GATE_CLUSTER") or tempfile.mkdtemp(prefix="kubelet-gate-cluster-"))
+    named = borrow and os.environ.get("KUBELET_GATE_CLUSTER")
+    cluster = Cluster(named or tempfile.mkdtemp(prefix="kubelet-gate-cluster-"))
     with contextlib.ExitStack() as stack:
         if cluster.script("status", check=False).returncode != 0:
             stack.callback(cluster.script, "down")
@@ -158,11 +159,12 @@ class Cluster:
     def node(self, name=NODE):
         return Node(self, name)
 
-    def add_node(self, name=None, labels=None, kubelet_address="0.0.0.0"):
+    def add_node(self, name=None, labels=None, kubelet_address="0.0.0.0", self_signed=False):
         """Starts a real node, and returns it once it is Ready. Prefer added_nodes(), which also removes it."""
         name = name or unique("node")
         options = [word for pair in (labels or {}).items() for word in ("--label", "=".join(pair))]
-        self.script("add-node", name, "--address", kubelet_address, *options, timeout=300)
+        options += ["--address", kubelet_address, *(["--self-signed"] if self_signed else [])]
+        self.script("add-node", name, *options, timeout=300)
         return self.node(name)
 
     def remove_node(self, name):

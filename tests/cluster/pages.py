@@ -2,6 +2,7 @@
 import re
 import textwrap
 
+from gates import BINARY
 from kube import ROOT
 
 
@@ -18,4 +19,5 @@ def follow(cluster, folder, *steps):
     for name in "certs", "charts", "policy", "scripts":
         if not (folder / name).exists():
             (folder / name).symlink_to(ROOT / name)
-    return cluster.run("bash", "-euo", "pipefail", "-c", "\n".join([f"cd {folder}", *steps]), timeout=300).stdout
+    script = "\n".join([f"cd {folder}", f'kubelet-gate() {{ {BINARY} "$@"; }}', *steps])
+    return cluster.run("bash", "-euo", "pipefail", "-c", script, timeout=400).stdout

@@ -1,4 +1,4 @@
-"""docs/prometheus.md, followed to the letter. The tests share one release, as a reader's would."""
+"""docs/prometheus.md and docs/logs-and-exec.md, followed to the letter. They share one release, as a reader's would."""
 import base64
 import json
 
@@ -7,8 +7,9 @@ import yaml
 
 from calls import Caller, wait_for
 from chart import CHART, NAME, Agent, Release, namespace, query
-from kube import NODE
+from kube import NODE, NODE_IP
 from pages import blocks, follow
+from streams import WebSocket, execute
 
 
 @pytest.fixture(scope="module")
@@ -60,3 +61,20 @@ def test_the_token_and_the_values_for_kube_prometheus_stack(cluster, release, tm
         scraper = Caller("scraper", base64.b64decode(token).decode())
         assert gate.get(endpoint["path"], scraper).status == 200
     assert gate.get("/pods", scraper).status == cluster.kubelet.get("/metrics", scraper).status == 403
+
+
+def test_a_tenant_reads_logs_and_runs_a_command(cluster, tenants, release, tmp_path):
+    page = "logs-and-exec.md"
+    release.cleanup.callback(cluster.kubectl, "delete", "--ignore-not-found", "--namespace=team-a",
+                             "serviceaccount/debugger", "role/debugger", "rolebinding/debugger",
+                             "clusterrolebinding/team-a-debugger", "clusterrole/commands-through-kubelet-gate")
+    follow(cluster, tmp_path, *blocks(page, "sh", "What the administrator does"))
+    prepare, read_log, run = blocks(page, "sh", "What the tenant does")
+    printed, _ = blocks(page, "text", "What the tenant does")
+
+    assert follow(cluster, tmp_path, prepare, read_log, run) == "hello-team-a\n" + printed
+    for call, missing in (read_log, "pods/log"), (run, "pods/exec"):
+        refusal = follow(cluster, tmp_path, prepare, call.replace("team-a/web", "team-b/vault"))
+        assert "Forbidden" in refusal and missing in refusal, refusal
+    debugger = Caller("debugger", cluster.token("team-a", "debugger"))
+    assert execute(WebSocket, release.at(NODE_IP), debugger, "team-a/web/main", "hostname") == (b"web\n", b"", 0)
