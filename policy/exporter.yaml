@@ -8,6 +8,7 @@ routes:
   # To ask for a right on a resource instead, which a Role can grant, write the check as:
   #   {verb: get, resource: services, subresource: metrics, namespace: monitoring, name: node-exporter}
   - name: metrics
+    methods: [GET, HEAD]
     paths: [/metrics]
     grants:
       - require: [get /metrics]
@@ -15,6 +16,7 @@ routes:
   # The kubelet sends no credential with a probe. List only what the tool answers without revealing anything:
   # some, node_exporter among them, answer every unknown path with their landing page, and others with their metrics.
   - name: probes
+    methods: [GET, HEAD]
     paths: [/healthz, /livez, /readyz]
     anonymous: true
     query: false

@@ -3,7 +3,10 @@ apiVersion: kubelet-gate/v1
 kind: Policy
 
 routes:
+  # The kubelet takes its verb from the method. So that the gate needs only get, every read is sent as a GET.
   - name: healthz
+    methods: [GET, HEAD]
+    upstreamMethod: GET
     paths: [/healthz, "/healthz/{check}"]
     upstreamRight: get nodes/healthz
     grants:
@@ -12,6 +15,8 @@ routes:
       - {require: [get nodes/proxy], legacy: true}
 
   - name: metrics-kubelet
+    methods: [GET, HEAD]
+    upstreamMethod: GET
     paths: [/metrics, /metrics/slis]
     upstreamRight: get nodes/metrics
     grants:
@@ -19,6 +24,8 @@ routes:
       - require: [get nodes.kubelet-gate/metrics-kubelet]
 
   - name: metrics-cadvisor
+    methods: [GET, HEAD]
+    upstreamMethod: GET
     paths: [/metrics/cadvisor]
     upstreamRight: get nodes/metrics
     grants:
@@ -26,6 +33,8 @@ routes:
       - require: [get nodes.kubelet-gate/metrics-cadvisor]
 
   - name: metrics-resource
+    methods: [GET, HEAD]
+    upstreamMethod: GET
     paths: [/metrics/resource]
     upstreamRight: get nodes/metrics
     grants:
@@ -33,6 +42,8 @@ routes:
       - require: [get nodes.kubelet-gate/metrics-resource]
 
   - name: metrics-probes
+    methods: [GET, HEAD]
+    upstreamMethod: GET
     paths: [/metrics/probes]
     upstreamRight: get nodes/metrics
     grants:
@@ -40,6 +51,8 @@ routes:
       - require: [get nodes.kubelet-gate/metrics-probes]
 
   - name: stats
+    methods: [GET, POST]
+    upstreamMethod: GET
     paths: [/stats/summary]
     upstreamRight: get nodes/stats
     grants:
@@ -64,6 +77,8 @@ routes:
       - {require: [get nodes/proxy], legacy: true}
 
   - name: configz
+    methods: [GET, HEAD]
+    upstreamMethod: GET
     paths:
       - /configz
       - {path: /flagz, legacy: false} # the kubelet does not serve it to nodes/proxy
@@ -74,6 +89,8 @@ routes:
       - {require: [get nodes/proxy], legacy: true}
 
   - name: statusz
+    methods: [GET, HEAD]
+    upstreamMethod: GET
     paths: [/statusz]
     upstreamRight: get nodes/statusz
     grants:

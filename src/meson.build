@@ -1,5 +1,6 @@
 sources = []
-foreach folder : ['base', 'net', 'http', 'views', 'policy', 'kube', 'auth', 'audit', 'admin', 'report', 'enroll', 'proxy', 'cli']
+foreach folder : ['base', 'net', 'http', 'views', 'policy', 'kube', 'auth', 'audit', 'admission', 'relay', 'admin',
+                  'report', 'enroll', 'proxy', 'cli']
   subdir(folder)
 endforeach
 

@@ -1,6 +1,5 @@
 #include "auth/authenticate.h"
 
-#include "base/base64.h"
 #include "base/metrics.h"
 #include "base/rate.h"
 #include "kube/jwks.h"
@@ -10,26 +9,12 @@
 
 #define CACHE_CAPACITY 4096
 #define REFUSAL_TTL (10 * SECOND)
-// Checking a signature costs as much as serving dozens of requests. So checks get half of the loop's time at
-// most, and queue by address, with each address taking its turn.
-#define SCREENING_SLICE_MICROS 1000
-#define SCREENINGS_PER_SOURCE 256
-#define SOURCE_BUCKETS 1024
 #define UNVERIFIED_BURST_SECONDS 5
-
-struct screening_queue {
-    struct link turn;
-    struct list waiting;
-};
 
 struct authenticator {
     struct authenticator_options options;
     struct jwks *jwks;
     struct cache cache;
-    struct screening_queue queues[SOURCE_BUCKETS];
-    struct list turns;
-    int64_t resting_until_micros;
-    struct timer *next_slice;
     struct rate unverified;
     uint64_t screened[TOKEN_EXPIRED + 1], shed;
 };
@@ -38,15 +23,13 @@ static void try_next_token(struct authentication *authentication);
 
 static void set_reason(struct authentication *authentication, const char *reason)
 {
-    buf_clear(&authentication->reason);
-    buf_add_text(&authentication->reason, reason);
+    snprintf(authentication->reason, sizeof authentication->reason, "%s", reason);
 }
 
 static void finish(struct authentication *authentication, enum outcome outcome, struct identity *identity)
 {
     authentication->outcome = outcome;
     authentication->identity = identity ? identity_ref(identity) : NULL;
-    buf_free(&authentication->decoded_token);
     authentication->done(authentication);
 }
 
@@ -84,7 +67,8 @@ static void on_reviewed(struct review_waiter *waiter, const struct review_result
         finish_without_verdict(authentication, result->reason);
 }
 
-static bool order_review(struct authentication *authentication, bool yields, struct review_waiter *waiter)
+static bool order_review(struct authentication *authentication, enum review_priority priority,
+                         struct review_waiter *waiter)
 {
     struct authenticator *authenticator = authentication->authenticator;
     AUTO_BUF struct buf body = {.secret = true};
@@ -101,16 +85,16 @@ static bool order_review(struct authentication *authentication, bool yields, str
                       .stale = authenticator->options.stale_ttl,
                       .not_after = expiry == INT64_MAX
                                        ? INT64_MAX
-                                       : loop_now() + expiry * SECOND - clock_wall_micros() / 1000},
+                                       : loop_now() + expiry * SECOND - jwks_now(authenticator->jwks)},
         .live = authentication->live,
-        .yields = yields,
+        .priority = priority,
     };
     return !body.failed && reviewer_order(authenticator->options.reviewer, &order, waiter);
 }
 
-static void wait_for_review(struct authentication *authentication, bool yields)
+static void wait_for_review(struct authentication *authentication, enum review_priority priority)
 {
-    if (!order_review(authentication, yields, &authentication->waiter))
+    if (!order_review(authentication, priority, &authentication->waiter))
         finish_without_verdict(authentication, "too many reviews are pending");
 }
 
@@ -125,9 +109,10 @@ static bool use_what_is_known(struct authentication *authentication)
             refuse_token(authentication, entry->reason);
             return true;
         }
-        // Never with a delay, for which the token would have to be kept.
+        // A refresh is sent now, even if the cache asks for it later: a review that waited for minutes would
+        // keep the token in memory for that long.
         if (cache_use(entry, loop_now()) != NO_REFRESH)
-            order_review(authentication, true, NULL);
+            order_review(authentication, REVIEW_SPARE, NULL);
         finish(authentication, OUTCOME_OK, entry->identity);
         return true;
     }
@@ -139,7 +124,7 @@ static bool use_what_is_known(struct authentication *authentication)
     if (!entry || !entry->accepted)
         return false;
     authenticator->cache.misses += !authentication->live;
-    wait_for_review(authentication, false);
+    wait_for_review(authentication, REVIEW_URGENT);
     return true;
 }
 
@@ -152,12 +137,14 @@ static void refuse_for_good(struct authentication *authentication, const char *r
     refuse_token(authentication, reason);
 }
 
-static void screen(struct authentication *authentication)
+// A signature costs as much to check as dozens of requests do to serve, so each is a turn of its own.
+static void screen(struct turn *turn)
 {
+    struct authentication *authentication = CONTAINER_OF(turn, struct authentication, screening);
     struct authenticator *authenticator = authentication->authenticator;
-    int64_t started = clock_monotonic_micros();
+    if (use_what_is_known(authentication))
+        return;
     enum token_standing standing = jwks_screen(authenticator->jwks, authentication->token);
-    authenticator->resting_until_micros = 2 * clock_monotonic_micros() - started;
     authenticator->screened[standing]++;
     authenticator->cache.misses += !authentication->live;
 
@@ -170,10 +157,10 @@ static void screen(struct authentication *authentication)
                         "the token has expired; read its file again before each request, and if the API "
                         "server still accepts it, check the clock of this node");
     } else if (standing == TOKEN_SIGNED) {
-        wait_for_review(authentication, false);
+        wait_for_review(authentication, REVIEW_URGENT);
     } else if (rate_take(&authenticator->unverified, qps, MAX(qps * UNVERIFIED_BURST_SECONDS, 1),
                          loop_now())) {
-        wait_for_review(authentication, true);
+        wait_for_review(authentication, REVIEW_SPARE);
     } else {
         authenticator->shed++;
         finish_without_verdict(authentication,
@@ -183,72 +170,8 @@ static void screen(struct authentication *authentication)
 
 void authentication_cancel(struct authentication *authentication)
 {
-    list_remove(&authentication->screening);
+    turn_cancel(&authentication->screening);
     review_waiter_leave(&authentication->waiter);
-}
-
-static void screen_slice(void *context)
-{
-    struct authenticator *authenticator = context;
-    int64_t end = clock_monotonic_micros() + SCREENING_SLICE_MICROS;
-    while (authenticator->turns.first && clock_monotonic_micros() < end) {
-        struct screening_queue *queue =
-            CONTAINER_OF(list_pop(&authenticator->turns), struct screening_queue, turn);
-        struct link *link = list_pop(&queue->waiting);
-        if (queue->waiting.first)
-            list_append(&authenticator->turns, &queue->turn);
-        if (link && !use_what_is_known(CONTAINER_OF(link, struct authentication, screening)))
-            screen(CONTAINER_OF(link, struct authentication, screening));
-    }
-    uv_update_time(loop_get());
-    if (authenticator->turns.first)
-        timer_start(authenticator->next_slice, 1);
-}
-
-static void queue_for_screening(struct authentication *authentication)
-{
-    struct authenticator *authenticator = authentication->authenticator;
-    struct screening_queue *queue =
-        &authenticator->queues[authentication->call->peer->key.words[0] % SOURCE_BUCKETS];
-    if (!authenticator->turns.first && clock_monotonic_micros() >= authenticator->resting_until_micros) {
-        screen(authentication);
-    } else if (queue->waiting.count < SCREENINGS_PER_SOURCE) {
-        if (!authenticator->turns.first)
-            timer_start(authenticator->next_slice, 1);
-        if (!queue->turn.list)
-            list_append(&authenticator->turns, &queue->turn);
-        list_append(&queue->waiting, &authentication->screening);
-    } else {
-        authenticator->shed++;
-        finish_without_verdict(authentication, "too many new tokens are waiting to be checked");
-    }
-}
-
-static struct span bearer_token(const struct request *request)
-{
-    struct span rest = head_get(&request->head, HEADER_AUTHORIZATION);
-    return span_equal_fold(span_cut(&rest, ' '), SPAN("bearer")) ? span_cut(&rest, ' ') : SPAN("");
-}
-
-// As at the kubelet, exactly one entry may hold a token.
-static struct span websocket_token(struct authentication *authentication)
-{
-    const struct request *request = &authentication->call->request;
-    struct entries entries = {.head = &request->head, .id = HEADER_WEBSOCKET_PROTOCOL};
-    size_t count = 0;
-    bool decoded = false;
-    authentication->decoded_token.secret = true;
-    for (struct span entry; span_is(request->upgrade, "websocket") && entries_next(&entries, &entry);)
-        if (span_starts_with(entry, WEBSOCKET_TOKEN_PREFIX) && count++ == 0)
-            decoded = base64url_decode(span_skip(entry, WEBSOCKET_TOKEN_PREFIX.len),
-                                       &authentication->decoded_token);
-    if (count == 1 && decoded)
-        return buf_span(&authentication->decoded_token);
-    if (count > 0) {
-        authentication->tried_token = true;
-        set_reason(authentication, "send one token subprotocol, in unpadded base64url");
-    }
-    return SPAN("");
 }
 
 static bool is_printable_ascii(struct span token)
@@ -259,16 +182,23 @@ static bool is_printable_ascii(struct span token)
     return true;
 }
 
+static void finish_unauthenticated(struct authentication *authentication)
+{
+    authentication->tried_token |= authentication->credentials->has_malformed_subprotocol;
+    if (authentication->credentials->has_malformed_subprotocol)
+        set_reason(authentication, "send one token subprotocol, in unpadded base64url");
+    else if (!authentication->tried_certificate && !authentication->tried_token)
+        set_reason(authentication, "send a bearer token or a client certificate");
+    finish(authentication, OUTCOME_UNAUTHENTICATED, NULL);
+}
+
 static void try_next_token(struct authentication *authentication)
 {
     struct span token = SPAN("");
-    while (token.len == 0 && authentication->sources_tried < 2)
-        token = authentication->sources_tried++ == 0 ? bearer_token(&authentication->call->request)
-                                                     : websocket_token(authentication);
+    while (token.len == 0 && authentication->next_source < TOKEN_SOURCE_COUNT)
+        token = authentication->credentials->tokens[authentication->next_source++];
     if (token.len == 0) {
-        if (!authentication->tried_certificate && !authentication->tried_token)
-            set_reason(authentication, "send a bearer token or a client certificate");
-        finish(authentication, OUTCOME_UNAUTHENTICATED, NULL);
+        finish_unauthenticated(authentication);
         return;
     }
 
@@ -282,7 +212,7 @@ static void try_next_token(struct authentication *authentication)
     } else if (!is_printable_ascii(token)) {
         refuse_token(authentication, "a token must be printable ASCII without spaces");
     } else {
-        queue_for_screening(authentication);
+        turn_queue(&authentication->screening, authentication->credentials->payer);
     }
 }
 
@@ -291,19 +221,20 @@ static void try_next_token(struct authentication *authentication)
 void authentication_start(struct authentication *authentication)
 {
     const struct client_trust *trust = authentication->authenticator->options.client_trust;
-    struct peer *peer = authentication->call->peer;
+    const struct credentials *credentials = authentication->credentials;
+    authentication->screening.run = screen;
     authentication->waiter.done = on_reviewed;
-    if (trust->store && peer_has_certificate(peer)) {
-        const char *problem = NULL;
-        enum review_answer answer = certificate_identify(trust, peer, &problem);
+    if (trust->store && credentials->leaf) {
+        enum review_answer answer = certificate_identify(trust, credentials);
         authentication->tried_certificate = true;
         if (answer != REVIEW_REFUSED) {
             finish(authentication, answer == REVIEW_ACCEPTED ? OUTCOME_OK : OUTCOME_OUT_OF_MEMORY,
-                   peer->proof.identity);
+                   credentials->proof->identity);
             return;
         }
-        buf_printf(&authentication->reason,
-                   "the client certificate is not accepted (%s); send a valid one, or a token", problem);
+        snprintf(authentication->reason, sizeof authentication->reason,
+                 "the client certificate is not accepted (%s); send a valid one, or a token",
+                 credentials->proof->problem);
     }
     try_next_token(authentication);
 }
@@ -319,8 +250,6 @@ void authentication_free(struct authentication *authentication)
     authentication_cancel(authentication);
     identity_unref(authentication->identity);
     authentication->identity = NULL;
-    buf_free(&authentication->reason);
-    buf_free(&authentication->decoded_token);
 }
 
 struct authenticator *authenticator_new(const struct authenticator_options *options)
@@ -330,9 +259,8 @@ struct authenticator *authenticator_new(const struct authenticator_options *opti
         return NULL;
     authenticator->options = *options;
     authenticator->cache.capacity = CACHE_CAPACITY;
-    authenticator->next_slice = timer_new(screen_slice, authenticator);
     authenticator->jwks = jwks_new(options->api);
-    if (authenticator->next_slice && authenticator->jwks)
+    if (authenticator->jwks)
         return authenticator;
     authenticator_free(authenticator);
     return NULL;
@@ -343,7 +271,6 @@ void authenticator_free(struct authenticator *authenticator)
     if (!authenticator)
         return;
     jwks_free(authenticator->jwks);
-    timer_free(authenticator->next_slice);
     cache_free(&authenticator->cache);
     free(authenticator);
 }

@@ -1,8 +1,16 @@
-// Who is calling: by client certificate, then bearer token, then WebSocket subprotocol token.
+// Finds out who is calling: by the client certificate, and failing that by each token in turn.
+//
+// A token goes through these steps, and stops at the first that knows the answer:
+//   1. The cache, or a review of the same token that is already on its way.
+//   2. Screening against the cluster's signing keys, which can refuse a token but never admit one.
+//   3. A TokenReview. One for a token that the keys did not sign is rationed, and yields to all others.
+//
+// The authenticator owns the cache and the keys. An authentication lives inside its owner.
 #pragma once
 
 #include "auth/certificate.h"
 #include "auth/reviewer.h"
+#include "net/party_turn.h"
 
 struct authenticator_options {
     struct reviewer *reviewer;
@@ -21,7 +29,7 @@ void authenticator_write_metrics(const struct authenticator *authenticator, stru
 struct authentication {
     // Set by the owner, in zeroed memory:
     struct authenticator *authenticator;
-    struct call *call;
+    const struct credentials *credentials;
     bool live;         // no cache
     bool may_be_stale; // an expired identity may stand in when no verdict arrives
     void (*done)(struct authentication *authentication);
@@ -30,13 +38,12 @@ struct authentication {
     enum outcome outcome;
     struct identity *identity;
     bool stale, tried_certificate, tried_token;
-    struct buf reason;
+    char reason[REVIEW_REASON_SIZE];
 
-    unsigned sources_tried;
-    struct span token;
-    struct buf decoded_token;
-    struct digest key;
-    struct link screening;
+    enum token_source next_source;
+    struct span token; // the one that is being tried
+    struct digest key; // of that token
+    struct turn screening;
     struct review_waiter waiter;
 };
 

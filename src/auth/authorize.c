@@ -5,8 +5,8 @@
 // A pod's name passes to another pod, and namespaces change hands, far sooner than nodes do.
 #define POD_ALLOW_TTL_LIMIT (10 * SECOND)
 
-// One run of the decision core.
-struct look {
+// What one run of the decision core read from the cache.
+struct cache_reading {
     struct authorization *authorization;
     bool accepts_stale;
     uint64_t stale_slots;
@@ -32,13 +32,13 @@ static bool key_of(const struct authorization *authorization, const struct check
 
 static enum verdict known_verdict(void *context, unsigned slot)
 {
-    struct look *look = context;
-    const struct authorization *authorization = look->authorization;
+    struct cache_reading *reading = context;
+    const struct authorization *authorization = reading->authorization;
     struct check question = facts_question(authorization->facts, slot);
     struct digest key;
     struct cache_entry *entry =
         key_of(authorization, &question, &key) ? cache_find(&authorization->authorizer->cache, &key) : NULL;
-    look->entries[slot] = entry;
+    reading->entries[slot] = entry;
 
     if (authorization->answered & SLOT_BIT(slot))
         return authorization->allowed & SLOT_BIT(slot) ? VERDICT_ALLOW : VERDICT_DENY;
@@ -46,10 +46,10 @@ static enum verdict known_verdict(void *context, unsigned slot)
         return VERDICT_UNKNOWN;
     if (loop_now() + (authorization->is_recheck ? RECHECK_LEAD : 0) < entry->expires)
         return entry->accepted ? VERDICT_ALLOW : VERDICT_DENY;
-    if (!look->accepts_stale || question.scope != SCOPE_NODE || !entry->accepted ||
+    if (!reading->accepts_stale || question.scope != SCOPE_NODE || !entry->accepted ||
         loop_now() >= entry->stale_until)
         return VERDICT_UNKNOWN;
-    look->stale_slots |= SLOT_BIT(slot);
+    reading->stale_slots |= SLOT_BIT(slot);
     return VERDICT_ALLOW;
 }
 
@@ -74,7 +74,7 @@ static bool order_review(struct authorization *authorization, unsigned slot, int
                       .not_after = INT64_MAX},
         .live = authorization->live,
         .essential = authorization->is_recheck, // or a flood could put off a revocation
-        .yields = !waiter,
+        .priority = waiter ? REVIEW_URGENT : REVIEW_SPARE,
         .delay = delay,
     };
     return !body.failed && key_of(authorization, &question, &order.key) &&
@@ -89,12 +89,12 @@ static unsigned take_slot(uint64_t *slots)
 }
 
 // Keeps the verdicts behind an allow valid for the caller's next request.
-static void refresh_ahead(struct authorization *authorization, const struct look *look)
+static void refresh_ahead(struct authorization *authorization, const struct cache_reading *reading)
 {
     for (uint64_t slots = authorization->decision.allowing | authorization->decision.outranking;
          slots != 0;) {
         unsigned slot = take_slot(&slots);
-        struct cache_entry *entry = look->entries[slot];
+        struct cache_entry *entry = reading->entries[slot];
         bool known = (authorization->answered & SLOT_BIT(slot)) || (entry && loop_now() < entry->expires);
         int64_t delay = !known ? 0 : entry ? cache_use(entry, loop_now()) : NO_REFRESH;
         if (delay != NO_REFRESH)
@@ -115,36 +115,37 @@ static void finish(struct authorization *authorization, enum outcome outcome)
     authorization->done(authorization);
 }
 
-static void allow(struct authorization *authorization, const struct look *look)
+static void allow(struct authorization *authorization, const struct cache_reading *reading)
 {
-    authorization->stale = (authorization->decision.allowing & look->stale_slots) != 0;
+    authorization->stale = (authorization->decision.allowing & reading->stale_slots) != 0;
     authorization->valid_until = INT64_MAX;
     for (uint64_t slots = authorization->decision.allowing; slots != 0;) {
-        const struct cache_entry *entry = look->entries[take_slot(&slots)];
+        const struct cache_entry *entry = reading->entries[take_slot(&slots)];
         authorization->valid_until = MIN(authorization->valid_until, entry ? entry->expires : loop_now());
         set_reason(authorization, entry ? entry->reason : "");
     }
-    if (!authorization->live && !authorization->is_recheck && !look->accepts_stale)
-        refresh_ahead(authorization, look);
+    if (!authorization->live && !authorization->is_recheck && !reading->accepts_stale)
+        refresh_ahead(authorization, reading);
     finish(authorization, OUTCOME_OK);
 }
 
-static void look_at_verdicts(struct authorization *authorization, struct look *look, bool accepts_stale)
+static void decide_from_cache(struct authorization *authorization, struct cache_reading *reading,
+                              bool accepts_stale)
 {
-    look->authorization = authorization;
-    look->accepts_stale = accepts_stale;
-    look->stale_slots = 0;
-    authorization->decision = decide(authorization->facts, known_verdict, look);
+    reading->authorization = authorization;
+    reading->accepts_stale = accepts_stale;
+    reading->stale_slots = 0;
+    authorization->decision = decide(authorization->facts, known_verdict, reading);
 }
 
 static void finish_without_verdict(struct authorization *authorization, const char *reason)
 {
-    struct look look;
+    struct cache_reading reading;
     authorization->answered &= ~authorization->failed;
-    look_at_verdicts(authorization, &look, authorization->may_be_stale);
+    decide_from_cache(authorization, &reading, authorization->may_be_stale);
     set_reason(authorization, reason);
     if (authorization->decision.verdict == VERDICT_ALLOW)
-        allow(authorization, &look);
+        allow(authorization, &reading);
     else
         finish(authorization, OUTCOME_NO_VERDICT);
 }
@@ -159,8 +160,8 @@ static bool rests_on_failure(const struct authorization *authorization)
 
 static void proceed(struct authorization *authorization)
 {
-    struct look look;
-    look_at_verdicts(authorization, &look, false);
+    struct cache_reading reading;
+    decide_from_cache(authorization, &reading, false);
     if (authorization->answered == 0 && !authorization->live) {
         struct cache *cache = &authorization->authorizer->cache;
         (*(authorization->decision.verdict == VERDICT_UNKNOWN ? &cache->misses : &cache->hits))++;
@@ -169,7 +170,7 @@ static void proceed(struct authorization *authorization)
     if (rests_on_failure(authorization)) {
         finish_without_verdict(authorization, "one of the API server's authorizers failed");
     } else if (authorization->decision.verdict == VERDICT_ALLOW) {
-        allow(authorization, &look);
+        allow(authorization, &reading);
     } else if (authorization->decision.verdict == VERDICT_DENY) {
         finish(authorization, OUTCOME_FORBIDDEN);
     } else {

@@ -73,17 +73,22 @@ void cache_store(struct cache *cache, const struct digest *key, const struct rev
 int64_t cache_use(struct cache_entry *entry, int64_t now)
 {
     int64_t lifetime = entry->expires - entry->asked_at;
-    int64_t pace = entry->used_at == NEVER_USED ? 0 : now - entry->used_at;
+    int64_t pace = entry->used_at == NEVER_USED ? 0 : now - entry->used_at; // the time between two uses
     entry->used_at = now;
-    if (!entry->refreshable || now < entry->next_refresh || pace > LONGEST_PACE ||
-        entry->expires - now > MAX(lifetime / 4, pace + pace / 2))
+
+    // A busy entry is renewed in the last quarter of its life. A slow caller's is renewed once it would not
+    // outlast the next use, even if that came half a pace late.
+    bool ends_soon = entry->expires - now <= MAX(lifetime / 4, pace + pace / 2);
+    if (!entry->refreshable || !ends_soon || now < entry->next_refresh || pace > LONGEST_PACE)
         return NO_REFRESH;
 
-    // While the API server is down, this is how often a busy entry is tried again.
-    entry->next_refresh = now + MIN(SECOND, lifetime / 8);
+    // Renewals are at least an eighth of a life apart, or a second while the API server gives no answer.
+    int64_t least_gap = lifetime / 8;
+    entry->next_refresh = now + MIN(SECOND, least_gap);
+    // An answer obtained now might expire before the next use, so ask when that use falls in mid-life.
     if (pace + pace / 4 >= lifetime)
-        return MAX(pace - lifetime / 2, 0); // an answer obtained now would expire first
-    return now - entry->asked_at < lifetime / 8 ? NO_REFRESH : 0;
+        return MAX(pace - lifetime / 2, 0);
+    return now - entry->asked_at < least_gap ? NO_REFRESH : 0;
 }
 
 size_t cache_count(const struct cache *cache)

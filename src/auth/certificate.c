@@ -10,19 +10,17 @@
 // Kubernetes' own attribute for a user's UID.
 #define UID_OID "1.3.6.1.4.1.57683.2"
 
-bool peer_has_certificate(const struct peer *peer)
-{
-    return peer->leaf != NULL;
-}
+// A crafted chain can be dear to check, so its refusal is remembered too.
+#define REFUSAL_SECONDS 5
 
 // `until` is when the first certificate of the chain expires.
-static enum review_answer verify(X509_STORE *store, const struct peer *peer, int64_t *until,
+static enum review_answer verify(X509_STORE *store, const struct credentials *credentials, int64_t *until,
                                  const char **problem)
 {
     enum review_answer answer = REVIEW_NO_VERDICT;
     errno = 0; // OpenSSL reports some failed allocations as an unknown issuer
     X509_STORE_CTX *context = X509_STORE_CTX_new();
-    if (context && X509_STORE_CTX_init(context, store, peer->leaf, peer->chain) &&
+    if (context && X509_STORE_CTX_init(context, store, credentials->leaf, credentials->chain) &&
         X509_STORE_CTX_set_default(context, "ssl_client")) {
         X509_VERIFY_PARAM_set_auth_level(X509_STORE_CTX_get0_param(context), 2);
         if (X509_verify_cert(context) == 1)
@@ -80,38 +78,35 @@ static bool write_user_info(struct buf *out, X509 *certificate)
     return true;
 }
 
-enum review_answer certificate_identify(const struct client_trust *trust, struct peer *peer,
-                                        const char **problem)
+enum review_answer certificate_identify(const struct client_trust *trust,
+                                        const struct credentials *credentials)
 {
-    if (peer->proof.trust_generation == trust->generation &&
-        clock_wall_micros() / 1000000 < peer->proof.until) {
-        *problem = peer->proof.problem;
-        return peer->proof.identity ? REVIEW_ACCEPTED : REVIEW_REFUSED;
-    }
-    identity_unref(peer->proof.identity);
-    peer->proof.identity = NULL;
-    peer->proof.until = 0;
+    struct certificate_proof *proof = credentials->proof;
+    int64_t now = clock_wall_micros() / 1000000;
+    if (proof->trust_generation == trust->generation && now < proof->until)
+        return proof->identity ? REVIEW_ACCEPTED : REVIEW_REFUSED;
+    identity_unref(proof->identity);
+    proof->identity = NULL;
+    proof->until = 0;
 
     int64_t until;
-    enum review_answer answer = verify(trust->store, peer, &until, problem);
+    enum review_answer answer = verify(trust->store, credentials, &until, &proof->problem);
     if (answer == REVIEW_ACCEPTED) {
         AUTO_BUF struct buf text = {0};
         errno = 0;
         AUTO_JSON cJSON *user =
-            write_user_info(&text, peer->leaf) ? json_parse_strict(buf_span(&text)) : NULL;
-        peer->proof.identity = text.failed ? NULL : identity_from_user_info(user);
-        *problem = "its subject needs exactly one common name";
-        if (!peer->proof.identity)
+            write_user_info(&text, credentials->leaf) ? json_parse_strict(buf_span(&text)) : NULL;
+        proof->identity = text.failed ? NULL : identity_from_user_info(user);
+        proof->problem = "its subject needs exactly one common name";
+        if (!proof->identity)
             answer = text.failed || errno == ENOMEM ? REVIEW_NO_VERDICT : REVIEW_REFUSED;
     }
-    peer->proof.spoilt |= answer == REVIEW_NO_VERDICT;
-    if (answer == REVIEW_REFUSED && peer->proof.spoilt)
+    proof->spoilt |= answer == REVIEW_NO_VERDICT;
+    if (answer == REVIEW_REFUSED && proof->spoilt)
         return REVIEW_NO_VERDICT;
     if (answer != REVIEW_NO_VERDICT) {
-        // A refusal is kept briefly too, since a crafted chain can be dear to check.
-        peer->proof.until = answer == REVIEW_ACCEPTED ? until : clock_wall_micros() / 1000000 + 5;
-        peer->proof.trust_generation = trust->generation;
-        peer->proof.problem = *problem;
+        proof->until = answer == REVIEW_ACCEPTED ? until : now + REFUSAL_SECONDS;
+        proof->trust_generation = trust->generation;
     }
     return answer;
 }

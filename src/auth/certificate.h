@@ -3,7 +3,7 @@
 #pragma once
 
 #include "auth/cache.h"
-#include "http/call.h"
+#include "auth/credentials.h"
 
 // The client CA. Whoever replaces `store` also increases `generation`.
 struct client_trust {
@@ -11,8 +11,7 @@ struct client_trust {
     uint64_t generation;
 };
 
-bool peer_has_certificate(const struct peer *peer);
-// Accepted leaves the identity in `peer->proof.identity`; refused sets `problem`. No verdict means out of
+// Accepted leaves the identity in the credentials' proof, and refused the problem. No verdict means out of
 // memory.
-MUST_USE enum review_answer certificate_identify(const struct client_trust *trust, struct peer *peer,
-                                                 const char **problem);
+MUST_USE enum review_answer certificate_identify(const struct client_trust *trust,
+                                                 const struct credentials *credentials);

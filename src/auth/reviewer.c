@@ -31,7 +31,7 @@ struct review {
 struct reviewer {
     struct reviewer_options options;
     struct table mergeable;
-    struct list delayed, urgent, yielding, sent, retrying;
+    struct list delayed, urgent, spare, sent, retrying;
     int64_t throttled_until;
     struct timer *throttle_end;
     struct task send;
@@ -53,8 +53,7 @@ static struct review *review_of(struct link *link)
 
 static size_t pending_count(const struct reviewer *reviewer)
 {
-    return reviewer->urgent.count + reviewer->yielding.count + reviewer->sent.count +
-           reviewer->retrying.count;
+    return reviewer->urgent.count + reviewer->spare.count + reviewer->sent.count + reviewer->retrying.count;
 }
 
 static void withdraw(struct review *review)
@@ -78,7 +77,7 @@ static void enqueue(struct review *review)
     timer_stop(review->wake);
     if (review->attempts == 0)
         review->queued_at = loop_now();
-    list_append(review->order.yields ? &reviewer->yielding : &reviewer->urgent, &review->link);
+    list_append(review->order.priority == REVIEW_SPARE ? &reviewer->spare : &reviewer->urgent, &review->link);
     loop_defer(&reviewer->send);
 }
 
@@ -186,8 +185,8 @@ static void send_queued(struct task *task)
     }
     while (reviewer->urgent.count > 0 && reviewer->sent.count < CONCURRENT_REVIEWS)
         send_review(review_of(list_pop(&reviewer->urgent)));
-    while (reviewer->yielding.count > 0 && reviewer->sent.count < CONCURRENT_REVIEWS / 2)
-        send_review(review_of(list_pop(&reviewer->yielding)));
+    while (reviewer->spare.count > 0 && reviewer->sent.count < CONCURRENT_REVIEWS / 2)
+        send_review(review_of(list_pop(&reviewer->spare)));
 }
 
 static void on_throttle_end(void *context)
@@ -196,16 +195,16 @@ static void on_throttle_end(void *context)
     loop_defer(&reviewer->send);
 }
 
-static bool has_room(const struct reviewer *reviewer, bool yields)
+static bool has_room(const struct reviewer *reviewer, enum review_priority priority)
 {
     size_t limit = reviewer->options.max_pending;
-    return pending_count(reviewer) < (yields ? (limit + 1) / 2 : limit);
+    return pending_count(reviewer) < (priority == REVIEW_SPARE ? (limit + 1) / 2 : limit);
 }
 
 static void on_wake(void *context)
 {
     struct review *review = context;
-    if (review->link.list == &review->reviewer->delayed && !has_room(review->reviewer, true))
+    if (review->link.list == &review->reviewer->delayed && !has_room(review->reviewer, REVIEW_SPARE))
         free_review(review);
     else
         enqueue(review);
@@ -224,8 +223,9 @@ bool reviewer_join(struct reviewer *reviewer, const struct digest *key, struct r
         return false;
     // A refresh that someone now waits for is urgent. A doubtful token stays so, however many send it.
     bool is_refresh = !review->has_had_waiters;
-    review->order.yields &= !is_refresh;
-    if (is_refresh && (review->link.list == &reviewer->delayed || review->link.list == &reviewer->yielding))
+    if (is_refresh)
+        review->order.priority = REVIEW_URGENT;
+    if (is_refresh && (review->link.list == &reviewer->delayed || review->link.list == &reviewer->spare))
         enqueue(review);
     review->has_had_waiters = true;
     list_append(&review->waiters, &waiter->link);
@@ -246,7 +246,7 @@ bool reviewer_order(struct reviewer *reviewer, const struct review_order *order,
     if (review)
         return true;
     bool fits = order->delay > 0 ? reviewer->delayed.count < reviewer->options.max_pending
-                                 : has_room(reviewer, order->yields);
+                                 : has_room(reviewer, order->priority);
     if (!fits && !order->essential) {
         reviewer->shed += waiter != NULL;
         return false;
@@ -304,7 +304,7 @@ void reviewer_free(struct reviewer *reviewer)
 {
     if (!reviewer)
         return;
-    struct list *lists[] = {&reviewer->delayed, &reviewer->urgent, &reviewer->yielding, &reviewer->sent,
+    struct list *lists[] = {&reviewer->delayed, &reviewer->urgent, &reviewer->spare, &reviewer->sent,
                             &reviewer->retrying};
     for (size_t i = 0; i < COUNT_OF(lists); i++)
         for (struct link *link; (link = list_pop(lists[i]));)

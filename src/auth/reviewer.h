@@ -13,6 +13,11 @@ enum review_kind {
     REVIEW_KIND_COUNT,
 };
 
+enum review_priority {
+    REVIEW_URGENT, // a caller is waiting for it
+    REVIEW_SPARE,  // a refresh, or a doubtful token: gets half of the queue and of the connections at most
+};
+
 struct review_order {
     enum review_kind kind;
     struct digest key;
@@ -21,8 +26,8 @@ struct review_order {
     struct lifetimes lifetimes;
     bool live;      // merged only with a review that has not been sent yet
     bool essential; // never refused for a full queue; the caller bounds these
-    bool yields;    // has half of the queue and of the connections at most, after all other reviews
-    int64_t delay;  // before it is sent, unless someone comes to wait for it
+    enum review_priority priority;
+    int64_t delay; // before it is sent, unless someone comes to wait for it
 };
 
 struct review_waiter {

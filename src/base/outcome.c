@@ -11,6 +11,7 @@ const struct outcome_row outcomes[OUTCOME_COUNT] = {
     [OUTCOME_UNAUTHENTICATED] = {401, "unauthenticated", "Unauthorized"},
     [OUTCOME_FORBIDDEN] = {403, "forbidden", "Forbidden"},
     [OUTCOME_ROUTE_OFF] = {403, "route_off", "Forbidden"},
+    [OUTCOME_NO_COMMON_PROTOCOL] = {403, "no_common_protocol", "Forbidden"},
     [OUTCOME_NO_ROUTE] = {404, "no_route", "Not found"},
     [OUTCOME_UNKNOWN_NODE] = {404, "unknown_node", "Not found"},
     [OUTCOME_WRONG_METHOD] = {405, "wrong_method", "Method not allowed"},

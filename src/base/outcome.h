@@ -14,6 +14,7 @@ enum outcome {
     OUTCOME_UNAUTHENTICATED,
     OUTCOME_FORBIDDEN,
     OUTCOME_ROUTE_OFF,
+    OUTCOME_NO_COMMON_PROTOCOL,
     OUTCOME_NO_ROUTE,
     OUTCOME_UNKNOWN_NODE,
     OUTCOME_WRONG_METHOD,
@@ -40,6 +41,8 @@ struct outcome_row {
 };
 
 extern const struct outcome_row outcomes[OUTCOME_COUNT];
+
+#define OUT_OF_MEMORY_MESSAGE "the gate is out of memory; try again"
 
 // Zeroed memory refuses nothing. `detail` is a constant that quotes none of the request.
 struct refusal {

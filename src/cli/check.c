@@ -4,7 +4,7 @@
 #include "cli/serve_options.h"
 #include "http/transfer.h"
 #include "kube/jwks.h"
-#include "proxy/upstream_request.h"
+#include "kube/node_table.h"
 
 #include <errno.h>
 #include <limits.h>
@@ -94,7 +94,7 @@ static bool check_reviews(struct checker *checker)
     AUTO_BUF struct buf access_review = {0};
     AUTO_BUF struct buf answer = {0};
     token_review_write(&token_review, SPAN("kubelet-gate-check"), &checker->gate->options->audiences);
-    access_review_write(&access_review, checker->gate->anonymous,
+    access_review_write(&access_review, checker->gate->admitter.anonymous,
                         &(struct check){.verb = SPAN("get"), .url = SPAN("/healthz")});
     return use_right(checker, "create tokenreviews.authentication.k8s.io", SPAN(TOKEN_REVIEW_PATH),
                      buf_span(&token_review), &answer) &&
@@ -208,11 +208,13 @@ static const struct {
 static void list_routes_needing(const struct gate *gate, size_t probe, struct buf *names)
 {
     struct span method = span_of(kubelet_probes[probe].method);
-    for (size_t i = 0; i < gate->policy->route_count; i++) {
-        const struct route *route = &gate->policy->routes[i];
-        struct check right = upstream_right(route, method);
-        if (!gate_route_barrier(gate, route) && (route->methods & method_bit(method)) &&
-            right.scope == SCOPE_NODE && span_is(right.verb, kubelet_probes[probe].verb) &&
+    for (size_t i = 0; i < gate->admitter.policy->route_count; i++) {
+        const struct route *route = &gate->admitter.policy->routes[i];
+        struct check right = route_upstream_right(route, method);
+        bool sends_method =
+            route->forwards_as_get ? span_is(method, "GET") : (route->methods & method_bit(method)) != 0;
+        if (!admitter_route_barrier(&gate->admitter, route) && sends_method && right.scope == SCOPE_NODE &&
+            span_is(right.verb, kubelet_probes[probe].verb) &&
             span_is(right.subresource, kubelet_probes[probe].subresource))
             buf_printf(names, "%s%s", names->len > 0 ? ", " : "", route->name);
     }

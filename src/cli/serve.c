@@ -5,6 +5,8 @@
 #include "cli/commands.h"
 #include "cli/serve_options.h"
 #include "net/listener.h"
+#include "proxy/exchange.h"
+#include "proxy/gate_metrics.h"
 
 #include <malloc.h>
 #include <signal.h>
@@ -13,9 +15,9 @@
 #define UPKEEP_INTERVAL SECOND
 #define TRIM_SLACK MIB
 #define AUDIT_FLUSH_TIMEOUT (3 * SECOND)
-// A new gateway waits for its list of nodes before it takes traffic, but an outage must not keep it out.
-#define NODE_LIST_WAIT (10 * SECOND)
 
+// SIGTERM or SIGINT moves it one stage on, and so does the end of a stage's time. UNREADY is skipped without
+// --shutdown-delay-duration, and DRAINING also ends with the last connection.
 enum stage {
     SERVING,
     UNREADY,
@@ -27,12 +29,12 @@ struct process {
     struct serve_options options;
     struct gate *gate;
     struct node_account *node_account; // or NULL
+    struct exchanges exchanges;
     struct server *server;
     struct admin *admin;
     struct timer *upkeep, *next_stage;
     uv_signal_t signals[3];
     enum stage stage;
-    int64_t started;
 };
 
 static void stop_loop(void *context)
@@ -86,14 +88,11 @@ static void do_upkeep(void *context)
 static const char *why_unready(void *context)
 {
     const struct process *process = context;
-    const struct nodes *nodes = process->gate->nodes;
+    const struct kubelets *kubelets = process->gate->kubelets;
+    const char *without_account = node_account_why_unready(process->node_account);
     if (process->stage != SERVING)
         return "shutting down";
-    if (node_account_why_unready(process->node_account))
-        return node_account_why_unready(process->node_account);
-    return nodes && !nodes_table(nodes) && loop_now() < process->started + NODE_LIST_WAIT
-               ? "listing the nodes"
-               : NULL;
+    return without_account ? without_account : kubelets->ops->why_unready(kubelets);
 }
 
 static void write_metrics(void *context, struct buf *out)
@@ -117,8 +116,9 @@ static bool listen_for_callers(struct process *process, struct error *error)
 {
     struct serve_options *options = &process->options;
     int fd;
-    options->server.take_call = gate_take_call;
-    options->server.context = process->gate;
+    exchanges_init(&process->exchanges, process->gate);
+    options->server.take_call = exchanges_take_call;
+    options->server.context = &process->exchanges;
     if (!(process->server = server_new(&options->server)))
         return fail_memory(error);
     if (!bind_listener(&options->secure, 0, &fd, error))
@@ -201,7 +201,6 @@ static bool start(struct process *process, struct error *error)
         !(process->node_account = node_account_new(&options->node_account)))
         return fail_memory(error);
 
-    process->started = loop_now();
     process->upkeep = timer_new(do_upkeep, process);
     process->next_stage = timer_new(enter_next_stage, process);
     if (!process->upkeep || !process->next_stage)
@@ -226,6 +225,7 @@ static void stop(struct process *process)
     timer_free(process->upkeep);
     timer_free(process->next_stage);
     server_free(process->server);
+    exchanges_free(&process->exchanges);
     if (process->gate)
         audit_flush(process->gate->audit, AUDIT_FLUSH_TIMEOUT);
     node_account_free(process->node_account);

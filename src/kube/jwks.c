@@ -11,6 +11,9 @@
 // However many tokens name an unknown key.
 #define SHORTEST_INTERVAL (5 * SECOND)
 #define FETCH_TIMEOUT (5 * SECOND)
+// The Date header has whole seconds, and is a little old when it arrives.
+#define DATE_MARGIN (FETCH_TIMEOUT + SECOND)
+#define NOTABLE_SKEW MINUTE
 
 struct jwks {
     struct remote *api;
@@ -19,13 +22,33 @@ struct jwks {
     struct transfer *transfer;
     int64_t fetched_at;
     bool failing;
+    int64_t server_clock_offset; // the API server's time less loop_now(), or 0 if it has never said
 };
+
+int64_t jwks_now(const struct jwks *jwks)
+{
+    int64_t own = clock_wall_micros() / 1000;
+    return jwks->server_clock_offset != 0 ? MIN(own, loop_now() + jwks->server_clock_offset + DATE_MARGIN)
+                                          : own;
+}
+
+static void note_server_clock(struct jwks *jwks, int64_t date)
+{
+    jwks->server_clock_offset = date * SECOND - loop_now();
+    int64_t lead = clock_wall_micros() / 1000 - date * SECOND;
+    if (lead > NOTABLE_SKEW)
+        log_warning(
+            "this node's clock is %lld s ahead of the API server's, whose time now judges tokens; set it right",
+            (long long)(lead / SECOND));
+}
 
 static void on_fetched(void *context, const struct transfer_result *result)
 {
     struct jwks *jwks = context;
     struct key_set keys = {0};
     bool good = result->status == 200 && key_set_parse(&keys, result->body);
+    if (result->date > 0)
+        note_server_clock(jwks, result->date);
     if (good) {
         key_set_free(&jwks->keys);
         jwks->keys = keys;
@@ -80,7 +103,7 @@ void jwks_free(struct jwks *jwks)
 
 enum token_standing jwks_screen(struct jwks *jwks, struct span token)
 {
-    enum token_standing standing = token_screen(&jwks->keys, token, clock_wall_micros() / 1000000);
+    enum token_standing standing = token_screen(&jwks->keys, token, jwks_now(jwks) / SECOND);
     if (standing == TOKEN_UNKNOWN_KEY && !jwks->transfer)
         timer_start(jwks->next_fetch, jwks->fetched_at + SHORTEST_INTERVAL - loop_now());
     return standing;

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "http/remote.h"
-#include "kube/token.h"
+#include "kube/jwt.h"
 
 #define JWKS_PATH "/openid/v1/jwks"
 #define JWKS_MEDIA_TYPE "application/jwk-set+json"
@@ -14,3 +14,6 @@ void jwks_free(struct jwks *jwks);
 // An unknown key brings the next fetch forward.
 enum token_standing jwks_screen(struct jwks *jwks, struct span token);
 size_t jwks_key_count(const struct jwks *jwks);
+// Milliseconds since 1970, for judging a token's expiry. Where this node's clock runs ahead of the one that
+// the API server showed with the keys, it is the API server's.
+int64_t jwks_now(const struct jwks *jwks);

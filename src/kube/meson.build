@@ -1,3 +1,4 @@
-sources += files('account_policies.c', 'node_account.c',
-                 'cluster.c', 'exec_plugin.c', 'jwks.c', 'kubeconfig.c', 'node_table.c', 'nodes.c',
-                 'list_watch.c', 'object_store.c', 'review.c', 'token.c')
+sources += files(
+  'account_policies.c', 'cluster.c', 'exec_plugin.c', 'jwks.c', 'jwt.c', 'kubeconfig.c', 'kubelets_of_cluster.c',
+  'kubelets_of_one_node.c', 'list_watch.c', 'node_account.c', 'node_table.c', 'nodes.c', 'object_store.c', 'review.c',
+)

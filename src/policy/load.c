@@ -160,8 +160,13 @@ static bool load_methods(const struct node *node, struct arena *arena, struct ro
         valid &= method_bit(span_of(names.items[i])) != 0;
         route->methods |= method_bit(span_of(names.items[i]));
     }
-    return valid || node_fail(node_get(node, "methods"), error,
-                              "methods must list some of GET, HEAD, POST, PUT, PATCH, DELETE, OPTIONS");
+    if (!valid)
+        return node_fail(node_get(node, "methods"), error,
+                         "methods must list some of GET, HEAD, POST, PUT, PATCH, DELETE, OPTIONS");
+    const struct node *upstream = node_get(node, "upstreamMethod");
+    route->forwards_as_get = upstream != NULL;
+    return !upstream || span_is(span_of(upstream->text), "GET") ||
+           node_fail(upstream, error, "upstreamMethod can only be GET");
 }
 
 static bool load_limits(const struct node *node, struct route *route, struct error *error)
@@ -235,7 +240,7 @@ static bool load_route(const struct node *node, struct arena *arena, struct rout
     if (!load_keys(
             node,
             "name, methods, paths, grants, anonymous, sensitive, upgrade, stream, body, query, timeout, "
-            "maxConcurrent, podSubresource, upstreamRight",
+            "maxConcurrent, podSubresource, upstreamRight, upstreamMethod",
             error) ||
         !node_get_string(node, "name", &route->name, error))
         return false;

@@ -2,18 +2,36 @@
 
 #define NODE_PREFIX_LENGTH 5
 
-static bool has_node_prefix(const struct path *path)
+// As the API server reads it: NAME, NAME:PORT or SCHEME:NAME:PORT, where the scheme and the port may be
+// empty.
+static bool read_node(struct span text, struct match *match)
+{
+    struct span name = span_cut(&text, ':');
+    if (span_has(text, ':')) {
+        if (name.len > 0 && !span_is(name, "https") && !span_is(name, "http"))
+            return false;
+        name = span_cut(&text, ':');
+    }
+    uint64_t port = 0;
+    if (!is_dns_subdomain(name) ||
+        (text.len > 0 && (!span_to_uint(text, UINT16_MAX, &port) || text.ptr[0] == '0')))
+        return false;
+    match->named_node = name;
+    match->named_port = (uint16_t)port;
+    return true;
+}
+
+static bool read_node_prefix(const struct path *path, struct match *match)
 {
     const struct span *segments = path->segments;
     return path->count >= NODE_PREFIX_LENGTH && span_is(segments[0], "api") && span_is(segments[1], "v1") &&
-           span_is(segments[2], "nodes") && is_dns_subdomain(segments[3]) && span_is(segments[4], "proxy");
+           span_is(segments[2], "nodes") && span_is(segments[4], "proxy") && read_node(segments[3], match);
 }
 
 struct match policy_match(const struct policy *policy, struct span method, const struct path *path)
 {
     struct match match = {.segments = {path->segments, path->count, path->trailing_slash}};
-    if (has_node_prefix(path)) {
-        match.named_node = path->segments[3];
+    if (read_node_prefix(path, &match)) {
         match.segments.items += NODE_PREFIX_LENGTH;
         match.segments.count -= NODE_PREFIX_LENGTH;
     }

@@ -9,6 +9,7 @@ struct match {
     const struct route_path *path;
     struct segments segments; // without the node prefix
     struct span named_node;   // from /api/v1/nodes/NAME/proxy, if the path starts so
+    uint16_t named_port;      // from NAME:PORT there, or 0
     unsigned other_methods;   // when no route matched: the methods with which one would have
 };
 

@@ -76,3 +76,12 @@ bool check_is_nodes_proxy(const struct check *check)
 {
     return check->group.len == 0 && span_is(check->resource, "nodes") && span_is(check->subresource, "proxy");
 }
+
+struct check route_upstream_right(const struct route *route, struct span method)
+{
+    struct check right = route->upstream_right;
+    // The kubelet takes its verb from the method, so a WebSocket exec needs get.
+    if (right.scope == SCOPE_NODE && span_is(method, "GET"))
+        right.verb = SPAN("get");
+    return right;
+}

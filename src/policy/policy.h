@@ -50,7 +50,8 @@ struct route {
     struct grant *grants; // any one suffices
     size_t grant_count;
     bool enabled, anonymous, sensitive, upgrade, stream, allows_body, allows_query;
-    bool node_scoped; // some check is of SCOPE_NODE
+    bool forwards_as_get; // whatever the caller's method
+    bool node_scoped;     // some check is of SCOPE_NODE
     int64_t timeout;
     size_t max_concurrent;       // 0 for no limit
     const char *pod_subresource; // for the audit events of a path that names a pod
@@ -85,3 +86,5 @@ void methods_write(struct buf *out, unsigned methods);
 // "get nodes.kubelet-gate/pods" or "get /metrics"
 void check_write(struct buf *out, const struct check *check);
 bool check_is_nodes_proxy(const struct check *check);
+// What the gate itself needs in order to send `method` on the route; no verb if the policy does not say.
+struct check route_upstream_right(const struct route *route, struct span method);

@@ -1,13 +1,11 @@
-// Everything that serving needs, put together from the flags.
+// All that lasts as long as the process serves, put together from the flags. The gate owns every part of it;
+// exchanges only borrow.
 #pragma once
 
+#include "admission/admitter.h"
 #include "audit/audit.h"
-#include "auth/authenticate.h"
-#include "auth/authorize.h"
-#include "auth/limiter.h"
-#include "kube/nodes.h"
 #include "proxy/serving.h"
-#include "proxy/stats.h"
+#include "relay/stats.h"
 
 // Strings are NULL when not given.
 struct gate_options {
@@ -36,21 +34,15 @@ struct gate_options {
 
 struct gate {
     const struct gate_options *options;
-    struct policy *policy;
     struct watch *policy_watch;
+    struct task *policy_changed; // deferred after each reload of the policy, unless it is NULL
     struct serving serving;
     struct remote *api, *upstream;
-    struct identity *anonymous, *local_user;
+    struct kubelets *kubelets;
+    struct reviewer *reviewer; // made by gate_start, as are the admitter's authenticator and authorizer
+    struct admitter admitter;
     struct audit *audit;
     struct stats stats;
-    // Set by gate_start:
-    struct reviewer *reviewer;
-    struct authenticator *authenticator;
-    struct authorizer authorizer;
-    struct limiter limiter;
-    struct nodes *nodes; // of a gateway
-    struct list spare_exchanges;
-    size_t view_excess; // the memory that open views need for unusually large items
 };
 
 // Reads every file, and makes no connection and no thread. An error names the flag at fault.
@@ -61,9 +53,3 @@ void gate_free(struct gate *gate);
 
 // The policy at `path`, or the built-in one for NULL. `files` may be NULL.
 struct policy *gate_read_policy(const char *path, struct file_set *files, struct error *error);
-// Why nobody may use the route on this gate, or NULL.
-const char *gate_route_barrier(const struct gate *gate, const struct route *route);
-void gate_write_metrics(const struct gate *gate, struct buf *out);
-
-// For server_options.take_call.
-void gate_take_call(void *context, struct call *call);

@@ -1,4 +1,1 @@
-sources += files(
-  'exchange.c', 'forward.c', 'gate.c', 'lifetime.c', 'recheck.c', 'record.c', 'reply.c', 'serving.c', 'stats.c',
-  'upstream_request.c',
-)
+sources += files('exchange.c', 'gate.c', 'gate_metrics.c', 'serving.c', 'trail.c')

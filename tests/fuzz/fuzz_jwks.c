@@ -1,6 +1,6 @@
 // Input: the cluster's JWKS document.
 #include "checks.h"
-#include "kube/token.h"
+#include "kube/jwt.h"
 #include "signer.h"
 
 #include <openssl/err.h>

@@ -2,8 +2,7 @@
 // event.
 #include "http1_reading.h"
 #include "kubelet_model.h"
-#include "proxy/exchange.h"
-#include "proxy/upstream_request.h"
+#include "proxy/trail.h"
 
 #define ALWAYS_PASSED "Accept User-Agent X-Prometheus-Scrape-Timeout-Seconds"
 #define PASSED_WITHOUT_VIEW                                                                           \
@@ -13,13 +12,12 @@
     "Origin Sec-WebSocket-Extensions Sec-WebSocket-Key Sec-WebSocket-Protocol Sec-WebSocket-Version " \
     "X-Stream-Protocol-Version"
 
-static void require_listed_headers(const struct request *request, const struct route *route,
+static void require_listed_headers(const struct upstream_request *upstream, const struct route *route,
                                    enum view_kind view)
 {
-    AUTO_BUF struct buf headers = {0};
-    bool handshake = upstream_upgrade(request, route).len > 0;
+    const struct buf headers = upstream->headers;
+    bool handshake = upstream->upgrade.len > 0;
     REQUIRE(!handshake || is_among(span_of(route->name), "exec attach port-forward"));
-    upstream_write_headers(&headers, request, route, view);
     REQUIRE(headers.len == 0 || span_ends_with(buf_span(&headers), SPAN("\r\n")));
     for (struct span rest = buf_span(&headers); rest.len > 0;) {
         struct span value = cut_at(&rest, SPAN("\r\n"));
@@ -34,27 +32,38 @@ static void require_listed_headers(const struct request *request, const struct r
     }
 }
 
-static void require_same_request(const struct request *request, const struct match *match)
+static void require_same_request_for(const struct request *request, const struct match *match,
+                                     enum view_kind view)
 {
-    AUTO_BUF struct buf target = {0};
-    upstream_write_target(&target, request, match);
-    struct span query = buf_span(&target), original_query = request->head.target;
+    struct upstream_request upstream = {0};
+    REQUIRE(upstream_request_write(&upstream, request, match, view));
+    struct span query = buf_span(&upstream.target), original_query = request->head.target;
     REQUIRE(!span_has(query, ' ') && !span_has(query, '\t') && !holds_control(query));
     require_same_meaning(match, span_cut(&query, '?'));
     span_cut(&original_query, '?');
-    REQUIRE(span_equal(query, original_query));
+    // Only the form of a POST to the statistics is added.
+    bool may_have_form = span_is(request->head.method, "POST") && strcmp(match->route->name, "stats") == 0;
+    REQUIRE(may_have_form ? span_starts_with(query, original_query) : span_equal(query, original_query));
+    REQUIRE(span_equal(upstream.method, request->head.method) || span_is(upstream.method, "GET"));
 
-    require_listed_headers(request, match->route, match->path->view);
-    for (size_t i = 0; i < match->route->grant_count; i++)
-        if (match->route->grants[i].view != VIEW_NONE)
-            require_listed_headers(request, match->route, match->route->grants[i].view);
+    require_listed_headers(&upstream, match->route, view);
+    buf_free(&upstream.target);
+    buf_free(&upstream.headers);
 }
 
-static void write_event(struct buf *out, const struct exchange *exchange)
+static void require_same_request(const struct request *request, const struct match *match)
 {
-    struct record_scratch scratch;
+    require_same_request_for(request, match, match->path->view);
+    for (size_t i = 0; i < match->route->grant_count; i++)
+        if (match->route->grants[i].view != VIEW_NONE)
+            require_same_request_for(request, match, match->route->grants[i].view);
+}
+
+static void write_event(struct buf *out, const struct trail *trail)
+{
+    struct verb_text verb;
     struct audit_event event;
-    record_describe(exchange, STAGE_REQUEST_RECEIVED, &scratch, &event);
+    trail_describe(trail, STAGE_REQUEST_RECEIVED, &verb, &event);
     audit_event_write(out, &event, LEVEL_METADATA);
 }
 
@@ -62,12 +71,13 @@ static void require_sound_event(const struct request *request, const struct matc
 {
     struct peer peer = {.ip = "192.0.2.1"};
     struct call call = {.peer = &peer, .request = *request};
-    struct exchange exchange = {.call = &call, .match = *match};
-    exchange.facts = (struct request_facts){.match = &exchange.match, .node = SPAN("node-1")};
-    audit_id_generate(exchange.id);
+    struct findings findings = {.match = *match, .facts = {.match = match, .node = SPAN("node-1")}};
+    struct reply reply;
+    reply_init(&reply, &call, NULL);
+    const struct trail trail = {&reply, &findings, NULL};
 
     AUTO_BUF struct buf line = {0}, without_credentials = {0};
-    write_event(&line, &exchange);
+    write_event(&line, &trail);
     REQUIRE(span_ends_with(buf_span(&line), SPAN("\n")));
     AUTO_JSON cJSON *event = require_json(span_head(buf_span(&line), line.len - 1));
     const cJSON *sources = json_get_array(event, "sourceIPs"), *object = json_get_object(event, "objectRef");
@@ -82,7 +92,7 @@ static void require_sound_event(const struct request *request, const struct matc
     for (struct header *header = head->headers; header < head->headers + head->count; header++)
         if (header->id == HEADER_AUTHORIZATION || header->id == HEADER_WEBSOCKET_PROTOCOL)
             header->value = SPAN("");
-    write_event(&without_credentials, &exchange);
+    write_event(&without_credentials, &trail);
     REQUIRE(span_equal(buf_span(&line), buf_span(&without_credentials)));
 }
 

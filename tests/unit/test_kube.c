@@ -1,8 +1,8 @@
 #include "../fuzz/signer.h"
+#include "kube/jwt.h"
 #include "kube/kubeconfig.h"
 #include "kube/node_table.h"
 #include "kube/review.h"
-#include "kube/token.h"
 #include "unit.h"
 
 #include <openssl/hmac.h>

@@ -1,4 +1,4 @@
-#include "proxy/stats.h"
+#include "relay/stats.h"
 
 #include <stdio.h>
 #include <stdlib.h>

@@ -1,4 +1,4 @@
-#include "kube/token.h"
+#include "kube/jwt.h"
 
 #include "base/base64.h"
 #include "base/json.h"

@@ -1,0 +1,64 @@
+// Admission decides about one request, and ends in a refusal or a permit. It sees the validated request and
+// plain credentials, and knows nothing of sockets.
+//
+//   Stage           Next            When
+//   READING         AUTHENTICATING  the path is sound, and its route (if any) is not anonymous
+//   READING         AUTHORIZING     the caller needs no credential: an anonymous route, or the local listener
+//   AUTHENTICATING  AUTHORIZING     a credential names a user
+//   AUTHORIZING     PERMITTED       the caller is within its limits, nothing objects, and a grant is allowed
+//   any             (refused)       a step fails, or no verdict has come within VERDICT_BUDGET
+//
+// Its owner makes it once, and may use it for one request after another. It owns the permit, a reference to
+// the policy and one to the identity, and admission_clear lets go of all three.
+#pragma once
+
+#include "admission/admitter.h"
+#include "admission/permit.h"
+
+enum admission_stage {
+    ADMISSION_READING,
+    ADMISSION_AUTHENTICATING,
+    ADMISSION_AUTHORIZING,
+    ADMISSION_PERMITTED,
+};
+
+// What admission has found out so far, for the audit event. Zeroed memory has found nothing.
+struct findings {
+    enum admission_stage stage; // stays where it was after a refusal
+    const struct policy *policy;
+    struct match match;
+    struct request_facts facts;
+    const struct identity *identity; // NULL until it is known
+    bool tried_certificate, tried_token;
+    bool stale;         // an expired identity or allow stood in for a verdict
+    const char *reason; // the authorizer's own words, or NULL
+};
+
+// One of the last two ends each start, perhaps before the start returns.
+struct admission_events {
+    void (*identified)(void *owner); // a credential or the local listener has named the user; may be NULL
+    void (*permitted)(void *owner, const struct permit *permit);
+    void (*refused)(void *owner, enum outcome outcome, const char *message);
+};
+
+// NULL when out of memory.
+struct admission *admission_new(struct admitter *admitter, const struct admission_events *events,
+                                void *owner);
+void admission_free(struct admission *admission);
+
+// The request, and what the credentials point to, must last until the admission is cancelled. Their tokens
+// are taken from the request. `local` says that it came through the local listener.
+void admission_start(struct admission *admission, const struct request *request,
+                     const struct credentials *credentials, bool local);
+// Decides about the request of an earlier permit again, under today's policy and for the same user. It waits
+// as long as the API server takes. The permit must last until this admission is cancelled.
+void admission_recheck(struct admission *admission, const struct permit *earlier);
+
+const struct findings *admission_findings(const struct admission *admission);
+// NULL unless it has ended in a permit.
+const struct permit *admission_permit(const struct admission *admission);
+
+// No event follows. The findings and the permit stay readable. Both accept NULL.
+void admission_cancel(struct admission *admission);
+// Cancels, and readies it for the next start.
+void admission_clear(struct admission *admission);

@@ -1,0 +1,26 @@
+// What all admissions share: the current policy, the means to judge callers, and the settings. The gate owns
+// it and all that it points to.
+#pragma once
+
+#include "auth/authenticate.h"
+#include "auth/authorize.h"
+#include "auth/limiter.h"
+#include "kube/kubelets.h"
+
+struct admitter {
+    struct policy *policy; // replaced by a reload
+    const struct kubelets *kubelets;
+    struct authenticator *authenticator;
+    struct authorizer authorizer;
+    struct limiter limiter;
+    struct identity *anonymous, *local_user;
+    bool honours_nodes_proxy;
+};
+
+// Why nobody may use the route on this gate, or NULL.
+static inline const char *admitter_route_barrier(const struct admitter *admitter, const struct route *route)
+{
+    const struct kubelets *kubelets = admitter->kubelets;
+    return route->enabled ? kubelets->ops->route_barrier(kubelets, route)
+                          : "it is not among this gate's --routes";
+}

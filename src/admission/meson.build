@@ -1,0 +1,1 @@
+sources += files('admission.c', 'objections.c', 'tokens.c', 'upstream_request.c')

@@ -1,0 +1,23 @@
+// What a caller has shown, as plain values. Nothing here is verified, and all of it is borrowed.
+#pragma once
+
+#include "base/certificate_proof.h"
+#include "net/party.h"
+
+#include <openssl/x509.h>
+
+enum token_source {
+    FROM_AUTHORIZATION_HEADER,
+    FROM_WEBSOCKET_SUBPROTOCOL,
+    TOKEN_SOURCE_COUNT,
+};
+
+struct credentials {
+    struct span tokens[TOKEN_SOURCE_COUNT]; // in the order in which they are tried; empty where there is none
+    bool has_malformed_subprotocol;         // one that should hold a token, and does not
+    X509 *leaf;                             // or NULL
+    STACK_OF(X509) * chain;
+    struct certificate_proof *proof; // of the connection
+    struct party *address;           // pays for reviews until the user is known
+    struct party *payer;             // pays for memory and time until then
+};

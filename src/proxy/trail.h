@@ -1,0 +1,27 @@
+// Turns what is known of a request into its audit events. It owns nothing, and an event borrows from the
+// trail.
+#pragma once
+
+#include "admission/admission.h"
+#include "audit/audit.h"
+#include "relay/reply.h"
+
+struct trail {
+    const struct reply *reply;
+    const struct findings *findings;
+    const struct permit *permit; // NULL unless the request was allowed
+};
+
+// Room for the one text of an event that is in no request: its method in lower case.
+struct verb_text {
+    char text[20];
+};
+
+void trail_describe(const struct trail *trail, enum audit_stage stage, struct verb_text *verb,
+                    struct audit_event *event);
+
+// Before a sensitive route is forwarded.
+void trail_record_first(struct audit *audit, const struct trail *trail, struct audit_receipt *receipt);
+void trail_record_stream_start(struct audit *audit, const struct trail *trail);
+void trail_record_end(struct audit *audit, const struct trail *trail, enum outcome outcome, const char *phase,
+                      struct span message);

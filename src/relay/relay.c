@@ -1,0 +1,271 @@
+#include "relay/relay.h"
+
+#include "base/log.h"
+#include "net/party_memory.h"
+#include "relay/filter.h"
+#include "relay/upstream_refusal.h"
+
+#include <stdlib.h>
+
+// With this much waiting for one side, the other is not read.
+#define BACKLOG_LIMIT (32 * KIB)
+// A relay ends, and its request stops counting against the caller's limit, only with less than this to send.
+#define FINAL_BACKLOG_LIMIT (4 * KIB)
+
+struct relay {
+    const struct kubelets *kubelets;
+    const struct relay_events *events;
+    void *owner;
+    struct timer *silence; // how long either side may make no progress
+
+    enum relay_stage stage;
+    const struct permit_terms *terms;
+    struct reply *reply;
+    bool is_streaming;
+    struct fetch_node node;
+    struct fetch fetch;
+    struct filter filter;
+    struct holding holding; // the filter's memory
+};
+
+static void end(struct relay *relay, enum outcome outcome, const char *message)
+{
+    relay->events->ended(relay->owner, outcome,
+                         outcome == OUTCOME_OUT_OF_MEMORY ? OUT_OF_MEMORY_MESSAGE : message);
+}
+
+static void on_source_failed(void *owner, enum failure failure, const char *problem)
+{
+    struct relay *relay = owner;
+    struct error error;
+    const char *hint =
+        failure == FAILURE_UNTRUSTED ? "; check --upstream-ca-file and the names in the certificate" : "";
+    if (failure != FAILURE_OUT_OF_MEMORY)
+        log_often("the upstream failed on the route %s: %s%s", relay->terms->route->name, problem, hint);
+    error_set(&error, "the upstream failed: %s%s", problem, hint);
+    end(relay, failure_outcome(failure), error.text);
+}
+
+static void fail_filter(struct relay *relay, enum outcome outcome, struct error *error)
+{
+    if (outcome == OUTCOME_VIEW_FAILED) {
+        log_often("the view %s failed: %s", view_types[relay->terms->view.kind].name, error->text);
+        error_prefix(error, "the upstream's answer cannot be filtered");
+    }
+    // A failed view ends its output with a line that no parser takes, for clients that overlook broken
+    // framing.
+    if (outcome == OUTCOME_VIEW_FAILED && relay->reply->status != 0)
+        filter_send(&relay->filter, relay->reply, false);
+    end(relay, outcome, error->text);
+}
+
+static void note_progress(struct relay *relay)
+{
+    if (!relay->is_streaming)
+        timer_start(relay->silence, relay->terms->route->timeout);
+}
+
+static void after_sending(struct relay *relay)
+{
+    // A quiet stream is a healthy one.
+    if (relay->terms->route->stream && !relay->is_streaming && relay->reply->status != 0) {
+        timer_stop(relay->silence);
+        relay->is_streaming = true;
+        relay->events->streaming(relay->owner);
+    }
+    if (call_backlog(relay->reply->call) > BACKLOG_LIMIT)
+        fetch_pause(&relay->fetch, true);
+}
+
+static void pass_head_on(struct relay *relay, const struct head *answer)
+{
+    struct head response;
+    head_reset(&response);
+    response.status = answer->status;
+    response.length = answer->length;
+    for (size_t i = 0; i < answer->count; i++)
+        if (header_types[answer->headers[i].id].passage & PASS_DOWN)
+            head_add(&response, answer->headers[i].id, answer->headers[i].value);
+    if (answer->status == 101)
+        head_add(&response, HEADER_UPGRADE, relay->terms->upstream.upgrade);
+    reply_start(relay->reply, &response);
+    note_progress(relay);
+    after_sending(relay);
+}
+
+static void on_source_head(void *owner, const struct head *answer)
+{
+    struct relay *relay = owner;
+    struct error error;
+    enum outcome outcome = read_upstream_refusal(answer, relay->terms, relay->kubelets->remote, &error);
+    if (outcome != OUTCOME_OK) {
+        end(relay, outcome, error.text);
+        return;
+    }
+    relay->stage = answer->status == 101 ? RELAY_TUNNEL : RELAY_RELAYING;
+    if (relay->terms->view.kind == VIEW_NONE)
+        pass_head_on(relay, answer);
+    else if ((outcome = filter_open(&relay->filter, &relay->terms->view, answer, &error)) != OUTCOME_OK)
+        fail_filter(relay, outcome, &error);
+}
+
+// False if that ended the relay.
+static bool pass_through_filter(struct relay *relay, struct span bytes, bool is_last)
+{
+    struct error error;
+    enum outcome outcome = filter_feed(&relay->filter, bytes, is_last, &error);
+    if (outcome == OUTCOME_OK && !holding_resize(&relay->holding, filter_memory(&relay->filter)))
+        outcome = OUTCOME_OUT_OF_MEMORY;
+    if (outcome == OUTCOME_OK)
+        filter_send(&relay->filter, relay->reply, is_last);
+    else
+        fail_filter(relay, outcome, &error);
+    return outcome == OUTCOME_OK;
+}
+
+static void on_source_data(void *owner, struct span bytes)
+{
+    struct relay *relay = owner;
+    note_progress(relay);
+    if (!relay->filter.view)
+        reply_write(relay->reply, bytes);
+    else if (!pass_through_filter(relay, bytes, false))
+        return;
+    after_sending(relay);
+}
+
+static void on_source_end(void *owner)
+{
+    struct relay *relay = owner;
+    if (relay->filter.view && !pass_through_filter(relay, SPAN(""), true))
+        return;
+    after_sending(relay);
+    if (call_backlog(relay->reply->call) < FINAL_BACKLOG_LIMIT) {
+        end(relay, OUTCOME_OK, "");
+        return;
+    }
+    relay->stage = RELAY_FLUSHING;
+    timer_start(relay->silence, relay->terms->route->timeout);
+}
+
+static void on_source_drained(void *owner)
+{
+    struct relay *relay = owner;
+    call_pause(relay->reply->call, false);
+}
+
+void relay_start(struct relay *relay, const struct permit *permit, struct reply *reply)
+{
+    static const struct fetch_events events = {on_source_head, on_source_data, on_source_drained,
+                                               on_source_end, on_source_failed};
+    const struct permit_terms *terms = permit_terms(permit);
+    relay->stage = RELAY_WAITING;
+    relay->terms = terms;
+    relay->reply = reply;
+    relay->is_streaming = false;
+
+    struct error error;
+    enum outcome outcome =
+        relay->kubelets->ops->locate(relay->kubelets, terms->node, terms->port, &relay->node, &error);
+    if (outcome == OUTCOME_UPSTREAM_FAILED) {
+        on_source_failed(relay, FAILURE_CONNECTION, error.text);
+        return;
+    }
+    if (outcome != OUTCOME_OK) {
+        end(relay, outcome, error.text);
+        return;
+    }
+    relay->fetch = (struct fetch){
+        .events = &events,
+        .owner = relay,
+        .remote = relay->kubelets->remote,
+        .node = relay->node.name[0] ? &relay->node : NULL,
+        .method = terms->upstream.method,
+        .target = buf_span(&terms->upstream.target),
+        .headers = buf_span(&terms->upstream.headers),
+        .body = terms->upstream.body,
+        .upgrade = terms->upstream.upgrade,
+        .repeatable = terms->upstream.repeatable,
+    };
+    note_progress(relay);
+    fetch_start(&relay->fetch);
+}
+
+void relay_on_caller_drained(struct relay *relay)
+{
+    if (relay->stage == RELAY_FLUSHING) {
+        end(relay, OUTCOME_OK, "");
+    } else if (relay->stage == RELAY_RELAYING || relay->stage == RELAY_TUNNEL) {
+        note_progress(relay);
+        fetch_pause(&relay->fetch, false);
+    }
+}
+
+void relay_on_caller_data(struct relay *relay, struct span bytes)
+{
+    relay->reply->bytes_received += bytes.len;
+    fetch_write(&relay->fetch, bytes);
+    if (fetch_backlog(&relay->fetch) > BACKLOG_LIMIT)
+        call_pause(relay->reply->call, true);
+}
+
+// What the caller sent before it left still reaches the command.
+void relay_on_caller_left(struct relay *relay)
+{
+    if (relay->stage == RELAY_TUNNEL)
+        fetch_hang_up(&relay->fetch);
+}
+
+static void on_silence(void *context)
+{
+    struct relay *relay = context;
+    char problem[64];
+    snprintf(problem, sizeof problem, "it sent nothing for %gs",
+             (double)relay->terms->route->timeout / SECOND);
+    if (relay->reply->status != 0 && call_backlog(relay->reply->call) > 0)
+        end(relay, OUTCOME_CALLER_STALLED, "the caller stopped reading");
+    else
+        on_source_failed(relay, FAILURE_TIMEOUT, problem);
+}
+
+static void on_cut(struct holding *holding)
+{
+    end(CONTAINER_OF(holding, struct relay, holding), OUTCOME_OUT_OF_MEMORY, "");
+}
+
+enum relay_stage relay_stage(const struct relay *relay)
+{
+    return relay->stage;
+}
+
+void relay_stop(struct relay *relay)
+{
+    relay->stage = RELAY_IDLE;
+    timer_stop(relay->silence);
+    fetch_cancel(&relay->fetch);
+    holding_release(&relay->holding);
+}
+
+void relay_clear(struct relay *relay)
+{
+    filter_close(&relay->filter);
+}
+
+struct relay *relay_new(const struct kubelets *kubelets, const struct relay_events *events, void *owner)
+{
+    struct relay *relay = malloc(sizeof *relay);
+    if (!relay)
+        return NULL;
+    *relay = (struct relay){.kubelets = kubelets, .events = events, .owner = owner, .holding.cut = on_cut};
+    if ((relay->silence = timer_new(on_silence, relay)))
+        return relay;
+    free(relay);
+    return NULL;
+}
+
+void relay_free(struct relay *relay)
+{
+    if (relay)
+        timer_free(relay->silence);
+    free(relay);
+}

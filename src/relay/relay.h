@@ -1,0 +1,49 @@
+// The relay carries out one permit: source -> filter -> caller. It never sees a credential or the policy.
+//
+//   Stage     Next      When
+//   IDLE      WAITING   relay_start has sent the request
+//   WAITING   RELAYING  the head of the answer comes
+//   WAITING   TUNNEL    that head is a 101, after which bytes pass both ways
+//   RELAYING  FLUSHING  the source has ended, and the caller has yet to take the rest (likewise a TUNNEL)
+//   any       IDLE      relay_stop, with which the owner answers `ended`
+//
+// The slow side sets the pace: while one side has a backlog, the other is not read. The owner makes a relay
+// once, and may use it for one permit after another. It owns the fetch and the filter.
+#pragma once
+
+#include "admission/permit.h"
+#include "kube/kubelets.h"
+#include "relay/reply.h"
+
+enum relay_stage {
+    RELAY_IDLE,
+    RELAY_WAITING,
+    RELAY_RELAYING,
+    RELAY_TUNNEL,
+    RELAY_FLUSHING,
+};
+
+struct relay_events {
+    void (*streaming)(void *owner); // the answer has begun, on a route for streams
+    // Perhaps before relay_start returns. Without OUTCOME_OK, the owner refuses the call or breaks it off.
+    void (*ended)(void *owner, enum outcome outcome, const char *message);
+};
+
+// NULL when out of memory.
+struct relay *relay_new(const struct kubelets *kubelets, const struct relay_events *events, void *owner);
+// It must be idle. Accepts NULL.
+void relay_free(struct relay *relay);
+
+// The permit and the reply must last until relay_clear.
+void relay_start(struct relay *relay, const struct permit *permit, struct reply *reply);
+enum relay_stage relay_stage(const struct relay *relay);
+
+// The owner passes on these events of the call.
+void relay_on_caller_drained(struct relay *relay);
+void relay_on_caller_data(struct relay *relay, struct span bytes);
+void relay_on_caller_left(struct relay *relay);
+
+// No event follows. Safe at any time.
+void relay_stop(struct relay *relay);
+// After relay_stop, and not from within an event: frees what the last permit needed.
+void relay_clear(struct relay *relay);

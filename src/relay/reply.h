@@ -1,0 +1,31 @@
+// What the caller gets for one request: a head and a body, or a refusal as one line of plain text. The reply
+// counts what was sent. It borrows the call, and owns nothing.
+#pragma once
+
+#include "audit/event.h"
+#include "http/call.h"
+#include "relay/stats.h"
+
+struct reply {
+    struct call *call;
+    struct route_stats *stats;
+    char id[AUDIT_ID_SIZE];
+    int64_t received_micros; // since 1970
+    int64_t started_micros;  // the same instant, on the monotonic clock
+    int status;              // 0 until the head is sent
+    uint64_t bytes_sent;
+    uint64_t bytes_received; // through a tunnel
+};
+
+void reply_init(struct reply *reply, struct call *call, struct route_stats *stats);
+// Adds the Audit-Id, and sends the head.
+void reply_start(struct reply *reply, struct head *response);
+void reply_write(struct reply *reply, struct span bytes);
+
+// What a refusal may have to tell in its headers.
+struct advice {
+    unsigned methods;           // for a 405
+    double requests_per_second; // for a 429; 0 if there is no such limit
+};
+
+void reply_refusal(struct reply *reply, enum outcome outcome, struct span message, struct advice advice);

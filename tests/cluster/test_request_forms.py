@@ -1,0 +1,47 @@
+"""Unusual requests get from the gate what they get from the real kubelet, though the gate holds only `get`."""
+import pytest
+
+from gates import READ_RIGHTS, REVIEW_RIGHTS, Gate
+from kube import NODE
+from streams import Refused, WebSocket
+
+
+@pytest.fixture(scope="module")
+def reader(cluster):
+    with Gate(cluster, cluster.account(*REVIEW_RIGHTS, *READ_RIGHTS)) as running:
+        yield running
+
+
+@pytest.mark.parametrize("path", [
+    "/healthz", "/healthz/ping", "/metrics", "/metrics/slis", "/metrics/cadvisor", "/metrics/resource",
+    "/metrics/probes", "/configz", "/flagz", "/statusz", "/pods", "/runningpods/", "/stats/summary", "/logs/"])
+def test_head(cluster, reader, path):
+    through, direct = (server.request("HEAD", path, cluster.admin) for server in (reader, cluster.kubelet))
+    assert through.status == direct.status
+    assert direct.status != 200 or through.headers["Content-Type"] == direct.headers["Content-Type"]
+
+
+@pytest.mark.parametrize("body", [None, "only_cpu_and_memory=true"])
+def test_post_for_statistics(cluster, reader, body):
+    def has_disk_figures(server):
+        response = server.request("POST", "/stats/summary", cluster.admin,
+                                  {"Content-Type": "application/x-www-form-urlencoded"}, body)
+        return "fs" in response.json()["node"]
+    assert has_disk_figures(reader) == has_disk_figures(cluster.kubelet) == (body is None)
+
+
+@pytest.mark.parametrize("node", [f"{NODE}:10250", f"https:{NODE}:10250", f"https:{NODE}:"])
+def test_a_node_with_its_port(cluster, reader, node):
+    path = f"/api/v1/nodes/{node}/proxy/healthz"
+    assert reader.get(path, cluster.admin).body == cluster.api_server.get(path, cluster.admin).body == b"ok"
+
+
+def test_an_unsupported_subprotocol(cluster, tenants, gate):
+    def refusal(server):
+        with pytest.raises(Refused) as refused:
+            with WebSocket(server, cluster.admin, "/exec/team-a/web/main?command=id&output=1", ["v9.example.com"]):
+                pass
+        return refused.value.response
+    through = refusal(gate)
+    assert through.status == refusal(cluster.kubelet).status == 403
+    assert "subprotocols" in through.text
