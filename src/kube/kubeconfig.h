@@ -5,7 +5,7 @@
 #include "base/document.h"
 #include "http/remote.h"
 
-#define KUBECONFIG_FILE_LIMIT 8
+#define KUBECONFIG_FILE_LIMIT 1024
 
 struct kubeconfig_choice {
     struct strings paths; // the first definition of a name wins

@@ -94,7 +94,7 @@ START_TEST(the_first_kubeconfig_to_define_a_name_wins)
     ck_assert(!kubeconfig_load(&choice, &arena, NULL, &config, &error));
     assert_contains(error.text, first);
     ck_assert(!kubeconfig_load(&(struct kubeconfig_choice){0}, &arena, NULL, &config, &error));
-    assert_contains(error.text, "give 1 to 8 kubeconfig files");
+    assert_contains(error.text, "give 1 to 1024 kubeconfig files");
 }
 END_TEST
 
