@@ -16,6 +16,7 @@ fuzz_targets = {
   'request': [],
   'response': [],
   'review': [],
+  'stream': [],
   'tenant_metrics': [],
   'tenant_pods': [],
   'tenant_stats': [],
