@@ -1,4 +1,5 @@
 // A server that we call: where it is, how it is verified and what we present to it. Its files are watched.
+// A remote owns its TLS context, its token and its pool of connections.
 #pragma once
 
 #include "base/arena.h"

@@ -1,4 +1,4 @@
-// Listening sockets.
+// Listening sockets, each of which hands the connections that it accepts to its owner.
 #pragma once
 
 #include "net/address.h"

@@ -1,4 +1,4 @@
-// Host names to addresses, off the loop's thread.
+// Host names to addresses, off the loop's thread. A look-up frees itself after `done` or resolve_cancel.
 #pragma once
 
 #include "net/address.h"

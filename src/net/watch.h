@@ -1,4 +1,5 @@
-// Configuration that is loaded from files, and again whenever they change.
+// Configuration that is loaded from files, and again whenever they change. Each watch is freed by whoever
+// made it; this module keeps a list of them all.
 #pragma once
 
 #include "base/file.h"
