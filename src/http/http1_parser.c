@@ -126,7 +126,9 @@ static bool check_line(struct http1_parser *parser, struct span line)
 {
     if (!span_ends_with(line, SPAN("\r\n")) || span_has(span_head(line, line.len - 2), '\r'))
         return malformed(parser,
-                         "a line holds a bare CR or LF; if a token came from a file, remove its newline");
+                         is_request(parser)
+                             ? "a line holds a bare CR or LF; if a token came from a file, remove its newline"
+                             : "a line of its head holds a bare CR");
     if (line.ptr[0] == ' ' || line.ptr[0] == '\t')
         return malformed(parser, "a line starts with a space; folded headers are not supported");
     if (parser->lines++ == 0)
@@ -152,6 +154,80 @@ static bool add_to_head(struct http1_parser *parser, struct span piece)
     return !text->failed || refuse(refusal, OUTCOME_OUT_OF_MEMORY, NULL);
 }
 
+// Tidying an answer's head. Each function works on the last line of the text.
+
+static struct span last_line(const struct http1_parser *parser)
+{
+    return span_skip(buf_span(parser->message.text), parser->line_start);
+}
+
+static bool end_with_crlf(struct http1_parser *parser)
+{
+    if (span_ends_with(last_line(parser), SPAN("\r\n")))
+        return true;
+    parser->tidied = true;
+    parser->message.text->len--;
+    return add_to_head(parser, SPAN("\r\n"));
+}
+
+// RFC 9112, section 5.2: a line that starts with a space continues the header before it.
+static bool unfold(struct http1_parser *parser)
+{
+    struct span line = last_line(parser);
+    if (parser->lines < 2 || (line.ptr[0] != ' ' && line.ptr[0] != '\t') ||
+        span_has(span_head(line, line.len - 2), '\r'))
+        return false;
+    memset(parser->message.text->data + parser->line_start - 2, ' ', 2);
+    return parser->tidied = true;
+}
+
+static struct span value_at(const struct http1_parser *parser, size_t line_start)
+{
+    struct span rest = span_skip(buf_span(parser->message.text), line_start);
+    span_cut(&rest, ':');
+    return span_trim(span_cut(&rest, '\r'));
+}
+
+// Under another name, a header is unknown both to llhttp and to us.
+static void void_header(struct http1_parser *parser, size_t line_start)
+{
+    parser->message.text->data[line_start] = 'X';
+    parser->tidied = true;
+}
+
+// RFC 9112, section 6.3: chunks override a length, and a length may be said twice.
+static void drop_needless_length(struct http1_parser *parser)
+{
+    struct span line = last_line(parser);
+    struct span name = span_cut(&line, ':');
+    if (span_equal_fold(name, header_types[HEADER_TRANSFER_ENCODING].name))
+        parser->has_coding = true;
+    else if (!span_equal_fold(name, header_types[HEADER_CONTENT_LENGTH].name))
+        return;
+    else if (parser->length_line == 0)
+        parser->length_line = parser->line_start;
+    else if (span_equal(value_at(parser, parser->length_line), value_at(parser, parser->line_start)))
+        void_header(parser, parser->line_start);
+    if (parser->has_coding && parser->length_line != 0)
+        void_header(parser, parser->length_line);
+}
+
+static enum http1_step take_line(struct http1_parser *parser)
+{
+    bool is_answer = !is_request(parser);
+    if (is_answer && !end_with_crlf(parser))
+        return HTTP1_ERROR;
+    if (span_is(last_line(parser), "\r\n"))
+        return parser->lines > 0 ? HTTP1_HEAD : HTTP1_MORE;
+    if (is_answer && unfold(parser))
+        return HTTP1_MORE;
+    if (!check_line(parser, last_line(parser)))
+        return HTTP1_ERROR;
+    if (is_answer && parser->lines > 1)
+        drop_needless_length(parser);
+    return HTTP1_MORE;
+}
+
 // Copies the head line by line, so that llhttp sees it in one piece and its spans stay valid.
 static enum http1_step gather_head(struct http1_parser *parser, struct span *input)
 {
@@ -164,13 +240,10 @@ static enum http1_step gather_head(struct http1_parser *parser, struct span *inp
         if (!newline)
             break;
 
-        struct span line = span_skip(buf_span(parser->message.text), parser->line_start);
+        enum http1_step step = take_line(parser);
         parser->line_start = parser->message.text->len;
-        bool empty = span_is(line, "\r\n");
-        if (empty && parser->lines > 0)
-            return HTTP1_HEAD;
-        if (!empty && !check_line(parser, line))
-            return HTTP1_ERROR;
+        if (step != HTTP1_MORE)
+            return step;
     }
     return HTTP1_MORE;
 }
@@ -202,7 +275,9 @@ static bool parse_head(struct http1_parser *parser)
 {
     struct span text = buf_span(parser->message.text);
     head_reset(parser->message.head);
-    if (is_request(parser) && !span_is(read_request_line(parser), "HTTP/1.1"))
+    struct span version = is_request(parser) ? read_request_line(parser) : SPAN("");
+    parser->message.head->is_http10 = span_is(version, "HTTP/1.0");
+    if (is_request(parser) && !span_is(version, "HTTP/1.1") && !parser->message.head->is_http10)
         return malformed(parser,
                          "the request line must be METHOD, a path and HTTP/1.1, with one space between them");
     if (!is_request(parser) && !span_starts_with(text, SPAN("HTTP/1.")))
@@ -221,8 +296,8 @@ static bool parse_head(struct http1_parser *parser)
         return malformed(parser, "the length of the body is ambiguous");
     parser->in_body = true;
     parser->framed = head_has(head, HEADER_CONTENT_LENGTH) || head_has(head, HEADER_TRANSFER_ENCODING);
-    parser->keeps_alive =
-        parser->llhttp.http_minor == 1 && !head_lists(head, HEADER_CONNECTION, SPAN("close"));
+    parser->keeps_alive = parser->llhttp.http_minor == 1 && !parser->tidied &&
+                          !head_lists(head, HEADER_CONNECTION, SPAN("close"));
     return true;
 }
 

@@ -1,4 +1,8 @@
-// Reads one HTTP/1.1 message with llhttp, and refuses what llhttp would let through. No I/O.
+// Reads one HTTP/1 message with llhttp, and refuses what llhttp would let through. No I/O. The parser lives
+// inside its owner, who also provides the head and its text.
+//
+// A request must be exact. An answer's head may be as loose as Go's client allows, because exporters rely on
+// that. It is tidied before llhttp sees it, and its connection is not used again.
 #pragma once
 
 #include "http/message.h"
@@ -26,7 +30,10 @@ struct http1_parser {
     llhttp_t llhttp;
     struct http1_message message;
     bool in_body, ended, framed, keeps_alive;
+    bool tidied; // the head's text is not as it came
     size_t line_start, lines;
+    size_t length_line; // where an answer's first Content-Length begins, or 0
+    bool has_coding;    // it has a Transfer-Encoding
     struct span field_name, field_value;
     const char *unchecked; // in a body: where the bytes that may be chunk framing begin
     size_t framing_size;

@@ -89,6 +89,24 @@ static struct span reason_phrase(int status)
     return SPAN("Status");
 }
 
+// HTTP/1.0 has no chunks, so a body of unknown length ends with the connection. Only a reset can then show
+// that it was cut short, and a Unix socket has none.
+static bool prepare_to_end_by_closing(struct session *session)
+{
+    struct stream *stream = session->connection->stream;
+    if (!stream || stream_reset_unless_ended(stream))
+        return true;
+    send_bytes(
+        session,
+        SPAN(
+            "HTTP/1.1 505 HTTP Version Not Supported\r\nContent-Type: text/plain\r\nConnection: close\r\n\r\n"
+            "On a Unix socket, an answer of unknown length needs HTTP/1.1\n"));
+    session->bodiless = true;
+    session->cut = OUTCOME_BAD_REQUEST;
+    loop_defer(&session->advance);
+    return false;
+}
+
 static void respond(struct call *call, const struct head *response)
 {
     struct session *session = session_of(call);
@@ -96,8 +114,11 @@ static void respond(struct call *call, const struct head *response)
     session->keep_alive &= !session->connection->draining;
     session->bodiless =
         response->status != 101 && (request_is_head(&call->request) || !status_has_body(response->status));
-    session->chunked =
+    bool unsized =
         status_has_body(response->status) && !session->bodiless && response->length == LENGTH_UNKNOWN;
+    session->chunked = unsized && !call->request.head.is_http10;
+    if (unsized && !session->chunked && !prepare_to_end_by_closing(session))
+        return;
 
     send_bytes(session, SPAN("HTTP/1.1 "));
     send_bytes(session, format_number(digits, (uint64_t)response->status, 10));
@@ -229,7 +250,8 @@ static void read_request(struct session *session, struct span input)
     enum http1_step step = http1_parse(&session->parser, &input);
     if (step == HTTP1_HEAD) {
         step = request_validate(request) ? http1_parse(&session->parser, &input) : HTTP1_ERROR;
-        if (step == HTTP1_MORE && head_lists(&request->head, HEADER_EXPECT, SPAN("100-continue")))
+        if (step == HTTP1_MORE && !request->head.is_http10 &&
+            head_lists(&request->head, HEADER_EXPECT, SPAN("100-continue")))
             send_bytes(session, SPAN("HTTP/1.1 100 Continue\r\n\r\n"));
     }
     if (step == HTTP1_MORE && !had_begun)

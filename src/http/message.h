@@ -1,5 +1,5 @@
 // The one form of a message's head, whichever HTTP version carried it. Only known headers are kept, so that
-// no other can be passed on.
+// no other can be passed on. A head owns nothing: its spans point into text that its maker keeps.
 #pragma once
 
 #include "base/buf.h"
@@ -87,6 +87,7 @@ struct header {
 
 struct head {
     struct span method, target; // of a request
+    bool is_http10;             // of a request
     int status;                 // of a response
     int64_t length;             // of the body
     uint64_t present, repeated; // a bit for each header_id

@@ -13,7 +13,7 @@ void request_reset(struct request *request)
     request->text.secret = true;
     buf_free(&request->body);
     request->refusal = (struct refusal){0};
-    request->path = request->query = request->upgrade = SPAN("");
+    request->path = request->query = request->host = request->upgrade = SPAN("");
     request->hop_by_hop = 0;
     head_reset(&request->head);
 }
@@ -62,15 +62,37 @@ static bool validate_target(struct request *request)
     return true;
 }
 
+static bool is_port(struct span text)
+{
+    uint64_t number;
+    return span_to_uint(text, UINT16_MAX, &number);
+}
+
+// Go's server takes an IPv6 address without its brackets, so some clients send one, with or without a port.
+static struct span unbracketed_ipv6(struct span value)
+{
+    struct span host =
+        span_head(value, (size_t)((const char *)memrchr(value.ptr, ':', value.len) - value.ptr));
+    return is_port(span_skip(value, host.len + 1)) && span_has(host, ':') && host_is_valid(host) ? host
+                                                                                                 : value;
+}
+
 static bool validate_host(struct request *request)
 {
-    struct span host, port;
-    uint64_t number;
-    if (!head_has(&request->head, HEADER_HOST) || (request->head.repeated & HEADER_BIT(HEADER_HOST)))
+    const struct head *head = &request->head;
+    struct span value = head_get(head, HEADER_HOST), host, port;
+    if (head->is_http10 && !head_has(head, HEADER_HOST))
+        return true;
+    if (!head_has(head, HEADER_HOST) || (head->repeated & HEADER_BIT(HEADER_HOST)))
         return malformed(request, "send exactly one Host header");
-    if (!host_port_split(head_get(&request->head, HEADER_HOST), &host, &port) || !host_is_valid(host) ||
-        (port.len > 0 && !span_to_uint(port, UINT16_MAX, &number)))
+    bool well_formed = host_port_split(value, &host, &port);
+    if (!well_formed && !span_starts_with(value, SPAN("[")))
+        host = unbracketed_ipv6(value);
+    else if (!well_formed || (port.len > 0 && !is_port(port)))
+        host = SPAN("");
+    if (!host_is_valid(host))
         return malformed(request, "the Host header must be a host name or IP address, with an optional port");
+    request->host = host;
     return true;
 }
 
@@ -85,6 +107,8 @@ static bool read_connection(struct request *request)
     if (request->hop_by_hop & essential)
         return malformed(request, "Connection names a header that the request cannot do without");
 
+    if (request->head.is_http10)
+        return true; // it has no upgrades
     // Any other protocol is ignored: h2c, say, would carry requests that the gate never sees.
     const struct span known[] = {SPAN("websocket"), SPAN("SPDY/3.1")};
     for (size_t i = 0; i < COUNT_OF(known) && (request->hop_by_hop & HEADER_BIT(HEADER_UPGRADE)); i++)
@@ -100,6 +124,8 @@ bool request_validate(struct request *request)
         return false;
     if (request->head.repeated & (HEADER_BIT(HEADER_AUTHORIZATION) | HEADER_BIT(HEADER_UPGRADE)))
         return malformed(request, "send Authorization and Upgrade at most once each");
+    if (request->head.is_http10 && head_has(&request->head, HEADER_TRANSFER_ENCODING))
+        return malformed(request, "HTTP/1.0 has no Transfer-Encoding; send Content-Length, or use HTTP/1.1");
     if (request->head.length > (int64_t)REQUEST_BODY_LIMIT)
         return refuse_body(request);
     return read_connection(request);

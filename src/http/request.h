@@ -1,4 +1,5 @@
-// A caller's request, and the one validator that every HTTP version goes through.
+// A caller's request, and the one validator that every HTTP version goes through. A request lives inside
+// its call, and owns the text and the body.
 #pragma once
 
 #include "http/message.h"
@@ -11,6 +12,7 @@ struct request {
     struct refusal refusal;
     // Set by request_validate:
     struct span path, query; // still encoded; the query includes its "?"
+    struct span host;        // without a port or brackets; empty if an HTTP/1.0 caller named none
     struct span upgrade;     // "websocket" or "SPDY/3.1" if the caller asks for one of them
     uint64_t hop_by_hop;     // a bit for each header that Connection names
     struct head head;

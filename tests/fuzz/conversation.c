@@ -77,7 +77,8 @@ static void require_valid(const struct request *request)
     REQUIRE(!holds_control(head->target) && !span_has(head->target, ' '));
     REQUIRE(head->count <= HEADER_COUNT_LIMIT && request->body.len <= REQUEST_BODY_LIMIT);
     REQUIRE(head->length == LENGTH_UNKNOWN || head->length == (int64_t)request->body.len);
-    REQUIRE(head_has(head, HEADER_HOST) && !(state.http2 && request->upgrade.len > 0));
+    REQUIRE(head->is_http10 || (head_has(head, HEADER_HOST) && request->host.len > 0));
+    REQUIRE(request->upgrade.len == 0 || !(state.http2 || head->is_http10));
     for (size_t i = 0; i < head->count; i++)
         REQUIRE(!holds_control(head->headers[i].value));
 }

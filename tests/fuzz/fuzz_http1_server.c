@@ -1,5 +1,6 @@
 // Input: a script, as conversation.h describes.
 #include "conversation.h"
+#include "fake_net.h"
 #include "http1_reading.h"
 
 #define CONTINUE SPAN("HTTP/1.1 100 Continue\r\n\r\n")
@@ -21,6 +22,11 @@ static bool take_answer(struct span *output, const struct answer *answer, char i
             return false;
         }
         REQUIRE(answer->whole);
+    } else if (!answer->bodiless && !span_contains(head, SPAN("\r\nContent-Length:"))) {
+        // An answer to HTTP/1.0, which ends with the connection.
+        REQUIRE(fake_stream.resets_unless_ended && (answer->whole || !fake_stream.ending));
+        buf_add(&body, *output);
+        *output = SPAN("");
     } else if (!answer->bodiless) {
         REQUIRE(span_contains(head, SPAN("\r\nContent-Length: 3")));
         buf_add(&body, span_head(*output, 3));

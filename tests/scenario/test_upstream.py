@@ -144,10 +144,10 @@ def test_bytes_after_an_answer_never_become_the_next_callers(gate, api, kubelet)
 @shared_gate
 @pytest.mark.parametrize("answer", [
     "nonsense\r\n\r\n", "HTTP/1.1 200 OK\r\nContent-Length: 1\r\nContent-Length: 2\r\n\r\nab",
-    "HTTP/1.1 200 OK\r\nContent-Length: 5\r\nTransfer-Encoding: chunked\r\n\r\n0\r\n\r\n",
+    "HTTP/1.1 200 OK\r\nTransfer-Encoding: gzip, chunked\r\n\r\n0\r\n\r\n",
     "HTTP/1.1 200 OK\r\nContent-Type: a\rSet-Cookie: b\r\nContent-Length: 0\r\n\r\n",
     f"HTTP/1.1 200 OK\r\nVary: {'a' * 40000}\r\nContent-Length: 0\r\n\r\n",
-], ids=["not HTTP", "two lengths", "length and chunks", "bare CR", "huge head"])
+], ids=["not HTTP", "two lengths", "unknown coding", "bare CR", "huge head"])
 def test_an_ambiguous_answer_is_a_bad_gateway(client, api, kubelet, answer):
     kubelet.on("/pods", lambda request: request.wire.send(answer))
 

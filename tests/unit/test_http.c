@@ -21,7 +21,13 @@ static int status_of(llhttp_type_t type, struct span bytes)
 START_TEST(ambiguous_requests_are_refused)
 {
     const char *const cases[] = {
-        "GET / HTTP/1.0\r\nHost: a\r\n\r\n",
+        "GET / HTTP/1.2\r\nHost: a\r\n\r\n",
+        "GET / HTTP/1.0\r\nHost: a\r\nHost: a\r\n\r\n",
+        "POST / HTTP/1.0\r\nTransfer-Encoding: chunked\r\n\r\n0\r\n\r\n",
+        "GET / HTTP/1.1\r\nHost: a:1:2\r\n\r\n",
+        "GET / HTTP/1.1\r\nHost: ::1:65536\r\n\r\n",
+        "GET / HTTP/1.1\r\nHost: [::1\r\n\r\n",
+        "GET / HTTP/1.1\r\nHost: [::1]1\r\n\r\n",
         "GET  / HTTP/1.1\r\nHost: a\r\n\r\n",
         "get / HTTP/1.1\r\nHost: a\r\n\r\n",
         "GET https://a/ HTTP/1.1\r\nHost: a\r\n\r\n",
@@ -122,6 +128,28 @@ START_TEST(requests_are_understood)
 }
 END_TEST
 
+START_TEST(the_host_is_read_without_its_port_and_brackets)
+{
+    const char *const cases[][2] = {
+        {"a:1", "a"},
+        {"[::1]:10250", "::1"},
+        {"::1:10250", "::1"},
+        {"::1", "::1"},
+        {"fd00::a", "fd00::a"},
+        {"1:2:3:4:5:6:7:8", "1:2:3:4:5:6:7:8"},
+        {"1:2:3:4:5:6:7:8:443", "1:2:3:4:5:6:7:8"},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        char text[80];
+        struct reading reading;
+        snprintf(text, sizeof text, "GET / HTTP/1.1\r\nHost: %s\r\n\r\n", cases[i][0]);
+        read_in_every_way(&reading, HTTP_REQUEST, false, span_of(text));
+        ck_assert_msg(reading.step == HTTP1_END && span_is(reading.message.host, cases[i][1]), "%s", text);
+        request_free(&reading.message);
+    }
+}
+END_TEST
+
 START_TEST(answers)
 {
     const struct {
@@ -133,9 +161,17 @@ START_TEST(answers)
         {"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n1;a\r\nb\r\n0\r\nA: b\r\n\r\n", 200},
         {"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n1\r\nb\r\n", 0},
         {"HTTP/1.0 200 OK\r\n\r\nuntil the end", 0},
-        {"HTTP/1.1 200 OK\r\nContent-Length: 1\r\nTransfer-Encoding: chunked\r\n\r\n", 400},
+        {"HTTP/1.1 200 OK\r\nContent-Length: 1\r\nTransfer-Encoding: chunked\r\n\r\na", 0},
+        {"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\nContent-Length: 9\r\n\r\n0\r\n\r\n", 200},
+        {"HTTP/1.1 200 OK\r\nContent-Length: 1\r\ncontent-length:1\r\n\r\na", 200},
+        {"HTTP/1.1 200 OK\r\nContent-Length: 1\r\nContent-Length: 2\r\n\r\nab", 400},
+        {"HTTP/1.1 200 OK\r\nContent-Length: 1\r\n 2\r\n\r\nab", 400},
+        {"HTTP/1.1 200 OK\nContent-Length: 1\n\na", 200},
+        {"HTTP/1.1 200 OK\nTransfer-Encoding: chunked\n\n1\na\n0\n\n", 400},
+        {"HTTP/1.1 200 OK\r\n b\r\n\r\n", 400},
+        {"HTTP/1.1 200 OK\r\nLocation: a\r\n b\rc\r\n\r\n", 400},
         {"HTTP/1.1 200 OK\r\nTransfer-Encoding: gzip\r\n\r\n", 400},
-        {"HTTP/1.1 200 OK\r\nLocation: a\r\n b\r\n\r\n", 400},
+        {"HTTP/1.1 200 OK\r\nLocation: a\r\n b\r\n\r\n", 0},
         {"HTTP/1.1 2000 OK\r\n\r\n", 400},
         {"SSH-2.0\r\n\r\n", 400},
     };
@@ -187,6 +223,7 @@ void unit_tests(TCase *tests)
     tcase_add_test(tests, ambiguous_requests_are_refused);
     tcase_add_test(tests, limits_are_exact);
     tcase_add_test(tests, requests_are_understood);
+    tcase_add_test(tests, the_host_is_read_without_its_port_and_brackets);
     tcase_add_test(tests, answers);
     tcase_add_test(tests, http2_has_the_same_rules);
 }
