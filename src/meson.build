@@ -10,7 +10,7 @@ core = declare_dependency(
   link_with: static_library('gate', sources, dependencies: libraries))
 
 # A sanitizer brings a free of its own.
-if get_option('b_sanitize') == 'none' and cc.has_function('__libc_free')
+if get_option('b_sanitize') == 'none'
   main_source += files('cli/wiping_free.c')
 endif
 kubelet_gate = executable('kubelet-gate', main_source, dependencies: core, install: true)

@@ -36,7 +36,7 @@ static struct {
     uint8_t bits[(UINT16_MAX + 1) / CHAR_BIT];
     bool any;      // no limit is wanted
     bool enforced; // the kernel now refuses the others
-} needed_ports = {.any = true};
+} needed_ports;
 
 #define READING (LANDLOCK_ACCESS_FS_READ_FILE | LANDLOCK_ACCESS_FS_READ_DIR)
 #define WRITING                                                              \

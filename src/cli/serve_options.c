@@ -1,6 +1,7 @@
 #include "cli/serve_options.h"
 
 #include "base/log.h"
+#include "base/sandbox.h"
 
 #include <stdlib.h>
 
@@ -10,7 +11,7 @@
 struct raw_flags {
     const char *upstream, *socket_mode;
     bool upstream_given, http2_disabled;
-    struct strings curves;
+    struct strings curves, sandbox_ports;
     size_t log_megabytes;
 };
 
@@ -127,6 +128,21 @@ static bool validate_node_account(struct node_account_options *account, const st
            fail(error, "the account has the node's name; give --node-name, or set NODE_NAME");
 }
 
+// The ports in URLs and kubeconfigs are noted as those are loaded. A gateway learns its ports from the Nodes.
+static bool note_sandbox_ports(const struct strings *ports, bool gateway, struct error *error)
+{
+    if (gateway && ports->count == 0)
+        sandbox_need_any_port();
+    for (size_t i = 0; i < ports->count; i++) {
+        uint64_t port;
+        if (!span_to_uint(span_of(ports->items[i]), UINT16_MAX, &port) || port == 0)
+            return fail(error, "--sandbox-ports: \"%s\" is not a number from 1 to 65535", ports->items[i]);
+        if (!sandbox_need_port((uint16_t)port, error))
+            return false;
+    }
+    return true;
+}
+
 static bool validate(struct serve_options *options, const struct raw_flags *raw, struct error *error)
 {
     struct gate_options *gate = &options->gate;
@@ -136,6 +152,8 @@ static bool validate(struct serve_options *options, const struct raw_flags *raw,
                     gate->node_name);
     if (!gate->audit.log.path && !gate->audit.webhook_config_file)
         return fail(error, "--audit-log-path may be empty only with --audit-webhook-config-file");
+    if (!note_sandbox_ports(&raw->sandbox_ports, gate->gateway, error))
+        return false;
     return validate_listeners(options, raw->socket_mode, error) && validate_upstream(gate, raw, error) &&
            (!options->node_account.namespace || validate_node_account(&options->node_account, gate, error) ||
             fail_in(error, "--upstream-node-account-namespace")) &&
@@ -274,6 +292,8 @@ bool serve_options_parse(const char *command, const char *description, int argc,
         FLAG("shutdown-timeout", DURATION, options->shutdown_timeout, "DURATION", "20s",
              "How long open requests then have to end."),
         FLAG("sandbox", BOOL, options->sandbox, NULL, "true", "Confine the process with seccomp and Landlock."),
+        FLAG("sandbox-ports", LIST, raw.sandbox_ports, "PORTS", NULL,
+             "More TCP ports to allow connections to. A gateway may use any port, unless its kubelets' are named here."),
     };
     // clang-format on
     struct command_line line = {

@@ -83,6 +83,44 @@ static int listen_unbound(const char *path)
     return fd < 0 ? SETUP_FAILED : result_of(listen(fd, 1));
 }
 
+// The test's own servers on loopback. The sandbox is told of the first.
+static struct sockaddr_in needed_server, other_server, udp_server;
+
+static bool start_server(struct sockaddr_in *address, int type)
+{
+    *address = (struct sockaddr_in){.sin_family = AF_INET, .sin_addr.s_addr = htonl(INADDR_LOOPBACK)};
+    socklen_t len = sizeof *address;
+    int fd = socket(AF_INET, type, 0);
+    return fd >= 0 && bind(fd, (struct sockaddr *)address, len) == 0 &&
+           (type == SOCK_DGRAM || listen(fd, SOMAXCONN) == 0) &&
+           getsockname(fd, (struct sockaddr *)address, &len) == 0;
+}
+
+static int connect_to(const char *which)
+{
+    const struct sockaddr_in *address =
+        strcmp(which, "the needed port") == 0 ? &needed_server : &other_server;
+    int fd = socket(AF_INET, SOCK_STREAM, 0);
+    return fd < 0 ? SETUP_FAILED : result_of(connect(fd, (const struct sockaddr *)address, sizeof *address));
+}
+
+// UDP ignores the flag, so this works unconfined whether or not the kernel has Fast Open turned on.
+static int send_with_fast_open(const char *path)
+{
+    (void)path;
+    struct sockaddr_in *address = &udp_server;
+    int fd = socket(AF_INET, SOCK_DGRAM, 0);
+    return fd < 0 ? SETUP_FAILED
+                  : result_of(sendto(fd, "x", 1, MSG_FASTOPEN, (struct sockaddr *)address, sizeof *address));
+}
+
+// TCP stands for SCTP and Multipath TCP, which a kernel may lack.
+static int name_a_protocol(const char *path)
+{
+    (void)path;
+    return result_of(socket(AF_INET, SOCK_STREAM, IPPROTO_TCP));
+}
+
 static int open_netlink(const char *path)
 {
     (void)path;
@@ -174,6 +212,10 @@ static const struct attempt {
     {"bind TCP", bind_tcp, NULL, EPERM},
     {"bind UDP", bind_udp, NULL, EPERM},
     {"listen", listen_unbound, NULL, EPERM},
+    {"connect to", connect_to, "the needed port", 0},
+    {"connect to", connect_to, "another port", EACCES},
+    {"send with Fast Open", send_with_fast_open, NULL, EPERM},
+    {"name a socket's protocol", name_a_protocol, NULL, EPERM},
     {"open a netlink socket", open_netlink, NULL, EPERM},
     {"make memory executable", make_memory_executable, NULL, EPERM},
     {"map writable code", map_writable_code, NULL, EPERM},
@@ -212,7 +254,8 @@ static bool confine(void)
 {
     struct sandbox sandbox;
     struct error error;
-    if (sandbox_open(&sandbox, &error) && sandbox_allow_reading(&sandbox, "config/file", &error) &&
+    if (sandbox_need_port(ntohs(needed_server.sin_port), &error) && sandbox_open(&sandbox, &error) &&
+        sandbox_allow_reading(&sandbox, "config/file", &error) &&
         sandbox_allow_writing(&sandbox, "log/file", &error) && sandbox_enter(&sandbox, &error))
         return true;
     fprintf(stderr, "%s\n", error.text);
@@ -248,12 +291,15 @@ int main(void)
     struct sandbox probe;
     struct error error;
     setvbuf(stdout, NULL, _IONBF, 0);
-    if (!sandbox_open(&probe, &error) || !mkdtemp(root) || chdir(root) != 0)
+    if (!sandbox_open(&probe, &error) || !mkdtemp(root) || chdir(root) != 0 ||
+        !start_server(&needed_server, SOCK_STREAM) || !start_server(&other_server, SOCK_STREAM) ||
+        !start_server(&udp_server, SOCK_DGRAM))
         return EXIT_FAILURE;
 
     size_t failures = 0, skipped = 0;
     for (size_t i = 0; i < COUNT_OF(attempts); i++) {
-        if (probe.ruleset < 0 && attempts[i].confined_result == EACCES)
+        bool has_landlock = attempts[i].action == connect_to ? probe.limits_ports : probe.ruleset >= 0;
+        if (!has_landlock && attempts[i].confined_result == EACCES)
             skipped++;
         else if (!ends_as(&attempts[i], false, 0) ||
                  !ends_as(&attempts[i], true, attempts[i].confined_result))
