@@ -5,6 +5,7 @@
 #include "http/transfer.h"
 #include "kube/jwks.h"
 #include "kube/node_table.h"
+#include "net/tls.h"
 
 #include <errno.h>
 #include <limits.h>
@@ -42,6 +43,13 @@ PRINTF_LIKE(3) static void report(struct checker *checker, enum finding finding,
     checker->failures += finding == FAILURE;
 }
 
+// Why `remote` answered 401.
+static const char *credential_problem(const struct remote *remote, const char *usual)
+{
+    const char *out_of_date = tls_client_certificate_problem(remote->tls);
+    return out_of_date ? out_of_date : usual;
+}
+
 // The API server
 
 // The status, or 0 if it is not even worth asking anything else.
@@ -57,7 +65,8 @@ static int use_right(struct checker *checker, const char *right, struct span pat
         report(checker, FAILURE, "API server at %s:%u: %s; check --kubeconfig and the network", api->url.host,
                api->url.port, error.text);
     else if (status == 401)
-        report(checker, FAILURE, "API server: it does not accept the gate's credential; check --kubeconfig");
+        report(checker, FAILURE, "API server: %s; check --kubeconfig",
+               credential_problem(api, "it does not accept the gate's credential"));
     else if (status == 403)
         report(checker, FAILURE, "API server: the gate lacks %s; grant it in a ClusterRole", right);
     else if (status != 200 && status != 201)
@@ -181,9 +190,9 @@ static int probe_upstream(struct checker *checker, struct span method, const cha
     if (probe.status == 0)
         report(checker, FAILURE, "upstream: %s; check --upstream and --upstream-ca-file", probe.error.text);
     if (probe.status == 401)
-        report(
-            checker, FAILURE,
-            "upstream: it does not accept the gate; give a valid --upstream-token-file or --upstream-client-cert-file");
+        report(checker, FAILURE,
+               "upstream: %s; give a valid --upstream-token-file or --upstream-client-cert-file",
+               credential_problem(checker->gate->upstream, "it does not accept the gate"));
     return probe.status == 401 ? 0 : probe.status;
 }
 
