@@ -45,7 +45,8 @@ def test_node_shape_from_install_to_uninstall(cluster, tenants, agents):
         assert agent.get(release, "/pods").status == 403
         assert agent.get(release, "/containerLogs/team-a/web/main").status == 403
         passed, logs = release.test()
-        assert passed and "the gate may get nodes/pods" in logs and "upstream: it answers" in logs, logs
+        assert passed and "the gate may get nodes/stats" in logs and "upstream: it answers" in logs, logs
+        assert ("the gate may get nodes/pods" in logs) == (cluster.version >= (1, 33))  # before, it takes nodes/proxy
         series = wait_for("Prometheus to scrape", lambda: query(agent, "machine_cpu_cores"))
         assert series[0]["metric"]["node"] == NODE
 
@@ -183,6 +184,8 @@ def test_gateway_shape_from_install_to_uninstall(cluster, agents):
 
 
 def test_api_server_accepts_what_this_cluster_cannot_run(cluster):
+    if cluster.version < (1, 34):
+        pytest.skip("PreferSameNode needs Kubernetes 1.34")
     with Release(cluster) as release:
         values = {"hostUsers": False, "node": {"trafficPolicy": "PreferSameNode"}, "dashboard": {"create": True},
                   "networkPolicy": {"create": True, "callers": [{"namespaceSelector": {}}]}}

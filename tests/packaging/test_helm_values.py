@@ -80,7 +80,8 @@ def test_values_that_the_released_chart_lacks_get_their_defaults(tmp_path):
 
 
 def test_docs_name_only_values_that_exist():
-    text = "".join((ROOT / "docs" / page).read_text() for page in ("install.md", "inline.md", "agents.md"))
+    pages = "install", "inline", "agents", "gitops", "prometheus", "logs-and-exec"
+    text = "".join((ROOT / f"docs/{page}.md").read_text() for page in pages)
     named = re.findall(r"--set(?:-file)? '?([\w.]+)=", text)
     named += [name for name in re.findall(r"`(\w+(?:\.\w+)+)[=`]", text)
               if name.split(".")[0] in DEFAULTS and not name.endswith((".crt", ".key"))]
