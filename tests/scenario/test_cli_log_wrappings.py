@@ -57,6 +57,7 @@ FORMS = {
     "indented wrapper": json.dumps({"events": [{"message": line} for line in LINES], "more": []}, indent=4),
     "indented list": json.dumps(EVENTS, indent=2).replace("\n", "\r\n"),
     "indented events": "".join(json.dumps(event, indent="\t") + "\n" for event in EVENTS),
+    "objects with nothing between them": "".join(json.dumps({"logEvents": [{"message": line}]}) for line in LINES),
     "a list on one line": json.dumps(EVENTS),
     "a list with an event a line": "[\n" + ",\n".join(LINES) + "\n]\n",
     "no kind": without("kind", "apiVersion", "level"),

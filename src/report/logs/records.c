@@ -29,9 +29,13 @@ static void take_document(void *context, struct span text)
         unwrap(context, text);
 }
 
+// Goes on through the objects that follow without a separator. Returns the rest.
 static struct span feed_document(struct record_reader *reader, struct span input)
 {
-    return multiline_feed(&reader->document, input, RECORD_SIZE_LIMIT, take_document, reader);
+    do
+        input = multiline_feed(&reader->document, input, RECORD_SIZE_LIMIT, take_document, reader);
+    while (span_starts_with(input, SPAN("{")));
+    return input;
 }
 
 static void abandon_document(struct record_reader *reader)
@@ -73,8 +77,13 @@ static void read_line(struct record_reader *reader, struct span line)
         return;
     if (interrupts_document(&reader->document, line))
         abandon_document(reader);
-    if (reader->document.is_open || opens_document(span_trim(line)))
+    if (reader->document.is_open || opens_document(span_trim(line))) {
         line = feed_document(reader, line);
+    } else if (starts_like_json(line) && span_contains(line, SPAN("}{\""))) {
+        // Some delivery streams write their objects one after another.
+        line = feed_document(reader, line);
+        abandon_document(reader);
+    }
     if (span_trim(line).len > 0)
         unwrap(reader, line);
 }
@@ -90,10 +99,11 @@ static void add_to_line(struct record_reader *reader, struct span piece)
         struct span start = without_padding(buf_span(&reader->line));
         abandon_document(reader);
         bool streams = starts_like_json(start) && feed_document(reader, start).len == 0;
-        reader->line_state = streams && reader->document.is_open ? LINE_STREAMS : LINE_IS_DROPPED;
+        reader->line_state = streams ? LINE_STREAMS : LINE_IS_DROPPED;
         piece = span_skip(piece, room);
     }
-    if (reader->line_state == LINE_STREAMS && reader->document.is_open)
+    if (reader->line_state == LINE_STREAMS &&
+        (reader->document.is_open || span_starts_with(piece, SPAN("{"))))
         piece = feed_document(reader, piece);
     if (span_trim(piece).len > 0)
         reader->line_state = LINE_IS_DROPPED;

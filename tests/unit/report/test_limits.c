@@ -70,6 +70,41 @@ START_TEST(requests_that_cannot_wait_are_counted_and_reported)
     ck_assert_uint_eq(taken[REQUEST_ALLOWED], 12 - early);
 }
 
+static unsigned attributions[ATTRIBUTION_COUNT];
+
+static void take_person(void *context, const struct log_event *event)
+{
+    (void)context;
+    attributions[event->person.attribution]++;
+}
+
+// Without all of the API server's calls, a second candidate could be among the missing ones.
+START_TEST(a_join_without_room_says_so_and_names_nobody_wrongly)
+{
+    const unsigned gate_calls = _i == 0 ? 100 : 1, api_calls = _i == 0 ? 10 : 1000;
+    struct people people = {.skew = SECOND, .size_limit = KIB};
+    struct log_event call = {.count = 1, .target = SPAN("/pods"), .node = SPAN("node-a"), .status = 200};
+    unsigned held = 0;
+    memset(attributions, 0, sizeof attributions);
+    call.at_api_server = true;
+    for (call.millis = 0; call.millis < api_calls * MINUTE; call.millis += MINUTE) {
+        people_note_api_time(&people, call.millis);
+        people_add_api_call(&people, &call);
+        if (call.millis == 0) {
+            struct log_event ours = call;
+            ours.at_api_server = false;
+            held += people_hold(&people, &ours);
+        }
+    }
+    call.at_api_server = false;
+    for (call.millis = MINUTE; call.millis < gate_calls * MINUTE; call.millis += MINUTE)
+        held += people_hold(&people, &call);
+    people_name_all(&people, take_person, NULL);
+    ck_assert(held > 0 && people_overflowed(&people));
+    ck_assert_uint_eq(attributions[_i == 0 ? PERSON_NAMED : PERSON_UNKNOWN], held);
+    people_free(&people);
+}
+
 START_TEST(a_timeline_keeps_each_request_in_its_bucket_as_it_widens)
 {
     int64_t times[500];
@@ -109,6 +144,7 @@ void unit_tests(TCase *tests)
 {
     tcase_add_test(tests, a_stream_counts_once_however_many_requests_pass_meanwhile);
     tcase_add_test(tests, requests_that_cannot_wait_are_counted_and_reported);
+    tcase_add_loop_test(tests, a_join_without_room_says_so_and_names_nobody_wrongly, 0, 2);
     tcase_add_loop_test(tests, a_timeline_keeps_each_request_in_its_bucket_as_it_widens, 0, 37);
     tcase_add_test(tests, a_credential_plugin_that_hangs_is_ended);
 }
