@@ -1,4 +1,7 @@
-"""The gate, nginx and HAProxy set up alike in front of one static upstream, and what each has used."""
+"""The gate, nginx and HAProxy set up alike in front of one static upstream, and what each has used.
+
+nginx and HAProxy are Debian 13's, with its libraries, as `scripts/debian13 proxies` leaves them.
+"""
 import contextlib
 import os
 import re
@@ -9,7 +12,9 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "cluster"))
 from calls import Server, free_port, wait_for  # noqa: E402
 from gates import REVIEW_RIGHTS, Gate  # noqa: E402
+from kube import ROOT  # noqa: E402
 
+DEBIAN_13 = ROOT / "build/debian13"
 PROXY_CORE, LOAD_CORE = sorted(os.sched_getaffinity(0))[-1], sorted(os.sched_getaffinity(0))[0]
 SUITE = "TLS_AES_128_GCM_SHA256"
 # The same for all three. Left to the load generator, it would depend on the machine's OpenSSL settings.
@@ -36,10 +41,10 @@ NGINX_UPSTREAM = """
   }}
 """
 NGINX_PROXY = """
-  access_log access.log;
+  access_log access.log combined buffer=64k flush=1s;
   upstream kubelet {{ server 127.0.0.1:{upstream}; keepalive 256; keepalive_requests 1000000000; }}
   server {{
-    listen 127.0.0.1:{port} ssl http2;
+    listen 127.0.0.1:{port} ssl; http2 on;
     location / {{
       proxy_pass https://kubelet; proxy_http_version 1.1; proxy_set_header Connection "";
       proxy_set_header Authorization "Bearer {token}";
@@ -79,7 +84,7 @@ class Contender:
 
     def cpu_seconds(self):
         """Of all its threads, in user and kernel mode, by the process's CPU clock."""
-        return time.clock_gettime(~self.pid << 3 | 2)
+        return time.clock_gettime(~self.pid << 3 | 2)  # the ID that clock_getcpuclockid gives, which Python lacks
 
     def memory_mib(self, field="VmHWM"):
         return int(re.search(rf"{field}:\s+(\d+)", Path(f"/proc/{self.pid}/status").read_text())[1]) / 1024
@@ -128,7 +133,7 @@ class Stage:
 
     def start_nginx(self, name, body, port):
         (self.folder / f"{name}.conf").write_text(self.fill(NGINX, name=name, body=self.fill(body, port=port)))
-        return self.start(port, "nginx", "-p", self.folder, "-c", f"{name}.conf", "-e", "stderr")
+        return self.start(port, DEBIAN_13 / "nginx", "-p", self.folder, "-c", f"{name}.conf", "-e", "stderr")
 
     def nginx(self):
         port = free_port()
@@ -144,7 +149,7 @@ class Stage:
         pem.write_text(self.crt.read_text() + self.key.read_text())
         (self.folder / "haproxy.cfg").write_text(self.fill(HAPROXY, port=port, pem=pem))
         log = self.stack.enter_context((self.folder / "haproxy.log").open("w"))
-        process = self.start(port, "haproxy", "-db", "-f", "haproxy.cfg", stdout=log)
+        process = self.start(port, DEBIAN_13 / "haproxy", "-db", "-f", "haproxy.cfg", stdout=log)
         return Contender("HAProxy", f"https://127.0.0.1:{port}", process.pid)
 
     def gate(self):
