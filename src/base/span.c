@@ -51,7 +51,7 @@ struct span span_cut(struct span *rest, char separator)
 {
     const char *found = rest->len > 0 ? memchr(rest->ptr, separator, rest->len) : NULL;
     struct span before = found ? span_head(*rest, (size_t)(found - rest->ptr)) : *rest;
-    *rest = span_skip(*rest, before.len + 1);
+    *rest = span_skip(span_skip(*rest, before.len), 1);
     return before;
 }
 
