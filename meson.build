@@ -1,9 +1,14 @@
+# Hardening flags and libraries. scripts/lib/common.sh has the options of each kind of build.
 project('kubelet-gate', 'c',
   version: '0.2.0',
   meson_version: '>= 1.0',
   default_options: ['c_std=c17', 'warning_level=2', 'buildtype=release', 'b_pie=true', 'b_lto=true'])
 
 cc = meson.get_compiler('c')
+
+if cc.get_define('__GLIBC__', prefix: '#include <limits.h>') == ''
+  error('kubelet-gate needs the GNU C library to wipe tokens from freed memory; see src/cli/wiping_free.c')
+endif
 
 add_project_arguments(
   '-D_GNU_SOURCE',

@@ -1,5 +1,11 @@
-// Replaces free for the whole process. libjwt, nghttp2, cJSON and OpenSSL each copy a caller's token, and not
-// all of them let us choose how their memory is released.
+// Replaces free for the whole process, so that a caller's token is wiped wherever a library copied it.
+//
+// The libraries' own allocator hooks cannot keep that promise. libjwt 1.10, which Debian 12 has, copies the
+// whole token with strdup and has no hook, so its signature stays in the heap even with OpenSSL and jansson
+// hooked. tests/scenario/test_confinement.py searches the memory for it.
+//
+// realloc does not come through here, so our own buffers with secrets never use it (see `secret` in buf.h).
+// This takes the GNU C library, without which meson refuses to build. Sanitizer builds have their own free.
 #include "base/compiler.h"
 
 #include <malloc.h>
