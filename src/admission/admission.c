@@ -27,7 +27,7 @@ struct admission {
     struct findings findings;
     struct refusal wrong_node; // told only to a caller who is authenticated
     struct authentication authentication;
-    struct caller *caller;
+    bool is_counted; // among its party's open requests
     struct authorization authorization;
 
     // Kept:
@@ -107,6 +107,7 @@ void admission_recheck(struct admission *admission, const struct permit *earlier
     const struct admission *first = CONTAINER_OF(earlier, struct admission, permit);
     admission->local = first->local;
     admission->is_recheck = true;
+    admission->findings.party = party_ref(first->findings.party);
     if (match_route(admission, first->request))
         consider(admission, earlier->terms.identity);
 }
@@ -130,6 +131,9 @@ static void on_authenticated(struct authentication *authentication)
     else if (authentication->outcome == OUTCOME_NO_VERDICT)
         turn_away(admission, OUTCOME_NO_VERDICT,
                   "no verdict on the token from the API server (%s); try again", reason);
+    else if (authentication->outcome == OUTCOME_RATE_LIMITED)
+        turn_away(admission, OUTCOME_RATE_LIMITED,
+                  "too many tokens from this address were refused; slow down");
     else if (authentication->outcome == OUTCOME_UNAUTHENTICATED)
         turn_away(admission, OUTCOME_UNAUTHENTICATED, "%s", reason);
     else
@@ -152,17 +156,35 @@ static void authenticate(struct admission *admission)
     authentication_start(&admission->authentication);
 }
 
+// Inline, the API server speaks for every tenant, so its requests for a pod count by the pod's namespace.
+static bool find_party(struct admission *admission)
+{
+    struct findings *findings = &admission->findings;
+    const struct identity *identity = findings->identity;
+    if (identity == admission->admitter->anonymous) {
+        findings->party = party_ref(admission->credentials.address);
+        return true;
+    }
+    findings->is_api_server =
+        strings_have(&admission->admitter->api_server_users, span_of(identity->username));
+    bool is_for_tenant = findings->is_api_server && match_capture(&findings->match, SPAN("pod")).len > 0;
+    findings->party = party_of_user(
+        identity, is_for_tenant ? match_capture(&findings->match, SPAN("namespace")) : SPAN(""));
+    if (findings->party)
+        admission->events->identified(admission->owner);
+    return findings->party != NULL;
+}
+
 static bool enter_limits(struct admission *admission)
 {
-    struct limiter *limiter = &admission->admitter->limiter;
+    const struct limiter *limiter = &admission->admitter->limiter;
     const struct identity *identity = admission->findings.identity;
-    bool is_anonymous = identity == admission->admitter->anonymous;
-    const struct digest *key =
-        is_anonymous ? &admission->credentials.address->entry.key : &identity->name_key;
-    if (!is_anonymous && admission->events->identified)
-        admission->events->identified(admission->owner);
-
-    enum outcome outcome = limiter_enter(limiter, key, loop_now(), &admission->caller);
+    enum outcome outcome = find_party(admission)
+                               ? limiter_enter(limiter, admission->findings.party, loop_now())
+                               : OUTCOME_OUT_OF_MEMORY;
+    admission->is_counted = outcome == OUTCOME_OK;
+    if (outcome == OUTCOME_TOO_MANY_OPEN || outcome == OUTCOME_RATE_LIMITED)
+        party_note_shed(admission->findings.party, RESOURCE_REQUESTS);
     if (outcome == OUTCOME_TOO_MANY_OPEN)
         turn_away(admission, outcome, "%s has %zu requests open; wait for one to end", identity->username,
                   limiter->max_open);
@@ -221,6 +243,9 @@ static void on_authorized(struct authorization *authorization)
         issue_permit(admission, &authorization->decision, authorization->valid_until);
     else if (authorization->outcome == OUTCOME_FORBIDDEN)
         forbid(admission);
+    else if (authorization->outcome == OUTCOME_RATE_LIMITED)
+        turn_away(admission, OUTCOME_RATE_LIMITED, "too many requests of %s were forbidden; slow down",
+                  admission->findings.identity->username);
     else
         turn_away(admission, OUTCOME_NO_VERDICT,
                   "no verdict on the rights from the API server (%s); try again", authorization->reason);
@@ -240,6 +265,7 @@ static void authorize(struct admission *admission)
     admission->authorization = (struct authorization){
         .authorizer = &admission->admitter->authorizer,
         .identity = identity,
+        .party = findings->party,
         .facts = &findings->facts,
         .live = findings->match.route->sensitive && !admission->is_recheck,
         .may_be_stale = may_be_stale(admission),
@@ -259,6 +285,8 @@ static void issue_permit(struct admission *admission, const struct decision *dec
     struct permit_terms *terms = &admission->permit.terms;
     *terms = (struct permit_terms){
         .identity = findings->identity,
+        .party = findings->identity == admission->admitter->anonymous ? admission->credentials.payer
+                                                                      : findings->party,
         .route = findings->match.route,
         .grant = decision->grant,
         .used_own_node = decision->used_own_node,
@@ -300,6 +328,14 @@ const struct findings *admission_findings(const struct admission *admission)
     return &admission->findings;
 }
 
+size_t admission_memory(const struct admission *admission)
+{
+    const struct upstream_request *upstream = &admission->permit.terms.upstream;
+    return sizeof *admission + admission->path.decoded.capacity + admission->request_path.capacity +
+           admission->decoded_token.capacity + upstream->target.capacity + upstream->headers.capacity +
+           identity_memory(admission->findings.identity);
+}
+
 const struct permit *admission_permit(const struct admission *admission)
 {
     return admission->findings.stage == ADMISSION_PERMITTED ? &admission->permit : NULL;
@@ -318,9 +354,9 @@ void admission_cancel(struct admission *admission)
     timer_stop(admission->deadline);
     authentication_cancel(&admission->authentication);
     authorization_cancel(&admission->authorization);
-    if (admission->caller)
-        limiter_leave(&admission->admitter->limiter, admission->caller);
-    admission->caller = NULL;
+    if (admission->is_counted)
+        limiter_leave(admission->findings.party);
+    admission->is_counted = false;
 }
 
 static void empty_buffers(struct admission *admission, size_t kept_size)
@@ -340,6 +376,7 @@ void admission_clear(struct admission *admission)
     admission_cancel(admission);
     authentication_free(&admission->authentication);
     policy_unref(admission->policy);
+    party_unref(admission->findings.party);
     empty_buffers(admission, KEPT_BUFFER_SIZE);
     memset(admission, 0, offsetof(struct admission, admitter));
 }

@@ -8,8 +8,8 @@
 //   AUTHORIZING     PERMITTED       the caller is within its limits, nothing objects, and a grant is allowed
 //   any             (refused)       a step fails, or no verdict has come within VERDICT_BUDGET
 //
-// Its owner makes it once, and may use it for one request after another. It owns the permit, a reference to
-// the policy and one to the identity, and admission_clear lets go of all three.
+// Its owner makes it once, and may use it for one request after another. It owns the permit, and a reference
+// each to the policy, the identity and the party. admission_clear lets go of them all.
 #pragma once
 
 #include "admission/admitter.h"
@@ -29,6 +29,8 @@ struct findings {
     struct match match;
     struct request_facts facts;
     const struct identity *identity; // NULL until it is known
+    struct party *party;             // whose limits apply; NULL until the identity is known
+    bool is_api_server;
     bool tried_certificate, tried_token;
     bool stale;         // an expired identity or allow stood in for a verdict
     const char *reason; // the authorizer's own words, or NULL
@@ -36,7 +38,8 @@ struct findings {
 
 // One of the last two ends each start, perhaps before the start returns.
 struct admission_events {
-    void (*identified)(void *owner); // a credential or the local listener has named the user; may be NULL
+    void (*identified)(
+        void *owner); // a credential or the local listener has named the user; not in a recheck
     void (*permitted)(void *owner, const struct permit *permit);
     void (*refused)(void *owner, enum outcome outcome, const char *message);
 };
@@ -55,6 +58,8 @@ void admission_start(struct admission *admission, const struct request *request,
 void admission_recheck(struct admission *admission, const struct permit *earlier);
 
 const struct findings *admission_findings(const struct admission *admission);
+// What it holds because of this request, itself included.
+size_t admission_memory(const struct admission *admission);
 // NULL unless it has ended in a permit.
 const struct permit *admission_permit(const struct admission *admission);
 

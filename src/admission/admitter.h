@@ -14,6 +14,7 @@ struct admitter {
     struct authorizer authorizer;
     struct limiter limiter;
     struct identity *anonymous, *local_user;
+    struct strings api_server_users; // who speak for all tenants
     bool honours_nodes_proxy;
 };
 

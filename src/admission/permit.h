@@ -10,6 +10,7 @@ struct permit;
 
 struct permit_terms {
     const struct identity *identity;
+    struct party *party; // pays for the relay
     const struct route *route;
     const struct grant *grant; // NULL on an anonymous route
     bool used_own_node;

@@ -1,7 +1,6 @@
 #include "auth/authenticate.h"
 
 #include "base/metrics.h"
-#include "base/rate.h"
 #include "kube/jwks.h"
 #include "net/loop.h"
 
@@ -15,7 +14,6 @@ struct authenticator {
     struct authenticator_options options;
     struct jwks *jwks;
     struct cache cache;
-    struct rate unverified;
     uint64_t screened[TOKEN_EXPIRED + 1], shed;
 };
 
@@ -61,15 +59,20 @@ static void on_reviewed(struct review_waiter *waiter, const struct review_result
         cache_use(entry, loop_now());
     if (result->answer == REVIEW_ACCEPTED)
         finish(authentication, OUTCOME_OK, result->identity);
+    else if (result->over_share)
+        finish(authentication, OUTCOME_RATE_LIMITED, NULL);
     else if (result->answer == REVIEW_REFUSED)
         refuse_token(authentication, result->reason);
     else
         finish_without_verdict(authentication, result->reason);
 }
 
-static bool order_review(struct authentication *authentication, enum review_priority priority,
-                         struct review_waiter *waiter)
+// `known` is whose the token was when it was last reviewed, or NULL. That user pays, or else the address.
+static bool order_review(struct authentication *authentication, const struct identity *known,
+                         enum review_priority priority, struct review_waiter *waiter)
 {
+    struct party *party =
+        known ? party_of_user(known, SPAN("")) : party_ref(authentication->credentials->address);
     struct authenticator *authenticator = authentication->authenticator;
     AUTO_BUF struct buf body = {.secret = true};
     token_review_write(&body, authentication->token, &authenticator->options.audiences);
@@ -86,15 +89,20 @@ static bool order_review(struct authentication *authentication, enum review_prio
                       .not_after = expiry == INT64_MAX
                                        ? INT64_MAX
                                        : loop_now() + expiry * SECOND - jwks_now(authenticator->jwks)},
+        .party = party,
+        .cause = known ? FOR_UPKEEP : FOR_NEW_REQUEST,
         .live = authentication->live,
         .priority = priority,
     };
-    return !body.failed && reviewer_order(authenticator->options.reviewer, &order, waiter);
+    bool ordered = party && !body.failed && reviewer_order(authenticator->options.reviewer, &order, waiter);
+    party_unref(party);
+    return ordered;
 }
 
-static void wait_for_review(struct authentication *authentication, enum review_priority priority)
+static void wait_for_review(struct authentication *authentication, const struct identity *known,
+                            enum review_priority priority)
 {
-    if (!order_review(authentication, priority, &authentication->waiter))
+    if (!order_review(authentication, known, priority, &authentication->waiter))
         finish_without_verdict(authentication, "too many reviews are pending");
 }
 
@@ -112,7 +120,7 @@ static bool use_what_is_known(struct authentication *authentication)
         // A refresh is sent now, even if the cache asks for it later: a review that waited for minutes would
         // keep the token in memory for that long.
         if (cache_use(entry, loop_now()) != NO_REFRESH)
-            order_review(authentication, REVIEW_SPARE, NULL);
+            order_review(authentication, entry->identity, REVIEW_SPARE, NULL);
         finish(authentication, OUTCOME_OK, entry->identity);
         return true;
     }
@@ -124,7 +132,7 @@ static bool use_what_is_known(struct authentication *authentication)
     if (!entry || !entry->accepted)
         return false;
     authenticator->cache.misses += !authentication->live;
-    wait_for_review(authentication, REVIEW_URGENT);
+    wait_for_review(authentication, entry->identity, REVIEW_URGENT);
     return true;
 }
 
@@ -148,6 +156,7 @@ static void screen(struct turn *turn)
     authenticator->screened[standing]++;
     authenticator->cache.misses += !authentication->live;
 
+    struct party *address = authentication->credentials->address;
     double qps = authenticator->options.unverified_qps;
     if (standing == TOKEN_FORGED) {
         refuse_for_good(authentication,
@@ -157,12 +166,13 @@ static void screen(struct turn *turn)
                         "the token has expired; read its file again before each request, and if the API "
                         "server still accepts it, check the clock of this node");
     } else if (standing == TOKEN_SIGNED) {
-        wait_for_review(authentication, REVIEW_URGENT);
-    } else if (rate_take(&authenticator->unverified, qps, MAX(qps * UNVERIFIED_BURST_SECONDS, 1),
+        wait_for_review(authentication, NULL, REVIEW_URGENT);
+    } else if (rate_take(&address->unverified_tokens, qps, MAX(qps * UNVERIFIED_BURST_SECONDS, 1),
                          loop_now())) {
-        wait_for_review(authentication, REVIEW_SPARE);
+        wait_for_review(authentication, NULL, REVIEW_SPARE);
     } else {
         authenticator->shed++;
+        party_note_shed(address, RESOURCE_REVIEWS);
         finish_without_verdict(authentication,
                                "too many tokens that the cluster's keys did not sign are under review");
     }
@@ -259,6 +269,7 @@ struct authenticator *authenticator_new(const struct authenticator_options *opti
         return NULL;
     authenticator->options = *options;
     authenticator->cache.capacity = CACHE_CAPACITY;
+    authenticator->cache.byte_limit = options->cache_bytes;
     authenticator->jwks = jwks_new(options->api);
     if (authenticator->jwks)
         return authenticator;

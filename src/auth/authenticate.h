@@ -18,7 +18,8 @@ struct authenticator_options {
     const struct client_trust *client_trust;
     struct strings audiences;
     int64_t ttl, stale_ttl;
-    double unverified_qps; // reviews of tokens that none of the cluster's keys signed
+    double unverified_qps; // reviews, for each address, of tokens that none of the cluster's keys signed
+    size_t cache_bytes;
 };
 
 struct authenticator *authenticator_new(const struct authenticator_options *options);

@@ -5,13 +5,56 @@
 // A pod's name passes to another pod, and namespaces change hands, far sooner than nodes do.
 #define POD_ALLOW_TTL_LIMIT (10 * SECOND)
 
+// Which expired answers one run of the decision core may use.
+enum leniency {
+    FRESH_ONLY,
+    OLD_DENIALS,  // see lesser_view_ttl
+    STALE_ALLOWS, // --stale-allow-ttl
+};
+
 // What one run of the decision core read from the cache.
 struct cache_reading {
     struct authorization *authorization;
-    bool accepts_stale;
+    enum leniency leniency;
     uint64_t stale_slots;
     struct cache_entry *entries[SLOT_COUNT]; // set for each slot that the core asked about
 };
+
+static struct cache *cache_for(struct authorizer *authorizer, const struct check *question)
+{
+    return question->scope == SCOPE_POD ? &authorizer->pod_cache : &authorizer->cache;
+}
+
+static int64_t allow_ttl_for(const struct authorizer *authorizer, const struct check *check)
+{
+    return check->scope == SCOPE_POD ? MIN(authorizer->allow_ttl, POD_ALLOW_TTL_LIMIT)
+                                     : authorizer->allow_ttl;
+}
+
+// A denial that only keeps a caller on a lesser view lasts as long as that view's allow. It can put off a
+// promotion, but never a revocation. Gives that lifetime, or 0 where the route has no lesser view.
+static int64_t lesser_view_ttl(const struct authorization *authorization)
+{
+    const struct route *route = authorization->facts->match->route;
+    int64_t ttl = INT64_MAX;
+    for (const struct grant *grant = route->grants; grant < route->grants + route->grant_count; grant++)
+        for (size_t i = 0; i < grant->check_count && grant->view != VIEW_NONE; i++)
+            ttl = MIN(ttl, allow_ttl_for(authorization->authorizer, &grant->checks[i]));
+    return ttl == INT64_MAX || authorization->authorizer->deny_ttl == 0 ? 0 : ttl;
+}
+
+static int64_t expiry_of(const struct cache_entry *entry, const struct authorization *authorization,
+                         bool for_lesser_view)
+{
+    bool lasts_longer = for_lesser_view && !entry->accepted;
+    return MAX(entry->expires, lasts_longer ? entry->asked_at + lesser_view_ttl(authorization) : 0);
+}
+
+static bool is_lesser_view(const struct decision *decision)
+{
+    return decision->verdict == VERDICT_ALLOW && decision->grant->view != VIEW_NONE &&
+           !decision->grant->legacy;
+}
 
 static bool key_of(const struct authorization *authorization, const struct check *question,
                    struct digest *key)
@@ -36,21 +79,30 @@ static enum verdict known_verdict(void *context, unsigned slot)
     const struct authorization *authorization = reading->authorization;
     struct check question = facts_question(authorization->facts, slot);
     struct digest key;
-    struct cache_entry *entry =
-        key_of(authorization, &question, &key) ? cache_find(&authorization->authorizer->cache, &key) : NULL;
+    struct cache_entry *entry = key_of(authorization, &question, &key)
+                                    ? cache_find(cache_for(authorization->authorizer, &question), &key)
+                                    : NULL;
     reading->entries[slot] = entry;
 
     if (authorization->answered & SLOT_BIT(slot))
         return authorization->allowed & SLOT_BIT(slot) ? VERDICT_ALLOW : VERDICT_DENY;
     if (!entry || authorization->live)
         return VERDICT_UNKNOWN;
-    if (loop_now() + (authorization->is_recheck ? RECHECK_LEAD : 0) < entry->expires)
+    if (loop_now() + (authorization->is_recheck ? RECHECK_LEAD : 0) <
+        expiry_of(entry, authorization, reading->leniency == OLD_DENIALS))
         return entry->accepted ? VERDICT_ALLOW : VERDICT_DENY;
-    if (!reading->accepts_stale || question.scope != SCOPE_NODE || !entry->accepted ||
+    if (reading->leniency != STALE_ALLOWS || question.scope != SCOPE_NODE || !entry->accepted ||
         loop_now() >= entry->stale_until)
         return VERDICT_UNKNOWN;
     reading->stale_slots |= SLOT_BIT(slot);
     return VERDICT_ALLOW;
+}
+
+static enum review_cause cause_of(const struct authorization *authorization)
+{
+    if (authorization->is_recheck)
+        return FOR_RECHECK;
+    return authorization->answered == 0 ? FOR_NEW_REQUEST : FOR_SAME_REQUEST;
 }
 
 // Without a waiter it is a refresh.
@@ -65,15 +117,14 @@ static bool order_review(struct authorization *authorization, unsigned slot, int
     struct review_order order = {
         .kind = REVIEW_ACCESS,
         .body = buf_span(&body),
-        .cache = &authorizer->cache,
-        .lifetimes = {.accepted = question.scope == SCOPE_POD
-                                      ? MIN(authorizer->allow_ttl, POD_ALLOW_TTL_LIMIT)
-                                      : authorizer->allow_ttl,
+        .cache = cache_for(authorizer, &question),
+        .lifetimes = {.accepted = allow_ttl_for(authorizer, &question),
                       .refused = authorizer->deny_ttl,
                       .stale = authorizer->stale_ttl,
                       .not_after = INT64_MAX},
         .live = authorization->live,
-        .essential = authorization->is_recheck, // or a flood could put off a revocation
+        .party = authorization->party,
+        .cause = waiter ? cause_of(authorization) : FOR_UPKEEP,
         .priority = waiter ? REVIEW_URGENT : REVIEW_SPARE,
         .delay = delay,
     };
@@ -95,8 +146,10 @@ static void refresh_ahead(struct authorization *authorization, const struct cach
          slots != 0;) {
         unsigned slot = take_slot(&slots);
         struct cache_entry *entry = reading->entries[slot];
-        bool known = (authorization->answered & SLOT_BIT(slot)) || (entry && loop_now() < entry->expires);
-        int64_t delay = !known ? 0 : entry ? cache_use(entry, loop_now()) : NO_REFRESH;
+        int64_t expires =
+            entry ? expiry_of(entry, authorization, is_lesser_view(&authorization->decision)) : 0;
+        bool known = (authorization->answered & SLOT_BIT(slot)) || loop_now() < expires;
+        int64_t delay = !known ? 0 : entry ? cache_use_until(entry, expires, loop_now()) : NO_REFRESH;
         if (delay != NO_REFRESH)
             order_review(authorization, slot, delay, NULL);
     }
@@ -124,16 +177,18 @@ static void allow(struct authorization *authorization, const struct cache_readin
         authorization->valid_until = MIN(authorization->valid_until, entry ? entry->expires : loop_now());
         set_reason(authorization, entry ? entry->reason : "");
     }
-    if (!authorization->live && !authorization->is_recheck && !reading->accepts_stale)
+    if (!authorization->live && !authorization->is_recheck && reading->leniency != STALE_ALLOWS)
         refresh_ahead(authorization, reading);
+    // A caller who holds only a later grant is refused the earlier ones, on each of a gateway's nodes.
+    rate_charge(&authorization->party->refused_reviews, -(double)authorization->refusals_charged);
     finish(authorization, OUTCOME_OK);
 }
 
 static void decide_from_cache(struct authorization *authorization, struct cache_reading *reading,
-                              bool accepts_stale)
+                              enum leniency leniency)
 {
     reading->authorization = authorization;
-    reading->accepts_stale = accepts_stale;
+    reading->leniency = leniency;
     reading->stale_slots = 0;
     authorization->decision = decide(authorization->facts, known_verdict, reading);
 }
@@ -142,7 +197,7 @@ static void finish_without_verdict(struct authorization *authorization, const ch
 {
     struct cache_reading reading;
     authorization->answered &= ~authorization->failed;
-    decide_from_cache(authorization, &reading, authorization->may_be_stale);
+    decide_from_cache(authorization, &reading, authorization->may_be_stale ? STALE_ALLOWS : FRESH_ONLY);
     set_reason(authorization, reason);
     if (authorization->decision.verdict == VERDICT_ALLOW)
         allow(authorization, &reading);
@@ -161,7 +216,11 @@ static bool rests_on_failure(const struct authorization *authorization)
 static void proceed(struct authorization *authorization)
 {
     struct cache_reading reading;
-    decide_from_cache(authorization, &reading, false);
+    bool has_lesser_view = lesser_view_ttl(authorization) > 0;
+    if (has_lesser_view)
+        decide_from_cache(authorization, &reading, OLD_DENIALS);
+    if (!has_lesser_view || !is_lesser_view(&authorization->decision))
+        decide_from_cache(authorization, &reading, FRESH_ONLY);
     if (authorization->answered == 0 && !authorization->live) {
         struct cache *cache = &authorization->authorizer->cache;
         (*(authorization->decision.verdict == VERDICT_UNKNOWN ? &cache->misses : &cache->hits))++;
@@ -183,6 +242,12 @@ static void proceed(struct authorization *authorization)
 static void on_reviewed(struct review_waiter *waiter, const struct review_result *result)
 {
     struct authorization *authorization = CONTAINER_OF(waiter, struct authorization, waiter);
+    if (result->over_share) {
+        finish(authorization, OUTCOME_RATE_LIMITED);
+        return;
+    }
+    authorization->refusals_charged +=
+        result->answer == REVIEW_REFUSED && waiter->ordered_it && !authorization->is_recheck;
     if (result->answer == REVIEW_NO_VERDICT && !result->authorizer_failed) {
         finish_without_verdict(authorization, result->reason);
         return;

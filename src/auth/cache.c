@@ -18,8 +18,20 @@ static struct table *table_for(struct cache *cache, bool accepted)
     return accepted ? &cache->accepted : &cache->refused;
 }
 
+static size_t size_of(const struct cache_entry *entry)
+{
+    return sizeof *entry + strlen(entry->reason) + identity_memory(entry->identity);
+}
+
+static void set_bytes(struct cache *cache, bool accepted, size_t bytes)
+{
+    cache->bytes[accepted] = bytes;
+    holding_resize_own(&cache->holding, cache->bytes[false] + cache->bytes[true]);
+}
+
 static void drop(struct cache *cache, struct cache_entry *entry)
 {
+    set_bytes(cache, entry->accepted, cache->bytes[entry->accepted] - size_of(entry));
     table_remove(table_for(cache, entry->accepted), &entry->entry);
     identity_unref(entry->identity);
     free(entry);
@@ -64,7 +76,9 @@ void cache_store(struct cache *cache, const struct digest *key, const struct rev
     memcpy(entry->reason, result->reason, strlen(result->reason) + 1);
 
     struct table *table = table_for(cache, accepted);
-    if (table_count(table) >= cache->capacity)
+    set_bytes(cache, accepted, cache->bytes[accepted] + size_of(entry));
+    while (table_count(table) >= cache->capacity ||
+           (table_count(table) > 0 && cache->byte_limit > 0 && cache->bytes[accepted] > cache->byte_limit))
         drop(cache, entry_of(table_oldest(table)));
     if (!table_add(table, &entry->entry))
         drop(cache, entry);
@@ -72,13 +86,18 @@ void cache_store(struct cache *cache, const struct digest *key, const struct rev
 
 int64_t cache_use(struct cache_entry *entry, int64_t now)
 {
-    int64_t lifetime = entry->expires - entry->asked_at;
+    return cache_use_until(entry, entry->expires, now);
+}
+
+int64_t cache_use_until(struct cache_entry *entry, int64_t expires, int64_t now)
+{
+    int64_t lifetime = expires - entry->asked_at;
     int64_t pace = entry->used_at == NEVER_USED ? 0 : now - entry->used_at; // the time between two uses
     entry->used_at = now;
 
     // A busy entry is renewed in the last quarter of its life. A slow caller's is renewed once it would not
     // outlast the next use, even if that came half a pace late.
-    bool ends_soon = entry->expires - now <= MAX(lifetime / 4, pace + pace / 2);
+    bool ends_soon = expires - now <= MAX(lifetime / 4, pace + pace / 2);
     if (!entry->refreshable || !ends_soon || now < entry->next_refresh || pace > LONGEST_PACE)
         return NO_REFRESH;
 

@@ -1,8 +1,10 @@
-// Remembers the answers of reviews, up to a fixed number. Time is an argument.
+// Remembers the answers of reviews, up to a number and a size, and forgets the least recently used first. It
+// owns its entries, and each entry a reference to its identity. Time is an argument.
 #pragma once
 
 #include "base/table.h"
 #include "kube/review.h"
+#include "net/party_memory.h"
 
 struct lifetimes {
     int64_t accepted, refused;
@@ -19,10 +21,12 @@ struct cache_entry {
     char reason[];
 };
 
-// Refusals are kept apart, so that a flood of them evicts no acceptance. Zero it, then set `capacity`.
+// Refusals are kept apart, so that a flood of them evicts no acceptance. Zero it, then set the two limits.
 struct cache {
-    size_t capacity; // of each table
+    size_t capacity, byte_limit; // of each table; a byte limit of 0 is none
     struct table accepted, refused;
+    size_t bytes[2]; // of refusals, and of acceptances
+    struct holding holding;
     uint64_t hits, misses;
 };
 
@@ -36,6 +40,8 @@ void cache_store(struct cache *cache, const struct digest *key, const struct rev
 // Notes a use. Returns after how long the entry should be reviewed again so that the next use, if it comes at
 // the same pace, finds it valid; or NO_REFRESH.
 int64_t cache_use(struct cache_entry *entry, int64_t now);
+// The same, for a use under which the entry holds until `expires`.
+int64_t cache_use_until(struct cache_entry *entry, int64_t expires, int64_t now);
 
 size_t cache_count(const struct cache *cache);
 void cache_free(struct cache *cache);

@@ -1,10 +1,9 @@
 #include "auth/certificate.h"
 
 #include "base/clock.h"
-#include "net/pem.h"
+#include "net/chain.h"
 
 #include <errno.h>
-#include <openssl/err.h>
 #include <openssl/x509v3.h>
 
 // Kubernetes' own attribute for a user's UID.
@@ -12,30 +11,6 @@
 
 // A crafted chain can be dear to check, so its refusal is remembered too.
 #define REFUSAL_SECONDS 5
-
-// `until` is when the first certificate of the chain expires.
-static enum review_answer verify(X509_STORE *store, const struct credentials *credentials, int64_t *until,
-                                 const char **problem)
-{
-    enum review_answer answer = REVIEW_NO_VERDICT;
-    errno = 0; // OpenSSL reports some failed allocations as an unknown issuer
-    X509_STORE_CTX *context = X509_STORE_CTX_new();
-    if (context && X509_STORE_CTX_init(context, store, credentials->leaf, credentials->chain) &&
-        X509_STORE_CTX_set_default(context, "ssl_client")) {
-        X509_VERIFY_PARAM_set_auth_level(X509_STORE_CTX_get0_param(context), 2);
-        if (X509_verify_cert(context) == 1)
-            answer = REVIEW_ACCEPTED;
-        else if (X509_STORE_CTX_get_error(context) != X509_V_ERR_OUT_OF_MEM && errno != ENOMEM)
-            answer = REVIEW_REFUSED;
-        *problem = X509_verify_cert_error_string(X509_STORE_CTX_get_error(context));
-    }
-    *until = INT64_MAX;
-    for (int i = 0; answer == REVIEW_ACCEPTED && i < sk_X509_num(X509_STORE_CTX_get0_chain(context)); i++)
-        *until = MIN(*until, certificate_expiry(sk_X509_value(X509_STORE_CTX_get0_chain(context), i)));
-    X509_STORE_CTX_free(context);
-    ERR_clear_error();
-    return answer;
-}
 
 // Writes the subject as a UserInfo, whose reader then refuses a NUL in a name, or a second common name.
 static bool write_user_info(struct buf *out, X509 *certificate)
@@ -90,7 +65,11 @@ enum review_answer certificate_identify(const struct client_trust *trust,
     proof->until = 0;
 
     int64_t until;
-    enum review_answer answer = verify(trust->store, credentials, &until, &proof->problem);
+    int verdict = chain_verify(trust->store, credentials->leaf, credentials->chain, CHAIN_FOR_CLIENT, &until);
+    enum review_answer answer = verdict == X509_V_OK               ? REVIEW_ACCEPTED
+                                : verdict == X509_V_ERR_OUT_OF_MEM ? REVIEW_NO_VERDICT
+                                                                   : REVIEW_REFUSED;
+    proof->problem = chain_problem_text(verdict);
     if (answer == REVIEW_ACCEPTED) {
         AUTO_BUF struct buf text = {0};
         errno = 0;

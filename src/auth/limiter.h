@@ -1,22 +1,28 @@
-// Limits on each caller: how many requests it has open, and how fast it starts them. Time is an argument.
+// The limits on each party's requests: how many it has open, and how fast it starts them. Time is an
+// argument.
 #pragma once
 
 #include "base/outcome.h"
-#include "base/table.h"
+#include "net/party.h"
 
-struct caller;
-
-// Zero it, then set the limits.
 struct limiter {
     size_t max_open;
     double per_second, burst; // a rate of 0 is no limit
-    struct table callers;
-    struct list resting; // callers with nothing open, whose rate is still remembered
 };
 
-// OUTCOME_OK sets `caller`, to be passed to limiter_leave.
-MUST_USE enum outcome limiter_enter(struct limiter *limiter, const struct digest *key, int64_t now,
-                                    struct caller **caller);
-void limiter_leave(struct limiter *limiter, struct caller *caller);
-// Every caller must have left.
-void limiter_free(struct limiter *limiter);
+// After OUTCOME_OK, limiter_leave must follow.
+static inline MUST_USE enum outcome limiter_enter(const struct limiter *limiter, struct party *party,
+                                                  int64_t now)
+{
+    if (party->open_requests >= limiter->max_open)
+        return OUTCOME_TOO_MANY_OPEN;
+    if (limiter->per_second > 0 && !rate_take(&party->requests, limiter->per_second, limiter->burst, now))
+        return OUTCOME_RATE_LIMITED;
+    party->open_requests++;
+    return OUTCOME_OK;
+}
+
+static inline void limiter_leave(struct party *party)
+{
+    party->open_requests--;
+}

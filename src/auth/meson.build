@@ -1,1 +1,1 @@
-sources += files('authenticate.c', 'authorize.c', 'cache.c', 'certificate.c', 'limiter.c', 'reviewer.c')
+sources += files('authenticate.c', 'authorize.c', 'cache.c', 'certificate.c', 'review_queue.c', 'reviewer.c')

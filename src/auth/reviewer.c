@@ -4,19 +4,35 @@
 #include "base/metrics.h"
 #include "http/fetch.h"
 #include "http/transfer.h"
+#include "net/party_memory.h"
+#include "net/tls.h"
 
 #include <stdlib.h>
 
-#define CONCURRENT_REVIEWS 32
+// Over any ten seconds, that comes to 50 a second.
+#define REFUSALS_PER_SECOND 40
+#define REFUSAL_BURST 100
 #define ATTEMPT_LIMIT 3
 #define FIRST_RETRY_PAUSE 100
 // Longer than a request waits, so that a slow API server's answer still serves the caller's next try.
 #define ATTEMPT_TIMEOUT (2 * VERDICT_BUDGET)
 #define LONGEST_THROTTLE VERDICT_BUDGET
 
+enum review_stage {
+    DELAYED,
+    QUEUED,
+    SENT,
+    RETRYING,
+    DISPLACED,
+    STAGE_COUNT,
+};
+
 struct review {
-    struct table_entry entry;
-    struct link link; // in one of the reviewer's lists
+    struct table_entry entry; // while others may join it
+    enum review_stage stage;
+    struct link link; // among the reviews of its stage
+    struct ticket ticket;
+    struct holding holding;
     struct reviewer *reviewer;
     struct review_order order;
     struct buf body;
@@ -31,7 +47,8 @@ struct review {
 struct reviewer {
     struct reviewer_options options;
     struct table mergeable;
-    struct list delayed, urgent, spare, sent, retrying;
+    struct list stages[STAGE_COUNT];
+    struct review_queue queue;
     int64_t throttled_until;
     struct timer *throttle_end;
     struct task send;
@@ -53,13 +70,28 @@ static struct review *review_of(struct link *link)
 
 static size_t pending_count(const struct reviewer *reviewer)
 {
-    return reviewer->urgent.count + reviewer->spare.count + reviewer->sent.count + reviewer->retrying.count;
+    return reviewer->stages[QUEUED].count + reviewer->stages[SENT].count + reviewer->stages[RETRYING].count;
+}
+
+static void leave_stage(struct review *review)
+{
+    if (review->link.list && review->stage == SENT)
+        review_queue_return(&review->reviewer->queue, &review->ticket);
+    fair_queue_remove(&review->ticket.link);
+    list_remove(&review->link);
+}
+
+static void enter_stage(struct review *review, enum review_stage stage)
+{
+    leave_stage(review);
+    review->stage = stage;
+    list_append(&review->reviewer->stages[stage], &review->link);
 }
 
 static void withdraw(struct review *review)
 {
     table_remove(&review->reviewer->mergeable, &review->entry);
-    list_remove(&review->link);
+    leave_stage(review);
 }
 
 static void free_review(struct review *review)
@@ -68,6 +100,7 @@ static void free_review(struct review *review)
     transfer_cancel(review->transfer);
     timer_free(review->wake);
     buf_free(&review->body);
+    holding_release(&review->holding); // and with it the party
     free(review);
 }
 
@@ -77,13 +110,24 @@ static void enqueue(struct review *review)
     timer_stop(review->wake);
     if (review->attempts == 0)
         review->queued_at = loop_now();
-    list_append(review->order.priority == REVIEW_SPARE ? &reviewer->spare : &reviewer->urgent, &review->link);
+    enter_stage(review, QUEUED);
+    review->ticket.priority = review->order.priority;
+    review_queue_add(&reviewer->queue, &review->ticket, review->order.cause != FOR_NEW_REQUEST);
     loop_defer(&reviewer->send);
+}
+
+static bool has_refusals_left(struct party *party)
+{
+    return rate_allows(&party->refused_reviews, REFUSALS_PER_SECOND, REFUSAL_BURST, loop_now());
 }
 
 static void conclude(struct review *review, struct review_result *result)
 {
+    enum review_cause cause = review->order.cause;
     withdraw(review);
+    loop_defer(&review->reviewer->send);
+    if (result->answer == REVIEW_REFUSED && (cause == FOR_NEW_REQUEST || cause == FOR_SAME_REQUEST))
+        rate_charge(&review->order.party->refused_reviews, 1);
     if (result->answer != REVIEW_NO_VERDICT)
         cache_store(review->order.cache, &review->order.key, result, &review->order.lifetimes,
                     review->asked_at);
@@ -93,6 +137,12 @@ static void conclude(struct review *review, struct review_result *result)
     }
     identity_unref(result->identity);
     free_review(review);
+}
+
+static void on_cut(struct holding *holding)
+{
+    conclude(CONTAINER_OF(holding, struct review, holding),
+             &(struct review_result){.reason = "out of memory"});
 }
 
 static void read_answer(const struct review *review, const struct transfer_result *answer,
@@ -107,7 +157,9 @@ static void read_answer(const struct review *review, const struct transfer_resul
     } else if (answer->status == 0) {
         snprintf(result->reason, sizeof result->reason, "%s", answer->problem);
     } else if (answer->status == 401) {
-        snprintf(result->reason, sizeof result->reason, "it does not accept the gate's own credential");
+        const char *problem = tls_client_certificate_problem(review->reviewer->options.api->tls);
+        snprintf(result->reason, sizeof result->reason, "%s",
+                 problem ? problem : "it does not accept the gate's own credential");
     } else if (answer->status == 403) {
         snprintf(result->reason, sizeof result->reason, "the gate lacks the right to create %s",
                  kinds[review->order.kind].resource);
@@ -125,7 +177,7 @@ static bool schedule_retry(struct review *review, const struct transfer_result *
     if (!passing || review->attempts == ATTEMPT_LIMIT ||
         loop_now() + pause >= review->queued_at + VERDICT_BUDGET)
         return false;
-    list_append(&review->reviewer->retrying, &review->link);
+    enter_stage(review, RETRYING);
     timer_start(review->wake, pause);
     return true;
 }
@@ -156,6 +208,12 @@ static void on_answer(void *context, const struct transfer_result *answer)
 static void send_review(struct review *review)
 {
     struct reviewer *reviewer = review->reviewer;
+    enter_stage(review, SENT);
+    if (review->order.cause == FOR_NEW_REQUEST && !has_refusals_left(review->order.party)) {
+        party_note_shed(review->order.party, RESOURCE_REVIEWS);
+        conclude(review, &(struct review_result){.over_share = true});
+        return;
+    }
     // Its callers have left, or it is a refresh that has waited too long to be worth it.
     if (review->waiters.count == 0 &&
         (review->has_had_waiters || loop_now() > review->queued_at + VERDICT_BUDGET)) {
@@ -171,7 +229,6 @@ static void send_review(struct review *review)
     review->attempts++;
     review->asked_at = loop_now();
     review->asked_at_micros = clock_monotonic_micros();
-    list_append(&reviewer->sent, &review->link);
     if (!(review->transfer = transfer_start(reviewer->options.api, &request, on_answer, review)))
         conclude(review, &(struct review_result){.reason = "out of memory"});
 }
@@ -179,14 +236,15 @@ static void send_review(struct review *review)
 static void send_queued(struct task *task)
 {
     struct reviewer *reviewer = CONTAINER_OF(task, struct reviewer, send);
+    while (reviewer->stages[DISPLACED].first)
+        conclude(review_of(reviewer->stages[DISPLACED].first),
+                 &(struct review_result){.reason = "too many reviews are pending"});
     if (loop_now() < reviewer->throttled_until) {
         timer_start(reviewer->throttle_end, reviewer->throttled_until - loop_now());
         return;
     }
-    while (reviewer->urgent.count > 0 && reviewer->sent.count < CONCURRENT_REVIEWS)
-        send_review(review_of(list_pop(&reviewer->urgent)));
-    while (reviewer->spare.count > 0 && reviewer->sent.count < CONCURRENT_REVIEWS / 2)
-        send_review(review_of(list_pop(&reviewer->spare)));
+    for (struct ticket *ticket; (ticket = review_queue_take(&reviewer->queue));)
+        send_review(CONTAINER_OF(ticket, struct review, ticket));
 }
 
 static void on_throttle_end(void *context)
@@ -204,10 +262,34 @@ static bool has_room(const struct reviewer *reviewer, enum review_priority prior
 static void on_wake(void *context)
 {
     struct review *review = context;
-    if (review->link.list == &review->reviewer->delayed && !has_room(review->reviewer, REVIEW_SPARE))
+    if (review->stage == DELAYED && !has_room(review->reviewer, REVIEW_SPARE))
         free_review(review);
     else
         enqueue(review);
+}
+
+// In a full queue, a review that someone waits for takes the place of one of the party that has most there.
+static bool make_room(struct reviewer *reviewer, const struct review_order *order, bool is_awaited)
+{
+    if (order->delay > 0)
+        return reviewer->stages[DELAYED].count < reviewer->options.max_pending;
+    if (order->cause == FOR_RECHECK || has_room(reviewer, order->priority))
+        return true;
+    if (!is_awaited)
+        return false;
+    struct ticket *excess = review_queue_find_excess(&reviewer->queue, order->party);
+    struct review *displaced = excess ? CONTAINER_OF(excess, struct review, ticket) : NULL;
+    // Rechecks cannot be displaced, so they must not keep others out either.
+    if (displaced && displaced->order.cause == FOR_RECHECK)
+        return true;
+    reviewer->shed++;
+    party_note_shed(displaced ? displaced->order.party : order->party, RESOURCE_REVIEWS);
+    if (!displaced)
+        return false;
+    table_remove(&reviewer->mergeable, &displaced->entry);
+    enter_stage(displaced, DISPLACED);
+    loop_defer(&reviewer->send);
+    return true;
 }
 
 static struct review *find_mergeable(const struct reviewer *reviewer, const struct digest *key)
@@ -225,9 +307,10 @@ bool reviewer_join(struct reviewer *reviewer, const struct digest *key, struct r
     bool is_refresh = !review->has_had_waiters;
     if (is_refresh)
         review->order.priority = REVIEW_URGENT;
-    if (is_refresh && (review->link.list == &reviewer->delayed || review->link.list == &reviewer->spare))
+    if (is_refresh && (review->stage == DELAYED || review->stage == QUEUED))
         enqueue(review);
     review->has_had_waiters = true;
+    waiter->ordered_it = false;
     list_append(&review->waiters, &waiter->link);
     return true;
 }
@@ -239,23 +322,23 @@ bool reviewer_order(struct reviewer *reviewer, const struct review_order *order,
         table_remove(&reviewer->mergeable, &review->entry); // later comers join the newer one
         review = NULL;
     }
+    if (review && order->cause == FOR_RECHECK)
+        review->order.cause = FOR_RECHECK;
     if (review && waiter)
         return reviewer_join(reviewer, &order->key, waiter);
-    if (review && review->link.list == &reviewer->delayed && order->delay == 0)
+    if (review && review->stage == DELAYED && order->delay == 0)
         on_wake(review);
     if (review)
         return true;
-    bool fits = order->delay > 0 ? reviewer->delayed.count < reviewer->options.max_pending
-                                 : has_room(reviewer, order->priority);
-    if (!fits && !order->essential) {
-        reviewer->shed += waiter != NULL;
+    if (!make_room(reviewer, order, waiter != NULL))
         return false;
-    }
 
     if (!(review = malloc(sizeof *review)))
         return false;
     *review = (struct review){
         .entry.key = order->key,
+        .ticket.party = order->party,
+        .holding.cut = on_cut,
         .reviewer = reviewer,
         .order = *order,
         .body.secret = true,
@@ -263,14 +346,19 @@ bool reviewer_order(struct reviewer *reviewer, const struct review_order *order,
         .wake = timer_new(on_wake, review),
     };
     buf_add(&review->body, order->body);
-    if (!review->wake || review->body.failed || !table_add(&reviewer->mergeable, &review->entry)) {
+    holding_assign(&review->holding, order->party);
+    if (!review->wake || review->body.failed ||
+        !holding_resize(&review->holding, sizeof *review + review->body.capacity) ||
+        !table_add(&reviewer->mergeable, &review->entry)) {
         free_review(review);
         return false;
     }
-    if (waiter)
+    if (waiter) {
         list_append(&review->waiters, &waiter->link);
+        waiter->ordered_it = true;
+    }
     if (order->delay > 0) {
-        list_append(&reviewer->delayed, &review->link);
+        enter_stage(review, DELAYED);
         timer_start(review->wake, order->delay);
     } else {
         enqueue(review);
@@ -304,10 +392,8 @@ void reviewer_free(struct reviewer *reviewer)
 {
     if (!reviewer)
         return;
-    struct list *lists[] = {&reviewer->delayed, &reviewer->urgent, &reviewer->spare, &reviewer->sent,
-                            &reviewer->retrying};
-    for (size_t i = 0; i < COUNT_OF(lists); i++)
-        for (struct link *link; (link = list_pop(lists[i]));)
+    for (size_t stage = 0; stage < STAGE_COUNT; stage++)
+        LIST_EACH (link, &reviewer->stages[stage])
             free_review(review_of(link));
     task_cancel(&reviewer->send);
     timer_free(reviewer->throttle_end);

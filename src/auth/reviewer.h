@@ -1,7 +1,18 @@
 // Puts reviews to the API server: a bounded number at a time, identical ones merged, failures retried.
+//
+//   Stage      Next       When
+//   DELAYED    QUEUED     the time of a refresh has come, or someone now waits for it
+//   QUEUED     SENT       it is its turn; see review_queue.h
+//   QUEUED     DISPLACED  the queue is full, and a party with fewer reviews needs the place
+//   SENT       RETRYING   the attempt failed in a way that may pass, and there is time for another
+//   RETRYING   QUEUED     the pause is over
+//   any        (freed)    there is a result, or all who waited have left before it was sent
+//
+// The reviewer owns each review. A waiter lives inside its owner.
 #pragma once
 
 #include "auth/cache.h"
+#include "auth/review_queue.h"
 #include "http/remote.h"
 
 // How long a request waits for all of its reviews together.
@@ -13,9 +24,12 @@ enum review_kind {
     REVIEW_KIND_COUNT,
 };
 
-enum review_priority {
-    REVIEW_URGENT, // a caller is waiting for it
-    REVIEW_SPARE,  // a refresh, or a doubtful token: gets half of the queue and of the connections at most
+// Why a review is needed. A party may cause only so many refusals, and this says how the review counts.
+enum review_cause {
+    FOR_NEW_REQUEST,  // it is not sent while the party has no refusals left
+    FOR_SAME_REQUEST, // a further question: it is always sent, and before the party's new requests
+    FOR_UPKEEP,       // a refresh, or a token that was good before: a refusal does not count
+    FOR_RECHECK,      // the same, and never turned away, or a flood could put off a revocation
 };
 
 struct review_order {
@@ -24,15 +38,17 @@ struct review_order {
     struct span body;    // copied
     struct cache *cache; // gets the answer
     struct lifetimes lifetimes;
-    bool live;      // merged only with a review that has not been sent yet
-    bool essential; // never refused for a full queue; the caller bounds these
+    struct party *party;
+    enum review_cause cause;
     enum review_priority priority;
+    bool live;     // merged only with a review that has not been sent yet
     int64_t delay; // before it is sent, unless someone comes to wait for it
 };
 
 struct review_waiter {
     struct link link;
     void (*done)(struct review_waiter *waiter, const struct review_result *result);
+    bool ordered_it; // false if it joined a review that was on order already
 };
 
 struct reviewer_options {

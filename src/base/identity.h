@@ -25,3 +25,9 @@ struct identity *identity_new(const char *username, const struct strings *groups
 
 struct identity *identity_ref(struct identity *identity);
 void identity_unref(struct identity *identity);
+
+// About how much memory it takes: its details are there as text, and once more taken apart. Accepts NULL.
+static inline size_t identity_memory(const struct identity *identity)
+{
+    return identity ? sizeof *identity + strlen(identity->username) + 3 * identity->details.len : 0;
+}

@@ -39,6 +39,16 @@ static inline void list_append(struct list *list, struct link *link)
     list->count++;
 }
 
+// Moves the link to the start of `list`, from wherever it was.
+static inline void list_prepend(struct list *list, struct link *link)
+{
+    list_remove(link);
+    *link = (struct link){.next = list->first, .list = list};
+    *(list->first ? &list->first->previous : &list->last) = link;
+    list->first = link;
+    list->count++;
+}
+
 // Removes and returns the first link, or NULL.
 static inline struct link *list_pop(struct list *list)
 {

@@ -280,7 +280,7 @@ static void check_upstream_as_node_account(struct checker *checker, struct node_
 }
 
 // Opening the log would create it, perhaps as another user than the gate runs as.
-static bool check_audit_path(const char *path, struct error *error)
+static bool check_audit_path(const char *flag, const char *path, struct error *error)
 {
     char folder[PATH_MAX];
     if (!path || strcmp(path, "-") == 0 || access(path, W_OK) == 0)
@@ -288,17 +288,18 @@ static bool check_audit_path(const char *path, struct error *error)
     if (errno == ENOENT && span_to_string(file_folder(path), folder, sizeof folder) &&
         access(folder, W_OK) == 0)
         return true;
-    return fail(error,
-                "--audit-log-path: cannot write %s: %s; create its folder, and let the gate write there",
-                path, strerror(errno));
+    return fail(error, "%s: cannot write %s: %s; create its folder, and let the gate write there", flag, path,
+                strerror(errno));
 }
 
 static int run_checks(struct serve_options *options)
 {
     struct error error;
-    if (!check_audit_path(options->gate.audit.log.path, &error) || !loop_init(&error))
+    if (!check_audit_path("--audit-log-path", options->gate.audit.log.path, &error) ||
+        !check_audit_path("--audit-sensitive-log-path", options->gate.audit.sensitive_log_path, &error) ||
+        !loop_init(&error))
         return report_failure(&error);
-    options->gate.audit.log.path = NULL;
+    options->gate.audit.log.path = options->gate.audit.sensitive_log_path = NULL;
     struct checker checker = {.gate = gate_new(&options->gate, &error)};
     if (checker.gate) {
         serve_options_warn(options);

@@ -1,7 +1,9 @@
 #include "cli/serve_options.h"
 
 #include "base/log.h"
+#include "base/quantity.h"
 #include "base/sandbox.h"
+#include "proxy/memory_plan.h"
 
 #include <stdlib.h>
 
@@ -9,7 +11,7 @@
 
 // Flags that are turned into something else before the gate sees them.
 struct raw_flags {
-    const char *upstream, *socket_mode;
+    const char *upstream, *socket_mode, *memory_limit;
     bool upstream_given, http2_disabled;
     struct strings curves, sandbox_ports;
     size_t log_megabytes;
@@ -150,6 +152,9 @@ static bool validate(struct serve_options *options, const struct raw_flags *raw,
         return fail(error,
                     "--node-name: \"%s\" is not a node's name; give the one that kubectl get nodes shows",
                     gate->node_name);
+    if (!raw->memory_limit || !quantity_parse(raw->memory_limit, &gate->memory_limit) ||
+        gate->memory_limit < MIB)
+        return fail(error, "--memory-limit: give a size as in a container's limits, such as 256Mi");
     if (!gate->audit.log.path && !gate->audit.webhook_config_file)
         return fail(error, "--audit-log-path may be empty only with --audit-webhook-config-file");
     if (!note_sandbox_ports(&raw->sandbox_ports, gate->gateway, error))
@@ -252,6 +257,8 @@ bool serve_options_parse(const char *command, const char *description, int argc,
         HEADING("Audit"),
         FLAG("audit-log-path", STRING, gate->audit.log.path, "FILE", "-",
              "Where events go: - is standard output, and an empty value leaves only the webhook."),
+        FLAG("audit-sensitive-log-path", STRING, gate->audit.sensitive_log_path, "FILE", NULL,
+             "A second file, rotated on its own, for the events of allowed sensitive requests."),
         FLAG("audit-log-maxsize", COUNT, raw.log_megabytes, "MIB", "100", "Rotate the file at this size; 0 never does."),
         FLAG("audit-log-maxbackup", COUNT, gate->audit.log.max_backups, "COUNT", "10",
              "Rotated files to keep; 0 keeps all."),
@@ -261,6 +268,10 @@ bool serve_options_parse(const char *command, const char *description, int argc,
              "A kubeconfig that names a server to post events to."),
 
         HEADING("Limits"),
+        FLAG("memory-limit", STRING, raw.memory_limit, "SIZE", "256Mi",
+             "The resident memory to stay under. When it runs short, the party that holds most is cut first."),
+        FLAG("api-server-users", LIST, gate->api_server_users, "USERS", "kube-apiserver-kubelet-client",
+             "The API server's names. Its requests for pods count against limits by namespace, and not all together."),
         FLAG("max-connections", COUNT, server->max_connections, "COUNT", "4096",
              "Connections from callers.", .positive = true),
         FLAG("max-connections-per-address", COUNT, server->max_connections_per_address, "COUNT", "1024",
@@ -273,7 +284,7 @@ bool serve_options_parse(const char *command, const char *description, int argc,
         FLAG("max-pending-reviews", COUNT, gate->max_pending_reviews, "COUNT", "1024",
              "Reviews that are queued or on their way.", .positive = true),
         FLAG("unverified-token-qps", RATE, gate->unverified_token_qps, "RATE", "20",
-             "Reviews a second of new tokens that the cluster's keys did not sign; five seconds' worth at once.",
+             "Reviews a second, for one address, of new tokens that the cluster's keys did not sign; five seconds' worth at once.",
              .positive = true),
         FLAG("http2-max-concurrent-streams", COUNT, server->http2_max_streams, "COUNT", "100",
              "Open requests on one HTTP/2 connection.", .positive = true),
@@ -332,6 +343,10 @@ void serve_options_warn(const struct serve_options *options)
             "--legacy-nodes-proxy: nodes/proxy is honoured; kubelet-gate audit report shows who still needs it");
     if (gate->secure_listener && !gate->serving.cert_file)
         log_warning("no --tls-cert-file: callers cannot verify the self-signed certificate");
+    if (gate->memory_limit < LEAST_MEMORY_LIMIT)
+        log_warning(
+            "--memory-limit: under load the gate may need %zuMi, which is the least that it can keep to",
+            LEAST_MEMORY_LIMIT / MIB);
     if (!options->sandbox)
         log_warning("--sandbox=false: the process is not confined");
 }

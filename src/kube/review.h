@@ -18,6 +18,7 @@ enum review_answer {
 struct review_result {
     enum review_answer answer;
     bool authorizer_failed;    // no verdict on this right, though the API server may have one on another
+    bool over_share;           // no verdict, because its party has caused too many refusals
     struct identity *identity; // of an accepted token; the receiver releases it
     // The authorizer's own words. For a token, or without a verdict, always ours: the server's may quote the
     // token.

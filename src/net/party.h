@@ -26,10 +26,11 @@ struct party {
     int64_t micros_owed;
     uint64_t owed_in_round;
 
-    // Kept by auth/ and admission/:
-    struct lane screenings, reviews, spare_reviews;
-    size_t open_requests, pending_reviews;
-    struct rate requests, sensitive_requests, refused_reviews, unverified_tokens;
+    // Kept by auth/:
+    struct lane reviews[2]; // by priority
+    size_t reviews_sent[2];
+    size_t open_requests;
+    struct rate requests, refused_reviews, unverified_tokens;
 
     char name[]; // for the log, and cut short if it is long
 };

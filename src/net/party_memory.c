@@ -71,6 +71,13 @@ bool holding_resize(struct holding *holding, size_t bytes)
     return true;
 }
 
+void holding_resize_own(struct holding *holding, size_t bytes)
+{
+    holding_assign(holding, NULL);
+    bool always = holding_resize(holding, bytes);
+    (void)always;
+}
+
 void holding_assign(struct holding *holding, struct party *party)
 {
     struct party *former = holding->party;

@@ -2,12 +2,15 @@
 
 #include "admission/admission.h"
 #include "base/log.h"
+#include "net/party_memory.h"
 #include "proxy/trail.h"
 #include "relay/relay.h"
 
 #include <stdlib.h>
 
 #define SPARE_LIMIT 64
+// The exchange, its relay and their timers, without the admission.
+#define EXCHANGE_SIZE (3 * KIB)
 #define AUDIT_TIMEOUT (2 * SECOND)
 #define SHORTEST_RECHECK_INTERVAL (SECOND / 2)
 #define OUTAGE_RECHECK_INTERVAL (2 * SECOND)
@@ -29,7 +32,7 @@ struct exchange {
     struct reply reply;
     struct audit_receipt receipt;
     struct timer *timer; // while AUDITING its deadline, and while RELAYING the next recheck
-    struct party *address;
+    struct holding holding;
     bool is_streaming;
     struct task release;
 };
@@ -98,8 +101,25 @@ static void end(void *owner, enum outcome outcome, const char *message)
     relay_stop(exchange->relay);
     admission_cancel(exchange->recheck);
     admission_cancel(exchange->admission);
+    holding_release(&exchange->holding);
     call_end(reply->call, outcome == OUTCOME_OK || refuses);
     loop_defer(&exchange->release);
+}
+
+static void on_cut(struct holding *holding)
+{
+    end(CONTAINER_OF(holding, struct exchange, holding), OUTCOME_OUT_OF_MEMORY, OUT_OF_MEMORY_MESSAGE);
+}
+
+// Has the party pay for the exchange. A permit brings a recheck of the same size. False if that ended it.
+static bool pay(struct exchange *exchange)
+{
+    size_t admissions = admission_permit(exchange->admission) ? 2 : 1;
+    bool paid = holding_resize(&exchange->holding,
+                               EXCHANGE_SIZE + admissions * admission_memory(exchange->admission));
+    if (!paid)
+        on_cut(&exchange->holding);
+    return paid;
 }
 
 // Rechecking
@@ -181,6 +201,11 @@ static void on_audited(struct audit_receipt *receipt, bool written)
         start_relay(exchange);
         return;
     }
+    if (receipt->over_share) {
+        party_note_shed(terms_of(exchange)->party, RESOURCE_REQUESTS);
+        end(exchange, OUTCOME_RATE_LIMITED, "your share of the sensitive audit log is used up; try later");
+        return;
+    }
     error_set(&error, "the route %s must be audited first, and its event could not be written; try again",
               terms_of(exchange)->route->name);
     end(exchange, OUTCOME_AUDIT_UNAVAILABLE, error.text);
@@ -194,6 +219,8 @@ static void on_permitted(void *owner, const struct permit *permit)
     struct route_stats *stats = exchange->reply.stats = stats_of(exchange);
     stats->legacy += terms->grant && terms->grant->legacy;
     stats->stale += admission_findings(exchange->admission)->stale;
+    if (!pay(exchange))
+        return;
     if (route->max_concurrent > 0 && stats->forwarding >= route->max_concurrent) {
         struct error error;
         error_set(&error, "the route %s takes %zu requests at a time; try again", route->name,
@@ -208,7 +235,7 @@ static void on_permitted(void *owner, const struct permit *permit)
     }
     struct trail trail = trail_of(exchange);
     exchange->stage = AUDITING;
-    exchange->receipt.done = on_audited;
+    exchange->receipt = (struct audit_receipt){.done = on_audited};
     timer_start(exchange->timer, AUDIT_TIMEOUT);
     trail_record_first(exchange->all->gate->audit, &trail, &exchange->receipt);
 }
@@ -216,7 +243,10 @@ static void on_permitted(void *owner, const struct permit *permit)
 static void on_identified(void *owner)
 {
     struct exchange *exchange = owner;
-    exchange->reply.call->peer->authenticated = true;
+    const struct findings *findings = admission_findings(exchange->admission);
+    holding_assign(&exchange->holding, findings->party);
+    call_assign(exchange->reply.call, findings->party);
+    call_assign_connection(exchange->reply.call, findings->is_api_server ? NULL : findings->party);
 }
 
 static void on_streaming(void *owner)
@@ -286,7 +316,6 @@ static void release(struct task *task)
     admission_free(exchange->recheck);
     exchange->recheck = NULL;
     admission_clear(exchange->admission);
-    party_unref(exchange->address);
     if (exchange->all->spare.count < SPARE_LIMIT)
         list_append(&exchange->all->spare, &exchange->link);
     else
@@ -307,6 +336,7 @@ static struct exchange *reuse_or_make(struct exchanges *all)
         .admission = admission_new(&all->gate->admitter, &admission_events, exchange),
         .relay = relay_new(all->gate->kubelets, &relay_events, exchange),
         .timer = timer_new(on_timer, exchange),
+        .holding.cut = on_cut,
         .release.run = release,
     };
     if (exchange->admission && exchange->relay && exchange->timer)
@@ -330,16 +360,14 @@ void exchanges_take_call(void *context, struct call *call)
 {
     static const struct call_events events = {on_caller_drained, on_caller_data, on_caller_gone};
     struct exchanges *all = context;
-    struct party *address = party_of_address(call->peer->ip);
-    struct exchange *exchange = address ? reuse_or_make(all) : NULL;
+    struct exchange *exchange = reuse_or_make(all);
     if (!exchange) {
-        party_unref(address);
         refuse_for_memory(all->gate, call);
         return;
     }
     list_append(&all->open, &exchange->link);
     all->gate->stats.open_requests++;
-    exchange->address = address;
+    holding_assign(&exchange->holding, call_party(call));
     exchange->stage = ADMITTING;
     exchange->is_streaming = false;
     reply_init(&exchange->reply, call, NULL);
@@ -351,10 +379,12 @@ void exchanges_take_call(void *context, struct call *call)
         .leaf = peer->leaf,
         .chain = peer->chain,
         .proof = &peer->proof,
-        .address = exchange->address,
-        .payer = exchange->address,
+        .address = peer->address_party,
+        .payer = call_party(call),
     };
     admission_start(exchange->admission, &call->request, &credentials, peer->local);
+    if (exchange->stage == ADMITTING)
+        pay(exchange);
 }
 
 void exchanges_init(struct exchanges *exchanges, struct gate *gate)

@@ -1,12 +1,13 @@
 #include "proxy/gate.h"
 
 #include "kube/cluster.h"
+#include "proxy/memory_plan.h"
 
 #include <stdlib.h>
 
-#define VERDICT_CAPACITY 16384
 // A gateway holds a verdict for each node and route.
-#define GATEWAY_VERDICT_CAPACITY 131072
+#define VERDICT_CAPACITY 131072
+#define POD_VERDICT_CAPACITY 16384
 
 struct policy *gate_read_policy(const char *path, struct file_set *files, struct error *error)
 {
@@ -84,6 +85,7 @@ static bool configure(struct gate *gate, struct error *error)
     if (!gate->kubelets)
         return fail_memory(error);
     gate->admitter.kubelets = gate->kubelets;
+    gate->admitter.api_server_users = options->api_server_users;
     gate->admitter.honours_nodes_proxy = options->legacy_nodes_proxy;
     if (!(gate->policy_watch = watch_new("policy", load_policy, gate, error)))
         return false;
@@ -103,7 +105,9 @@ static bool configure(struct gate *gate, struct error *error)
     if (options->local_user &&
         !(gate->admitter.local_user = identity_new(options->local_user, &options->local_groups)))
         return fail(error, "--local-user and --local-groups: give names in UTF-8, of at most 64 KiB in all");
-    return (gate->audit = audit_new(&options->audit, error)) != NULL;
+    struct audit_options audit = options->audit;
+    audit.memory_limit = memory_plan_for(options->memory_limit).audit;
+    return (gate->audit = audit_new(&audit, error)) != NULL;
 }
 
 struct gate *gate_new(const struct gate_options *options, struct error *error)
@@ -120,6 +124,9 @@ struct gate *gate_new(const struct gate_options *options, struct error *error)
 bool gate_start(struct gate *gate, struct error *error)
 {
     const struct gate_options *options = gate->options;
+    const struct memory_plan plan = memory_plan_for(options->memory_limit);
+    budget_set(plan.budget);
+    gate->upstream->pool.idle_limit = plan.idle_connections;
     gate->reviewer = reviewer_new(&(struct reviewer_options){
         .api = gate->api,
         .audiences = options->audiences,
@@ -133,10 +140,12 @@ bool gate_start(struct gate *gate, struct error *error)
         .ttl = options->identity_ttl,
         .stale_ttl = options->stale_ttl,
         .unverified_qps = options->unverified_token_qps,
+        .cache_bytes = plan.cache_table,
     });
     gate->admitter.authorizer = (struct authorizer){
         .reviewer = gate->reviewer,
-        .cache.capacity = options->gateway ? GATEWAY_VERDICT_CAPACITY : VERDICT_CAPACITY,
+        .cache = {.capacity = VERDICT_CAPACITY, .byte_limit = plan.cache_table},
+        .pod_cache = {.capacity = POD_VERDICT_CAPACITY, .byte_limit = plan.cache_table},
         .allow_ttl = options->allow_ttl,
         .deny_ttl = options->deny_ttl,
         .stale_ttl = options->stale_ttl,
@@ -162,7 +171,7 @@ void gate_free(struct gate *gate)
     reviewer_free(gate->reviewer);
     authenticator_free(gate->admitter.authenticator);
     cache_free(&gate->admitter.authorizer.cache);
-    limiter_free(&gate->admitter.limiter);
+    cache_free(&gate->admitter.authorizer.pod_cache);
     audit_free(gate->audit);
     identity_unref(gate->admitter.anonymous);
     identity_unref(gate->admitter.local_user);

@@ -27,7 +27,8 @@ struct gate_options {
     const char *local_user;
     struct strings local_groups;
 
-    size_t max_pending_reviews, max_open_per_caller, caller_burst;
+    struct strings api_server_users;
+    size_t memory_limit, max_pending_reviews, max_open_per_caller, caller_burst;
     double caller_qps, unverified_token_qps;
     struct audit_options audit;
 };

@@ -34,8 +34,10 @@ static void write_caches(const struct gate *gate, struct buf *out)
                              names[i]);
     }
     metrics_write_family(out, "cache_entries", "gauge", "Entries in a cache, expired ones included.");
+    size_t counts[] = {cache_count(caches[0]),
+                       cache_count(caches[1]) + cache_count(&gate->admitter.authorizer.pod_cache)};
     for (size_t i = 0; i < COUNT_OF(caches); i++)
-        metrics_write_sample(out, "cache_entries", cache_count(caches[i]), "cache=\"%s\"", names[i]);
+        metrics_write_sample(out, "cache_entries", counts[i], "cache=\"%s\"", names[i]);
 }
 
 void gate_write_metrics(const struct gate *gate, struct buf *out)
@@ -44,6 +46,8 @@ void gate_write_metrics(const struct gate *gate, struct buf *out)
     reviewer_write_metrics(gate->reviewer, out);
     authenticator_write_metrics(gate->admitter.authenticator, out);
     write_caches(gate, out);
+    party_write_metrics(out);
+    budget_write_metrics(out);
     audit_write_metrics(gate->audit, out);
     watch_write_metrics(out);
     write_expiries(gate, out);

@@ -98,7 +98,7 @@ void trail_describe(const struct trail *trail, enum audit_stage stage, struct ve
         .stage = stage,
         .id = {reply->id, AUDIT_ID_SIZE - 1},
         .user = findings->identity,
-        .party = span_of(findings->identity ? findings->identity->username : call->peer->ip),
+        .party = span_of(findings->party ? findings->party->name : call->peer->ip),
         .user_agent = head_get(head, HEADER_USER_AGENT),
         .kubectl_command = head_get(head, HEADER_KUBECTL_COMMAND),
         .kubectl_session = head_get(head, HEADER_KUBECTL_SESSION),
@@ -153,7 +153,7 @@ void trail_record_end(struct audit *audit, const struct trail *trail, enum outco
     struct audit_event event;
     trail_describe(trail, STAGE_RESPONSE_COMPLETE, &verb, &event);
     event.is_final = true;
-    event.refused = !trail->permit || outcome == OUTCOME_TOO_MANY_OPEN;
+    event.refused = !trail->permit || outcomes[outcome].status == 429;
     event.outcome = outcome;
     event.phase = span_of(outcome == OUTCOME_OK ? NULL : phase);
     event.status = reply->status != 0 ? reply->status : outcomes[outcome].status;

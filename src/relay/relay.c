@@ -163,6 +163,7 @@ void relay_start(struct relay *relay, const struct permit *permit, struct reply 
     relay->terms = terms;
     relay->reply = reply;
     relay->is_streaming = false;
+    holding_assign(&relay->holding, terms->party);
 
     struct error error;
     enum outcome outcome =
@@ -178,6 +179,7 @@ void relay_start(struct relay *relay, const struct permit *permit, struct reply 
     relay->fetch = (struct fetch){
         .events = &events,
         .owner = relay,
+        .party = terms->party,
         .remote = relay->kubelets->remote,
         .node = relay->node.name[0] ? &relay->node : NULL,
         .method = terms->upstream.method,

@@ -1,6 +1,7 @@
 #include "relay/upstream_refusal.h"
 
 #include "base/log.h"
+#include "net/tls.h"
 
 static void explain_own_refusal(int status, const struct permit_terms *terms, const struct remote *remote,
                                 struct error *error)
@@ -8,7 +9,10 @@ static void explain_own_refusal(int status, const struct permit_terms *terms, co
     AUTO_BUF struct buf text = {0};
     struct check right = route_upstream_right(terms->route, terms->upstream.method);
     buf_printf(&text, "the upstream refused the gate itself with %d", status);
-    if (status == 401)
+    const char *out_of_date = status == 401 ? tls_client_certificate_problem(remote->tls) : NULL;
+    if (out_of_date)
+        buf_printf(&text, "; %s; it needs a new one", out_of_date);
+    else if (status == 401)
         buf_add_text(&text,
                      remote->issued_token
                          ? "; the gate needs a valid token from --upstream-node-account-namespace"

@@ -1,5 +1,6 @@
 #include "auth/cache.h"
 #include "auth/limiter.h"
+#include "auth/review_queue.h"
 #include "base/clock.h"
 #include "unit.h"
 
@@ -89,32 +90,62 @@ END_TEST
 START_TEST(each_caller_has_its_own_limits)
 {
     struct limiter limiter = {.max_open = 2, .per_second = 2, .burst = 3};
-    struct caller *open[2], *other;
+    struct party *parties[] = {party_of_address("192.0.2.1"), party_of_address("192.0.2.2")};
     const struct {
-        uint64_t key;
+        size_t party;
         int64_t now;
         enum outcome outcome;
     } visits[] = {
-        {1, 0, OUTCOME_OK},    {1, 499, OUTCOME_RATE_LIMITED}, {2, 499, OUTCOME_OK},
-        {1, 501, OUTCOME_OK},  {1, 501, OUTCOME_RATE_LIMITED}, {1, HOUR, OUTCOME_OK},
-        {1, HOUR, OUTCOME_OK}, {1, HOUR, OUTCOME_OK},          {1, HOUR, OUTCOME_RATE_LIMITED},
+        {0, 0, OUTCOME_OK},    {0, 499, OUTCOME_RATE_LIMITED}, {1, 499, OUTCOME_OK},
+        {0, 501, OUTCOME_OK},  {0, 501, OUTCOME_RATE_LIMITED}, {0, HOUR, OUTCOME_OK},
+        {0, HOUR, OUTCOME_OK}, {0, HOUR, OUTCOME_OK},          {0, HOUR, OUTCOME_RATE_LIMITED},
     };
-    EACH (caller, open)
-        ck_assert_int_eq(limiter_enter(&limiter, KEY(1), 0, caller), OUTCOME_OK);
-    ck_assert_int_eq(limiter_enter(&limiter, KEY(1), 0, &other), OUTCOME_TOO_MANY_OPEN);
-    EACH (caller, open)
-        limiter_leave(&limiter, *caller);
+    for (int i = 0; i < 3; i++)
+        ck_assert_int_eq(limiter_enter(&limiter, parties[0], 0), i < 2 ? OUTCOME_OK : OUTCOME_TOO_MANY_OPEN);
+    for (int i = 0; i < 2; i++)
+        limiter_leave(parties[0]);
     EACH (visit, visits) {
-        ck_assert_int_eq(limiter_enter(&limiter, KEY(visit->key), visit->now, &other), visit->outcome);
+        ck_assert_int_eq(limiter_enter(&limiter, parties[visit->party], visit->now), visit->outcome);
         if (visit->outcome == OUTCOME_OK)
-            limiter_leave(&limiter, other);
+            limiter_leave(parties[visit->party]);
     }
+}
+END_TEST
 
-    for (uint64_t key = 3; key < 5000; key++)
-        if (limiter_enter(&limiter, KEY(key), HOUR, &other) == OUTCOME_OK)
-            limiter_leave(&limiter, other);
-    ck_assert_uint_eq(table_count(&limiter.callers), 4096);
-    limiter_free(&limiter);
+START_TEST(a_cache_keeps_to_its_size)
+{
+    struct cache cache = {.capacity = 1000, .byte_limit = 10 * sizeof(struct cache_entry)};
+    for (uint64_t key = 1; key < 100; key++)
+        store(&cache, key, key == 1 ? REVIEW_ACCEPTED : REVIEW_REFUSED, 0, INT64_MAX);
+    ck_assert(cache_count(&cache) == 11 && cache_find(&cache, KEY(1)));
+    ck_assert_uint_eq(cache.holding.bytes, 11 * sizeof(struct cache_entry));
+    cache_free(&cache);
+    ck_assert_uint_eq(cache.holding.bytes, 0);
+}
+END_TEST
+
+START_TEST(no_party_keeps_another_from_the_api_server)
+{
+    struct review_queue queue = {0};
+    struct party *greedy = party_of_address("192.0.2.1"), *modest = party_of_address("192.0.2.2");
+    struct ticket flood[100], doubtful = {modest, REVIEW_SPARE, {0}}, urgent = {modest, REVIEW_URGENT, {0}};
+    EACH (ticket, flood) {
+        *ticket = (struct ticket){.party = greedy};
+        review_queue_add(&queue, ticket, false);
+    }
+    size_t sent = 0;
+    while (review_queue_take(&queue))
+        sent++;
+    ck_assert_uint_eq(sent, 16);
+    ck_assert(review_queue_find_excess(&queue, modest) == &flood[99] &&
+              !review_queue_find_excess(&queue, greedy));
+
+    review_queue_add(&queue, &doubtful, false);
+    ck_assert_ptr_eq(review_queue_take(&queue), &doubtful);
+    review_queue_add(&queue, &urgent, false);
+    ck_assert_ptr_eq(review_queue_take(&queue), &urgent);
+    review_queue_return(&queue, &flood[0]);
+    ck_assert(review_queue_take(&queue) == &flood[16] && !review_queue_take(&queue));
 }
 END_TEST
 
@@ -124,5 +155,7 @@ void unit_tests(TCase *tests)
     tcase_add_test(tests, a_late_allow_does_not_undo_a_revocation);
     tcase_add_test(tests, a_flood_of_refusals_evicts_no_allow);
     tcase_add_test(tests, a_steady_caller_never_waits_for_a_review);
+    tcase_add_test(tests, a_cache_keeps_to_its_size);
+    tcase_add_test(tests, no_party_keeps_another_from_the_api_server);
     tcase_add_test(tests, each_caller_has_its_own_limits);
 }

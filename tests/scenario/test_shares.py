@@ -1,0 +1,128 @@
+"""What one party does costs that party first: its reviews, its open requests and its memory."""
+import threading
+import time
+
+import pytest
+
+from harness import run, wait_for
+from harness.flood import Flood
+from trouble import follow_log
+
+API_SERVER = "kube-apiserver-kubelet-client"
+
+
+def ask_about_namespaces(client, user, count):
+    return [client.send("GET", f"/namespaces/n{number}/pods", user) for number in range(count)]
+
+
+def test_a_party_that_is_refused_again_and_again_gets_429(lab, api, scraper):
+    gate, nobody = lab.start_gate(http2_max_concurrent_streams=250), api.user(name="nobody")
+    client, began = gate.connect("h2"), time.monotonic()
+    statuses = []
+    for batch in range(10):
+        responses = [client.send("GET", f"/namespaces/n{batch}-{number}/pods", nobody) for number in range(100)]
+        statuses += [response.status for response in responses]
+        if 429 in statuses:
+            break
+
+    assert set(statuses) == {403, 429}
+    assert len(api.access_reviews(nobody)) <= 100 + 16 + 40 * (time.monotonic() - began)
+    assert gate.metric("shed_total", resource="reviews") == statuses.count(429)
+    assert "nobody" in gate.wait_for_log("its share of reviews")
+    assert [gate.get("/metrics", user).status for user in (scraper, api.user())] == [200, 403]
+
+
+def test_refusals_on_the_way_to_an_allow_are_not_held_against_a_scraper(lab, api):
+    """Each node costs it a refusal of nodes/healthz before its own right is allowed. The nodes do not exist."""
+    gateway, scraper = lab.start_gateway(), api.user("get nodes.kubelet-gate/healthz")
+    client = gateway.connect("h2")
+    for batch in range(4):
+        responses = [client.send("GET", f"/api/v1/nodes/n{batch}-{number}/proxy/healthz", scraper)
+                     for number in range(80)]
+        assert {response.status for response in responses} == {404}
+
+
+@pytest.mark.parametrize("max_pending_reviews", [None, 40], ids=["connections", "queue"])
+def test_a_party_with_many_slow_reviews_keeps_nobody_waiting(lab, api, max_pending_reviews):
+    gate, greedy = lab.start_gate(max_pending_reviews=max_pending_reviews), api.user(name="greedy")
+    gate.wait_for_metric("signing_keys", 1)
+    release = threading.Event()
+    api.on(api.ACCESS_REVIEWS, lambda request: (b"greedy" in request.body and release.wait(10), api.usual(request)))
+    ask_about_namespaces(gate.connect("h2"), greedy, 90)
+    wait_for(lambda: len(api.access_reviews(greedy)) >= 16, "its share of the connections")
+
+    statuses = [gate.get("/metrics", api.user("get nodes/metrics", opaque=opaque)).status for opaque in (True, False)]
+    release.set()
+
+    assert statuses == [200, 200]
+
+
+def test_junk_tokens_use_up_the_ration_of_their_own_address_only(lab, api):
+    gate = lab.start_gate(unverified_token_qps=0.01, secure_listen_address="[::]:0")
+    stranger, neighbour = (gate.connect(address=(host, gate.address[1])) for host in ("127.0.0.1", "::1"))
+
+    assert [stranger.get("/metrics", f"junk-{number}").status for number in range(2)] == [401, 503]
+    assert neighbour.get("/metrics", api.user("get nodes/metrics", opaque=True)).status == 200
+
+
+@pytest.mark.parametrize("name, other_namespace", [(API_SERVER, 200), ("someone", 429)])
+def test_only_the_api_servers_requests_count_by_namespace(lab, api, kubelet, name, other_namespace):
+    gate, user = lab.start_gate(max_requests_per_caller=1), api.user("get pods/log", name=name)
+    follow_log(gate.connect(), kubelet, user)
+
+    assert gate.get("/containerLogs/team-a/db/app", user).status == 429
+    assert gate.get("/containerLogs/team-b/vault/app", user).status == other_namespace
+
+
+def test_under_pressure_the_party_that_holds_most_is_cut(lab, api, kubelet):
+    gate = lab.start_gate(memory_limit="32Mi")
+    greedy, modest = api.user("get nodes/metrics", name="greedy"), api.user("get pods/log", "get nodes/healthz")
+    stream, source = follow_log(gate.connect(), kubelet, modest)
+    kubelet.on("/metrics", Flood().answer)
+
+    for _ in range(2):
+        client = gate.connect("h2")
+        for _ in range(100):
+            client.send("GET", "/metrics", greedy)
+    assert "greedy" in gate.wait_for_log("its share of memory")
+
+    assert gate.get("/healthz", modest).status == 200
+    source.chunk("later\n")
+    assert stream.read_line() == "later\n"
+    assert gate.metric("shed_total", resource="memory") > 0
+    assert gate.metric("memory_held_bytes") <= gate.metric("memory_budget_bytes") < 32 << 20
+
+
+@pytest.mark.parametrize("quantity", ["128Mi", "0.125Gi", "134217728", "131072Ki", "1.34217728e8", "134217728000m"])
+def test_the_memory_limit_is_a_kubernetes_quantity(lab, quantity):
+    assert lab.start_gate(memory_limit=quantity).metric("memory_budget_bytes") == (128 - 18 - 8) * 3 / 4 * (1 << 20)
+
+
+@pytest.mark.parametrize("quantity", ["", "256", "256MB", "256 Mi", "-1Gi", "0x10Mi", "inf", "Mi", "9Ei"])
+def test_anything_else_is_refused(lab, quantity):
+    result = run("serve", **lab.flags(memory_limit=quantity))
+    assert result.returncode == 2 and "--memory-limit" in result.stderr
+
+
+def test_the_denials_behind_a_lesser_view_last_as_long_as_its_allow(lab, api):
+    gate = lab.start_gate(authorization_webhook_cache_unauthorized_ttl="50ms")
+    shipper, nobody = api.user("get nodes.kubelet-gate/pods-redacted"), api.user()
+    for _ in range(3):
+        assert [gate.get("/pods", user).status for user in (shipper, nobody)] == [200, 403]
+        time.sleep(0.06)
+
+    assert (len(api.access_reviews(shipper)), len(api.access_reviews(nobody))) == (3, 9)
+
+
+def test_a_lesser_view_is_revoked_or_bettered_when_its_allow_ends(lab, api):
+    gate = lab.start_gate(authorization_webhook_cache_authorized_ttl="200ms",
+                          authorization_webhook_cache_unauthorized_ttl="50ms")
+    loser, winner = (api.user("get nodes.kubelet-gate/pods-redacted") for _ in range(2))
+    assert [gate.get("/pods", user).status for user in (loser, winner)] == [200, 200]
+
+    loser.revoke()
+    winner.grant("get nodes/pods")
+    time.sleep(0.25)
+
+    assert gate.get("/pods", loser).status == 403
+    assert "secret-of" in gate.get("/pods", winner).text
