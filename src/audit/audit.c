@@ -162,19 +162,55 @@ static void summarize(struct audit *audit, struct summaries *summaries, const st
     audit->has_summaries = true;
 }
 
-void audit_record(struct audit *audit, const struct audit_event *event)
+// LEVEL_NONE if the event is not to be written.
+static enum audit_level level_of(const struct audit *audit, const struct audit_event *event)
 {
     struct audit_choice choice = audit_rules_choose(audit->rules, event);
-    if (audit->sink_count == 0 || choice.level == LEVEL_NONE ||
-        (choice.omitted_stages & (1U << event->stage)))
+    return choice.omitted_stages & (1U << event->stage) ? LEVEL_NONE : choice.level;
+}
+
+void audit_record(struct audit *audit, const struct audit_event *event)
+{
+    enum audit_level level = level_of(audit, event);
+    if (level == LEVEL_NONE)
         return;
-    struct event_line line = make_line(audit, event, choice.level);
+    struct event_line line = make_line(audit, event, level);
     enum caller_kind kind = event->user ? USERS : STRANGERS;
     if (!event->refused ||
         refusal_ration_take(&audit->refusal_rations[kind], &line.party, line.text.len, loop_now()))
         offer_to_sinks(audit, &line);
     else
-        summarize(audit, &audit->summaries[kind], event, choice.level);
+        summarize(audit, &audit->summaries[kind], event, level);
+}
+
+struct pending_event {
+    struct event_line line;
+    struct buf text;
+};
+
+struct pending_event *audit_hold(struct audit *audit, const struct audit_event *event)
+{
+    enum audit_level level = level_of(audit, event);
+    struct pending_event *held = level == LEVEL_NONE ? NULL : calloc(1, sizeof *held);
+    if (!held) {
+        audit_record(audit, event);
+        return NULL;
+    }
+    held->line = make_line(audit, event, level);
+    buf_add(&held->text, held->line.text);
+    return held;
+}
+
+void audit_release(struct audit *audit, struct pending_event *held, const struct recording_note *note)
+{
+    if (!held)
+        return;
+    audit_event_add_recording(&held->text, note);
+    held->line.text = held->text.failed ? SPAN("") : buf_span(&held->text);
+    held->line.number = ++audit->last_number;
+    offer_to_sinks(audit, &held->line);
+    buf_free(&held->text);
+    free(held);
 }
 
 void audit_record_first(struct audit *audit, const struct audit_event *event, struct audit_receipt *receipt)
@@ -296,25 +332,16 @@ void audit_receipt_cancel(struct audit_receipt *receipt)
     list_remove(&receipt->link);
 }
 
-static void stop_flushing(void *context)
-{
-    (void)context;
-    loop_stop();
-}
-
 void audit_flush(struct audit *audit, int64_t timeout)
 {
     write_summaries(audit);
-    struct timer *deadline = pending_count(audit) > 0 ? timer_new(stop_flushing, NULL) : NULL;
-    if (!deadline)
+    if (pending_count(audit) == 0)
         return;
     for (size_t i = 0; i < audit->sink_count; i++)
         audit->sinks[i]->ops->hurry(audit->sinks[i]);
-    timer_start(deadline, timeout);
     audit->flushing = true;
-    loop_run();
+    loop_run_for(timeout);
     audit->flushing = false;
-    timer_free(deadline);
     if (pending_count(audit) > 0)
         log_warning("dropped %llu audit events that were not written in time",
                     (unsigned long long)pending_count(audit));

@@ -13,6 +13,9 @@
     "[0-9][0-9][0-9][0-9]-[01][0-9]-[0-3][0-9]T[0-2][0-9]-[0-5][0-9]-[0-5][0-9].[0-9][0-9][0-9]"
 #define MICROS_PER_MILLI 1000
 
+// Each log has a thread of its own.
+static _Thread_local struct log_limit complaints;
+
 // The length of the path without its extension.
 static size_t stem_length(const char *path)
 {
@@ -80,7 +83,7 @@ bool backup_make(const char *path)
     name_backup(&backup, path, micros);
     if (!backup.failed && (rename(path, buf_string(&backup)) == 0 || errno == ENOENT))
         return true;
-    log_often("cannot rotate the audit log %s: %s", path, strerror(errno));
+    log_limited(&complaints, "cannot rotate the audit log %s: %s", path, strerror(errno));
     return false;
 }
 

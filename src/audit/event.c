@@ -119,8 +119,6 @@ static void write_annotations(struct buf *out, const struct audit_event *event)
         json_write_member(out, ANNOTATION_PREFIX "outcome", span_of(outcomes[event->outcome].label));
         json_write_member(out, ANNOTATION_PREFIX "phase", event->phase);
         json_write_member(out, ANNOTATION_PREFIX "detail", event->detail);
-        json_write_member(out, ANNOTATION_PREFIX "recording", event->recording);
-        json_write_member(out, ANNOTATION_PREFIX "recording-sha256", event->recording_sha256);
         if (event->count > 0) {
             write_number(out, ANNOTATION_PREFIX "count", event->count);
         } else {
@@ -165,4 +163,17 @@ void audit_event_write(struct buf *out, const struct audit_event *event, enum au
     buf_add_char(out, '"');
     write_annotations(out, event);
     buf_add_text(out, "}\n");
+}
+
+void audit_event_add_recording(struct buf *line, const struct recording_note *note)
+{
+    const struct span end = SPAN("}}\n"); // of the annotations, which come last, and of the event
+    if (!span_ends_with(buf_span(line), end))
+        return;
+    line->len -= end.len;
+    if (note->sha256.len > 0)
+        json_write_member(line, ANNOTATION_PREFIX "recording", note->file_name);
+    json_write_member(line, ANNOTATION_PREFIX "recording-sha256", note->sha256);
+    json_write_member(line, ANNOTATION_PREFIX "recording-error", note->problem);
+    buf_add(line, end);
 }

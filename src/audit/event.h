@@ -62,11 +62,19 @@ struct audit_event {
     struct span phase;
     struct span detail; // why authentication failed, for which `message` has no room
     uint64_t bytes_sent, bytes_received;
-    struct span recording, recording_sha256; // the name and the digest of a recorded tunnel's file
-    uint64_t count;                          // in a summary, how many refusals it stands for; otherwise 0
+    uint64_t count; // in a summary, how many refusals it stands for; otherwise 0
 };
 
 // A random UUID.
 void audit_id_generate(char id[AUDIT_ID_SIZE]);
 // Ends in a newline.
 void audit_event_write(struct buf *out, const struct audit_event *event, enum audit_level level);
+
+// What became of a tunnel's recording. Without a digest, the name is not written either.
+struct recording_note {
+    struct span file_name, sha256;
+    struct span problem; // why the file lacks something
+};
+
+// Adds annotations to the one event that `line` holds.
+void audit_event_add_recording(struct buf *line, const struct recording_note *note);

@@ -13,6 +13,9 @@
 // A sensitive event waits for all that precedes it to reach the disk, so a flood must not leave much there.
 #define DIRTY_LIMIT (4 * MIB)
 
+// Each log has a thread of its own.
+static _Thread_local struct log_limit complaints;
+
 static bool ends_in_torn_line(const char *path, off_t size)
 {
     char last = '\n';
@@ -61,7 +64,7 @@ void log_file_reopen(struct log_file *file)
     if (!file->regular)
         return;
     if (!log_file_open(&next, &file->options, &error)) {
-        log_often("the audit log stays in its old file: %s", error.text);
+        log_limited(&complaints, "the audit log stays in its old file: %s", error.text);
         return;
     }
     log_file_close(file);
@@ -85,7 +88,8 @@ static size_t write_all(struct log_file *file, struct span bytes)
         if (written < 0 && errno == EAGAIN) {
             poll(&(struct pollfd){.fd = file->fd, .events = POLLOUT}, 1, -1);
         } else if (written < 0 && errno != EINTR) {
-            log_often("cannot write the audit log: %s; events are being dropped", strerror(errno));
+            log_limited(&complaints, "cannot write the audit log: %s; events are being dropped",
+                        strerror(errno));
             break;
         }
         done += written > 0 ? (size_t)written : 0;
@@ -120,7 +124,7 @@ static size_t write_lines(struct log_file *file, struct span lines, bool durable
         file->dirty = 0;
     }
     if (durable && file->regular && fdatasync(file->fd) != 0 && errno != EINVAL) {
-        log_often("cannot flush the audit log to disk: %s", strerror(errno));
+        log_limited(&complaints, "cannot flush the audit log to disk: %s", strerror(errno));
         return 0;
     }
     return whole;

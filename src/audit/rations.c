@@ -4,7 +4,6 @@
 
 #include <math.h>
 
-#define SECONDS_PER_DAY (24.0 * 60 * 60)
 #define ACCOUNT_PREFIX "system:serviceaccount:"
 // A sensitive request has up to three events, and the later ones add the answer to what the first says.
 #define EVENTS_PER_REQUEST 3
@@ -27,8 +26,7 @@ bool refusal_ration_take(struct refusal_ration *ration, const struct digest *par
     return true;
 }
 
-// A tenant can make as many service accounts as it likes, so those of one namespace share a ration.
-static struct span ration_holder(const struct audit_event *event)
+struct span ration_holder(const struct audit_event *event)
 {
     struct span name = span_of(event->user ? event->user->username : NULL);
     if (!span_starts_with(name, SPAN(ACCOUNT_PREFIX)))
@@ -37,21 +35,27 @@ static struct span ration_holder(const struct audit_event *event)
     return span_head(name, strlen(ACCOUNT_PREFIX) + span_cut(&rest, ':').len);
 }
 
-// A quarter of the log at once and a quarter more each day: alone, a party needs three days to fill it.
+bool quarter_ration_take(struct table *holders, const struct digest *holder, uint64_t capacity,
+                         int64_t period, size_t bytes, int64_t now)
+{
+    double quarter = (double)capacity / 4;
+    const struct allowance_rule rule = {.burst_events = INFINITY,
+                                        .burst_bytes = quarter,
+                                        .bytes_per_second = quarter * SECOND / (double)period};
+    struct allowance *allowance = allowance_of(holders, holder);
+    if (!allowance || !allowance_has_room(allowance, &rule, bytes, now))
+        return false;
+    allowance_spend(allowance, bytes);
+    return true;
+}
+
+// Alone, a party needs three days to fill the log.
 bool sensitive_ration_take(struct sensitive_ration *ration, const struct audit_event *event, size_t size,
                            int64_t now)
 {
-    if (ration->log_capacity == 0)
-        return true;
-    double quarter = (double)ration->log_capacity / 4;
-    const struct allowance_rule rule = {
-        .burst_events = INFINITY, .burst_bytes = quarter, .bytes_per_second = quarter / SECONDS_PER_DAY};
-    size_t cost = EVENTS_PER_REQUEST * (size + ANSWER_SIZE);
     struct digest holder;
-    struct allowance *allowance =
-        digest_of(ration_holder(event), &holder) ? allowance_of(&ration->parties, &holder) : NULL;
-    if (!allowance || !allowance_has_room(allowance, &rule, cost, now))
-        return false;
-    allowance_spend(allowance, cost);
-    return true;
+    return ration->log_capacity == 0 ||
+           (digest_of(ration_holder(event), &holder) &&
+            quarter_ration_take(&ration->parties, &holder, ration->log_capacity, 24 * HOUR,
+                                EVENTS_PER_REQUEST * (size + ANSWER_SIZE), now));
 }

@@ -15,6 +15,13 @@ struct refusal_ration {
 MUST_USE bool refusal_ration_take(struct refusal_ration *ration, const struct digest *party, size_t size,
                                   int64_t now);
 
+// Whose ration of disk space a request uses: its party's. But a tenant can make as many service accounts as
+// it likes, so those of one namespace share one.
+struct span ration_holder(const struct audit_event *event);
+// Each holder gets a quarter of `capacity` at once, and a quarter more in each `period`.
+MUST_USE bool quarter_ration_take(struct table *holders, const struct digest *holder, uint64_t capacity,
+                                  int64_t period, size_t bytes, int64_t now);
+
 struct sensitive_ration {
     uint64_t log_capacity; // the bytes that the sensitive log's backups keep; 0 if it loses nothing
     struct table parties;
