@@ -1,0 +1,1 @@
+sources += files('line.c', 'recording.c', 'seal.c', 'store.c', 'writer.c')

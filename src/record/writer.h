@@ -1,0 +1,48 @@
+// Writes one recording's file: encodes batches of pieces as lines, seals them, and keeps the digest of what
+// reached the file. Its calls block, so only that recording's thread makes them. It looks at no tunnel's
+// bytes.
+#pragma once
+
+#include "audit/event.h"
+#include "record/line.h"
+#include "record/seal.h"
+#include "record/store.h"
+
+// A batch is a buffer of pieces, each of which becomes a line.
+struct piece {
+    enum line_type type;
+    uint64_t micros;
+    struct span data;
+};
+
+void batch_add(struct buf *batch, const struct piece *piece);
+// Takes the next piece off `rest`; false at its end.
+bool batch_next(struct span *rest, struct piece *piece);
+
+// The owner sets the first group of fields, and zeroes the others.
+struct writer {
+    struct store *store;
+    X509 *recipient; // NULL: not sealed
+    char id[AUDIT_ID_SIZE];
+    struct buf labels[LABEL_SEALED_KEY];
+
+    bool created;
+    int fd;
+    uint64_t next_number, size;
+    EVP_MD_CTX *digest;
+    EVP_CIPHER_CTX *cipher;
+    struct buf text, sealed;
+    char problem[160];            // why it failed, after which it writes nothing more; empty until then
+    char sha256[SHA256_HEX_SIZE]; // set by writer_close, unless there is no file
+};
+
+#define RECORDING_NAME_SIZE (AUDIT_ID_SIZE + sizeof RECORDING_EXTENSION - 1)
+void writer_file_name(const struct writer *writer, char name[RECORDING_NAME_SIZE]);
+
+// The first batch begins with LINE_START, and makes the file.
+void writer_write(struct writer *writer, struct span batch);
+// Waits for the disk, and frees all but the results.
+void writer_close(struct writer *writer);
+
+// What its buffers can come to, with its thread's stack.
+#define WRITER_MEMORY (192 * KIB)
