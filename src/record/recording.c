@@ -116,7 +116,7 @@ static void report_failure(struct recording *recording, const char *problem)
 
 static void on_cut(struct holding *holding)
 {
-    report_failure(CONTAINER_OF(holding, struct recording, holding), "the gate is short of memory");
+    report_failure(CONTAINER_OF(holding, struct recording, holding), SHORT_OF_MEMORY);
 }
 
 static void free_memory(uv_handle_t *handle)
@@ -220,7 +220,7 @@ static const char *add_bytes(struct recording *recording, enum line_type type, s
         return RATION_USED_UP;
     for (; bytes.len > 0; bytes = span_skip(bytes, LINE_DATA_LIMIT))
         add_piece(recording, type, span_head(bytes, LINE_DATA_LIMIT));
-    return !recording->filling.failed && charge_memory(recording) ? NULL : "the gate is short of memory";
+    return !recording->filling.failed && charge_memory(recording) ? NULL : SHORT_OF_MEMORY;
 }
 
 bool recording_add(struct recording *recording, enum line_type type, struct span bytes, const char **problem)
@@ -290,7 +290,7 @@ static const char *begin(struct recording *recording, const struct audit_event *
     add_piece(recording, LINE_START, request->uri);
     if (recording->filling.failed || !describe(&recording->writer, request) ||
         !(recording->quiet = timer_new(on_quiet, recording)) || !charge_memory(recording))
-        return "the gate is short of memory";
+        return SHORT_OF_MEMORY;
     return start_thread(recording) ? NULL : "the gate cannot start another thread";
 }
 
@@ -301,7 +301,7 @@ struct recording *recording_start(struct recorder *recorder, const struct audit_
     struct recording *recording = calloc(1, sizeof *recording);
     if (!recording || uv_async_init(loop_get(), &recording->wake_loop, on_batch_done) != 0) {
         free(recording);
-        *problem = "the gate is short of memory";
+        *problem = SHORT_OF_MEMORY;
         return NULL;
     }
     recording->recorder = recorder;

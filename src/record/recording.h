@@ -15,6 +15,8 @@
 #include "record/line.h"
 #include "record/store.h"
 
+#define SHORT_OF_MEMORY "the gate is short of memory"
+
 struct recorder_options {
     struct store_options store; // no folder: nothing is recorded
     const char *key_file;       // may be NULL
@@ -31,13 +33,14 @@ MUST_USE bool recorder_start(struct recorder *recorder, struct error *error);
 void recorder_flush(struct recorder *recorder, int64_t timeout);
 void recorder_free(struct recorder *recorder);
 
-// None is called from within a call below, or after recording_end. Each may call recording_end.
+// None is called from within a call below. After recording_end, only `input_recorded` and `closed` are.
 struct recording_events {
     void (*ready)(void *owner); // the file exists: forward the request
     // These bytes of the caller's are in the file, and only now may go upstream.
     void (*input_recorded)(void *owner, struct span bytes);
     void (*progressed)(void *owner); // recording_backlog has shrunk
     void (*failed)(void *owner, const char *problem);
+    void (*closed)(void *owner); // the last event
 };
 
 // `request` is any event of the request. `party` pays for the memory. NULL, with a constant `problem`, if

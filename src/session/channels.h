@@ -8,7 +8,7 @@
 #include "base/buf.h"
 
 // The numbers are those of the WebSocket protocols.
-enum channel {
+enum channel_id {
     CHANNEL_STDIN,
     CHANNEL_STDOUT,
     CHANNEL_STDERR,
@@ -24,7 +24,7 @@ enum side {
 };
 
 struct channel_sink {
-    void (*data)(struct channel_sink *sink, enum channel channel, struct span bytes);
+    void (*data)(struct channel_sink *sink, enum channel_id channel, struct span bytes);
     const char *doubt; // the first one; a constant
 };
 

@@ -33,7 +33,7 @@ static void take_resizes(struct decoder *decoder, struct span bytes)
     }
 }
 
-static void on_data(struct channel_sink *sink, enum channel channel, struct span bytes)
+static void on_data(struct channel_sink *sink, enum channel_id channel, struct span bytes)
 {
     struct decoder *decoder = CONTAINER_OF(sink, struct decoder, sink);
     decoder->had_input |= channel == CHANNEL_STDIN;

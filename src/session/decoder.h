@@ -10,7 +10,7 @@
 // One thing that happened at the terminal. It borrows its bytes.
 struct moment {
     uint64_t micros;
-    enum channel channel; // never CHANNEL_STATUS
+    enum channel_id channel; // never CHANNEL_STATUS
     struct span bytes;
     unsigned columns, rows; // for CHANNEL_RESIZE, in place of bytes
 };

@@ -79,10 +79,10 @@ static void lose_track(struct spdy_decoder *decoder, const char *doubt)
     raise_doubt(decoder->sink, doubt);
 }
 
-static enum channel read_headers(struct spdy_decoder *decoder, const struct frame *frame)
+static enum channel_id read_headers(struct spdy_decoder *decoder, const struct frame *frame)
 {
     size_t fixed_size = frame->type == SYN_STREAM ? SYN_STREAM_FIXED_SIZE : ID_SIZE;
-    enum channel channel = spdy_headers_read(&decoder->headers, span_skip(frame->payload, fixed_size));
+    enum channel_id channel = spdy_headers_read(&decoder->headers, span_skip(frame->payload, fixed_size));
     if (decoder->headers.failed)
         lose_track(
             decoder,
@@ -92,7 +92,7 @@ static enum channel read_headers(struct spdy_decoder *decoder, const struct fram
 
 static void open_stream(struct spdy_decoder *decoder, const struct frame *frame)
 {
-    enum channel channel = read_headers(decoder, frame);
+    enum channel_id channel = read_headers(decoder, frame);
     if (decoder->headers.failed || frame->stream_id > INT32_MAX || frame->stream_id < decoder->next_stream_id)
         return;
     decoder->next_stream_id = (uint64_t)frame->stream_id + 2;

@@ -18,7 +18,7 @@ struct spdy_decoder {
     size_t stream_count;
     struct spdy_stream {
         uint32_t id;
-        enum channel channel;
+        enum channel_id channel;
         bool answered, closed;
     } streams[SPDY_STREAM_LIMIT];
 };

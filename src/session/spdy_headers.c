@@ -92,7 +92,7 @@ static bool take_block(struct span *rest, struct span *stream_type)
     return true;
 }
 
-enum channel spdy_headers_read(struct spdy_headers *headers, struct span compressed)
+enum channel_id spdy_headers_read(struct spdy_headers *headers, struct span compressed)
 {
     static const char *const types[CHANNEL_COUNT] = {"stdin", "stdout", "stderr", "error", "resize"};
     headers->failed = headers->failed || !inflate_all(headers, compressed);
@@ -100,7 +100,7 @@ enum channel spdy_headers_read(struct spdy_headers *headers, struct span compres
     headers->failed = headers->failed || !take_block(&rest, &type);
     if (headers->failed)
         return CHANNEL_COUNT;
-    enum channel channel = 0;
+    enum channel_id channel = 0;
     while (channel < CHANNEL_COUNT && !span_is(type, types[channel]))
         channel++;
     buf_consume(&headers->inflated, headers->inflated.len - rest.len);

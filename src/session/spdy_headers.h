@@ -19,5 +19,5 @@ struct spdy_headers {
 
 // Takes one frame's compressed bytes, and reads one block. CHANNEL_COUNT if that names no known type, or
 // cannot be read.
-enum channel spdy_headers_read(struct spdy_headers *headers, struct span compressed);
+enum channel_id spdy_headers_read(struct spdy_headers *headers, struct span compressed);
 void spdy_headers_free(struct spdy_headers *headers);
