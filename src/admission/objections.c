@@ -2,16 +2,15 @@
 
 #define object(outcome, ...) (error_set(error, __VA_ARGS__), outcome)
 
-// A page in a browser can reach loopback through a name of its own.
+// A page in a browser can reach loopback through a name of its own. A browser always names a host.
 bool check_local_host(const struct request *request, struct refusal *refusal)
 {
-    struct span host, port;
+    struct span host = request->host;
     char text[INET6_ADDRSTRLEN];
     struct address address;
-    bool is_local = host_port_split(head_get(&request->head, HEADER_HOST), &host, &port) &&
-                    (span_equal_fold(host, SPAN("localhost")) ||
-                     (span_to_string(host, text, sizeof text) && address_from_ip(text, 0, &address) &&
-                      address_is_loopback(&address)));
+    bool is_local = host.len == 0 || span_equal_fold(host, SPAN("localhost")) ||
+                    (span_to_string(host, text, sizeof text) && address_from_ip(text, 0, &address) &&
+                     address_is_loopback(&address));
     return is_local || refuse(refusal, OUTCOME_BAD_REQUEST,
                               "on the local listener, Host must be localhost or a loopback address");
 }

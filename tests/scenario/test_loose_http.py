@@ -58,7 +58,7 @@ def test_a_whole_body_of_unknown_length_ends_in_good_order(caller, kubelet):
     sock, _, admin = caller
     kubelet.on("/metrics", lambda request: (request.start(), request.chunk("up 1\n" * 200_000), request.end()))
 
-    sock.sendall(request_in_http10("/metrics", admin, [("Host", "localhost")]))
+    sock.sendall(request_in_http10("/metrics", admin))
 
     head, _, body = read_to_an_orderly_end(sock).partition(b"\r\n\r\n")
     assert head.startswith(b"HTTP/1.1 200") and b"chunked" not in head
@@ -69,7 +69,7 @@ def test_a_cut_body_of_unknown_length_does_not(caller, kubelet):
     sock, gate, admin = caller
     kubelet.on("/metrics", lambda request: (request.start(), request.chunk("up 1\n"), request.close()))
 
-    sock.sendall(request_in_http10("/metrics", admin, [("Host", "localhost")]))
+    sock.sendall(request_in_http10("/metrics", admin))
 
     with pytest.raises(OSError) as problem:
         read_to_an_orderly_end(sock)
@@ -84,7 +84,7 @@ def test_a_unix_socket_cannot_show_a_cut_and_so_carries_only_sized_answers_in_ht
 
     def answer_to(path):
         with Wire(dial(gate.local_address)) as wire:
-            wire.send(request_in_http10(path, admin, [("Host", "localhost")]))
+            wire.send(request_in_http10(path, admin))
             return wire.receive_rest()
 
     assert answer_to("/healthz").endswith(b"\r\n\r\nok")
