@@ -137,7 +137,7 @@ service:
 
 # How many nodes a rolling update takes at once: a number or a percentage.
 updateBatch: null
-resources: null
+resources: null # the memory limit is also passed to the gate, as --memory-limit
 priorityClassName: null # "" for none
 tolerations: null
 nodeSelector: {}

@@ -196,6 +196,17 @@ def test_empty_values_replace_the_shapes_defaults():
     assert chart.container["resources"] == {"limits": {"memory": "1Gi"}}
 
 
+@pytest.mark.parametrize("values, limit", [
+    ({}, "256Mi"), (INLINE, "512Mi"), ({"resources": {"limits": {"memory": "1.5G"}}}, "1.5G"),
+    ({"resources": {"limits": {"memory": 268435456}}}, "268435456"), ({"resources": {"requests": {"cpu": 1}}}, None)])
+def test_the_gate_is_told_its_containers_memory_limit(values, limit):
+    assert Rendered(**values).flags.get("--memory-limit") == limit
+
+
+def test_an_inline_gate_is_told_who_the_api_server_is():
+    assert Rendered(**INLINE, inline={"apiServerUsers": ["a", "b"]}).flags["--api-server-users"] == "a,b"
+
+
 def test_the_platform_can_choose_the_user():
     chart = Rendered(podSecurityContext={"runAsUser": None, "runAsGroup": None, "fsGroup": None})
     assert chart.pod["securityContext"] == {"runAsNonRoot": True, "seccompProfile": {"type": "RuntimeDefault"}}

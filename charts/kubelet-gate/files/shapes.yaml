@@ -1,5 +1,5 @@
 # What a null in values.yaml means for each shape.
-# Requests follow docs/performance.md. Limits leave room for all that the gate lets callers hold at once.
+# Requests follow docs/performance.md. The gate is told its memory limit, and stays under it.
 node:
   # Not node-logs, because nodes/log reads every container's log and the node's own.
   routes: [healthz, metrics-kubelet, metrics-cadvisor, metrics-resource, metrics-probes, stats, pods, running-pods,

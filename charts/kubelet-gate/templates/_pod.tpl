@@ -133,6 +133,11 @@ env:
   {{- $_ := set $sources "audit-webhook" (dict "secret" (dict "secretName" .)) -}}
   {{- $args = append $args "--audit-webhook-config-file=/etc/kubelet-gate/audit-webhook/kubeconfig" -}}
 {{- end -}}
+{{- /* Helm reads a plain number as a float, and would print a large one with an exponent. */ -}}
+{{- with dig "limits" "memory" "" $s.resources -}}
+  {{- $args = append $args (print "--memory-limit=" (ternary . (int64 .) (kindIs "string" .))) -}}
+{{- end -}}
+{{- if $inline }}{{ $args = append $args (print "--api-server-users=" (join "," $v.inline.apiServerUsers)) }}{{ end -}}
 {{- if $v.legacyNodesProxy }}{{ $args = append $args "--legacy-nodes-proxy" }}{{ end -}}
 {{- with $v.tokenAudiences }}{{ $args = append $args (print "--auth-token-audiences=" (join "," .)) }}{{ end -}}
 
