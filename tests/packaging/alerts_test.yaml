@@ -158,3 +158,16 @@ tests:
             exp_annotations:
               summary: The controller bad cannot finish the accounts of some nodes.
               description: Its log names the node and the API server's answer.
+
+  - interval: 1m
+    input_series: # the good gate shed a few requests, once
+      - {series: 'kubelet_gate_shed_total{instance="bad", resource="memory"}', values: 0+3x20}
+      - {series: 'kubelet_gate_shed_total{instance="good", resource="reviews"}', values: 0x16 5x3}
+    alert_rule_test:
+      - alertname: KubeletGateShedding
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: bad, resource: memory}
+            exp_annotations:
+              summary: The gate bad keeps refusing or cutting requests for lack of memory.
+              description: The caller that holds most loses first, and its audit events name it. For memory, raise the limit.

@@ -60,6 +60,14 @@ groups:
           summary: The gate {{ $labels.instance }} keeps answering 429.
           description: Its audit events name the caller that is over --caller-qps or --max-requests-per-caller.
 
+      - alert: KubeletGateShedding
+        expr: rate(kubelet_gate_shed_total[5m]) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: The gate {{ $labels.instance }} keeps refusing or cutting requests for lack of {{ $labels.resource }}.
+          description: The caller that holds most loses first, and its audit events name it. For memory, raise the limit.
+
       # Needs a scrape of /metrics/devices through the gate.
       - alert: KubeletGateDeviceUnhealthy
         expr: kubelet_gate_device_health{health="Unhealthy"} == 1
