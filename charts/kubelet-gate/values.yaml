@@ -106,7 +106,9 @@ apiServer:
   port: 6443
 
 audit:
-  # Events go to the pod's standard output.
+  # Events go to the pod's standard output, or else to audit.log in this folder of each node, which survives upgrades.
+  # Those of allowed sensitive requests then also go to sensitive.log there. It must not be under /var/log.
+  hostPath: "" # such as /var/lib/kubelet-gate/audit
   skipAllowedScrapes: false # use policy/audit.yaml
   policy: {} # or an audit.k8s.io/v1 Policy of your own
   webhookSecret: "" # also post them as this Secret's key `kubeconfig` says

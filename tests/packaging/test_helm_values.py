@@ -24,6 +24,7 @@ EVERYTHING = dict(
     prometheusRule={"create": True}, dashboard={"create": True})
 VARIANTS = SHAPES | {"everything": EVERYTHING, "rotating": INLINE | {"kubelet": ROTATING},
                      "kubeadm": {"upstream": {"trust": "kubelet-certificate"}, "clientCA": {"hostPath": "/ca.crt"}},
+                     "evidence": {"audit": {"hostPath": "/var/lib/audit"}},
                      "unverified": {"upstream": {"trust": "insecure-skip-verify"}}}
 
 
@@ -44,7 +45,7 @@ def test_every_flag_exists_and_every_file_is_mounted(binary, variant):
         for flag, _, value in (each.partition("=") for each in container["args"][1:]):
             assert flag in known
             places = (*mounts.values(), "/var/run/secrets/kubernetes.io/", "/usr/share/kubelet-gate/policy/")
-            assert not flag.endswith("-file") or value.startswith(places)
+            assert not flag.endswith(("-file", "-path", "-dir", "-key")) or value.startswith(places)
 
 
 def test_versions_agree(binary):
@@ -99,6 +100,10 @@ def test_docs_name_only_values_that_exist():
     ({"shape": "sidecar"}, "shape"),
     ({"routes": []}, "routes"),
     ({"routes": ["metrics"]}, 'no route "metrics"'),
+    ({"audit": {"hostPath": "/var/log"}}, "audit.hostPath: the kubelet serves all of /var/log"),
+    ({"audit": {"hostPath": "/var/lib/../log//gate/"}}, "the kubelet serves all of /var/log"),
+    ({"audit": {"hostPath": "/var/lib/audit"}, "shape": "gateway"}, "cannot keep files"),
+    ({"audit": {"hostPath": "/var/lib/audit"}, "hostUsers": False}, "hostUsers=false cannot"),
     ({"extraRoutes": ["logs"]}, 'no route "logs"'),
     ({"extraRoutes": ["exec"]}, "for exec the gate needs nodes/proxy"),
     ({"tls": {"source": "secret", "secretName": "own", "publishTo": ["agents"]}}, "no CA to publish"),
@@ -182,6 +187,11 @@ def test_an_update_surges_only_without_a_host_port(values, surges):
     update = chart.workload["spec"]["updateStrategy"]["rollingUpdate"]
     assert (update["maxSurge"] != 0, update["maxUnavailable"] == 0) == (surges, surges)
     assert ("hostPort" in chart.container["ports"][0]) != surges
+
+
+def test_an_update_never_has_two_gates_write_the_same_files():
+    update = Rendered(**VARIANTS["evidence"]).workload["spec"]["updateStrategy"]["rollingUpdate"]
+    assert update["maxSurge"] == 0
 
 
 def test_the_service_keeps_traffic_on_the_node():

@@ -11,3 +11,4 @@ upstream:
       resources: {requests: {cpu: 10m, memory: 24Mi}, limits: {memory: 128Mi}}
       nodeSelector: {}
       tolerations: []
+audit: {hostPath: ""}

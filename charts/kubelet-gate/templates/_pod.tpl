@@ -129,6 +129,10 @@ env:
 {{- if $v.policy }}{{ $args = append $args "--policy-file=/etc/kubelet-gate/config/policy.yaml" }}{{ end -}}
 {{- if $v.audit.policy }}{{ $args = append $args "--audit-policy-file=/etc/kubelet-gate/config/audit.yaml" }}{{ end -}}
 {{- if $v.audit.skipAllowedScrapes }}{{ $args = append $args "--audit-policy-file=/usr/share/kubelet-gate/policy/audit.yaml" }}{{ end -}}
+{{- if $v.audit.hostPath -}}
+  {{- $args = concat $args (list "--audit-log-path=/var/lib/kubelet-gate/audit/audit.log"
+                                 "--audit-sensitive-log-path=/var/lib/kubelet-gate/audit/sensitive.log") -}}
+{{- end -}}
 {{- with $v.audit.webhookSecret -}}
   {{- $_ := set $sources "audit-webhook" (dict "secret" (dict "secretName" .)) -}}
   {{- $args = append $args "--audit-webhook-config-file=/etc/kubelet-gate/audit-webhook/kubeconfig" -}}
@@ -145,6 +149,10 @@ env:
 {{- range $name, $source := $sources -}}
   {{- $volumes = append $volumes (set $source "name" $name) -}}
   {{- $mounts = append $mounts (dict "name" $name "readOnly" true "mountPath" (default (print "/etc/kubelet-gate/" $name) (get $paths $name))) -}}
+{{- end -}}
+{{- range $name, $path := $s.hostFolders -}}
+  {{- $volumes = append $volumes (dict "name" $name "hostPath" (dict "path" $path "type" "DirectoryOrCreate")) -}}
+  {{- $mounts = append $mounts (dict "name" $name "mountPath" (print "/var/lib/kubelet-gate/" $name)) -}}
 {{- end -}}
 {{- dict "args" (concat $args $s.args $v.extraArgs) "volumes" (concat $volumes $v.extraVolumes) "mounts" (concat $mounts $v.extraVolumeMounts) | toJson -}}
 {{- end }}

@@ -62,8 +62,12 @@ metadata:
 {{- $_ := set $s "usesToken" (not (or $accounts.enabled $client.hostPath $client.secretName)) -}}
 {{- $_ := set $s "confinedToNode" (or $accounts.enabled (not (empty $client.hostPath))) -}}
 {{- if $accounts.enabled }}{{ $_ := set $s "routes" (concat $s.routes (default (list) $s.nodeAccountRoutes)) }}{{ end -}}
-{{- /* Keys on a node belong to root. */ -}}
-{{- $_ := set $s "runsAsRoot" (or (eq $s.tlsSource "kubelet") (not (empty $client.hostPath))) -}}
+
+{{- /* The node's folders that the gate writes to, by the name of their volume. */ -}}
+{{- $_ := set $s "hostFolders" (dict) -}}
+{{- with $v.audit.hostPath }}{{ $_ := set $s.hostFolders "audit" (clean .) }}{{ end -}}
+{{- /* Keys on a node belong to root, and so does a folder that the kubelet creates. */ -}}
+{{- $_ := set $s "runsAsRoot" (or (eq $s.tlsSource "kubelet") (not (empty $client.hostPath)) (not (empty $s.hostFolders))) -}}
 {{- $_ := set $s "readsHost" (or $s.runsAsRoot (eq $s.trust "kubelet-certificate") (not (empty $v.clientCA.hostPath))) -}}
 {{- $_ := include "kubelet-gate.deriveRights" (dict "root" . "settings" $s) -}}
 {{- toJson $s -}}

@@ -78,6 +78,14 @@
 {{- if and $v.audit.policy $v.audit.skipAllowedScrapes -}}
   {{- fail "audit: set policy or skipAllowedScrapes, not both" -}}
 {{- end -}}
+{{- range $volume, $folder := $s.hostFolders -}}
+  {{- $value := ternary "audit.hostPath" "sessionRecording.hostPath" (eq $volume "audit") -}}
+  {{- if $gateway -}}
+    {{- fail (printf "%s: a gateway's pods move between nodes and can share one, so they cannot keep files there" $value) -}}
+  {{- else if or (hasPrefix "/var/log/" (print $folder "/")) (has $folder (list "/" "/var")) -}}
+    {{- fail (printf "%s: the kubelet serves all of /var/log to whoever has nodes/log; choose a folder such as /var/lib/kubelet-gate/%s" $value $volume) -}}
+  {{- end -}}
+{{- end -}}
 {{- if eq $s.port (toString $v.adminPort) -}}
   {{- fail "adminPort must differ from the port that the gate serves" -}}
 {{- end -}}

@@ -16,8 +16,8 @@ spec:
   {{ ternary "strategy" "updateStrategy" $gateway }}:
     type: RollingUpdate
     rollingUpdate:
-      {{- if $s.holdsHostPort }}
-      {{- /* A second pod on the node could never get the port. */}}
+      {{- if or $s.holdsHostPort $s.hostFolders }}
+      {{- /* A second pod on the node could never get the port, and two must not write the same files. */}}
       maxSurge: 0
       maxUnavailable: {{ $s.updateBatch }}
       {{- else }}
