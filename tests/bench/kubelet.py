@@ -1,5 +1,8 @@
 #!/usr/bin/python3
-"""What the gate adds in front of the real kubelet: latency, tunnels, start-up, more callers and reviews. Needs root."""
+"""What the gate adds in front of the real kubelet: latency, tunnels, start-up, more callers and reviews. Needs root.
+
+Exits 1 when the reviews are above their mark.
+"""
 import argparse
 import http.client
 import os
@@ -17,6 +20,7 @@ from streams import STDIN, STDOUT, WebSocket
 
 POD = "team-a/web/main"
 CLUSTER_NODES = 5000
+REVIEWS_MARK = 350  # a second, from all those nodes
 
 
 def percentiles(seconds):
@@ -147,28 +151,34 @@ def reviews(cluster, identity):
                     requests += 1
         tokens, accesses = [metric(gate, "reviews_total", f'kind="{kind}"') - earlier
                             for kind, earlier in zip(("token", "access"), before)]
+    rate = (tokens + accesses) / duration * CLUSTER_NODES
     print(f"\nOne node in {duration // 60} minutes: {requests} requests, {tokens:.0f} TokenReviews, {accesses:.0f} "
-          f"SubjectAccessReviews. {CLUSTER_NODES} such nodes: {(tokens + accesses) / duration * CLUSTER_NODES:.0f} "
-          "reviews a second.")
+          f"SubjectAccessReviews. {CLUSTER_NODES} such nodes: {rate:.0f} reviews a second (mark: {REVIEWS_MARK}).")
+    return rate
 
 
 def main():
-    argparse.ArgumentParser(description=__doc__).parse_args()
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only-reviews", action="store_true", help="measure only the load on the API server")
+    only_reviews = parser.parse_args().only_reviews
     if reason := why_unusable():
         sys.exit(reason)
     os.environ.pop("KUBELET_GATE_CLUSTER", None)  # this leaves many accounts behind
     with running_cluster() as cluster:
         cluster.start_tenants()
         identity = cluster.account(*REVIEW_RIGHTS, *READ_RIGHTS, *PROXY_RIGHTS)
-        with Gate(cluster, identity) as gate:
-            print("| Delay in ms, p50 / p99 | Direct | Through the gate | Added | p50 ratio |\n|---|---|---|---|---|")
-            latency(cluster, gate)
-            keystrokes(cluster, gate)
-            tunnel_throughput(cluster, gate)
-        start_up(cluster, identity)
-        reviews(cluster, identity)
-        more_callers(cluster)
+        rate = reviews(cluster, identity)
+        if not only_reviews:
+            with Gate(cluster, identity) as gate:
+                print("\n| Delay in ms, p50 / p99 | Direct | Through the gate | Added | p50 ratio |")
+                print("|---|---|---|---|---|")
+                latency(cluster, gate)
+                keystrokes(cluster, gate)
+                tunnel_throughput(cluster, gate)
+            start_up(cluster, identity)
+            more_callers(cluster)
+    return 0 if rate <= REVIEWS_MARK else f"{rate:.0f} reviews a second are above the mark"
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(main())

@@ -16,7 +16,6 @@
 struct job {
     struct view_options options;
     struct span body;
-    size_t output_size;
     size_t *peak_heap; // NULL while timing
 };
 
@@ -39,13 +38,11 @@ static void run_view(struct job *job)
     AUTO_BUF struct buf out = {0};
     struct view *view = view_new(&job->options);
     require(view != NULL, "out of memory");
-    job->output_size = 0;
     for (struct span rest = job->body;; rest = span_skip(rest, PIECE)) {
         bool ok = rest.len > 0 ? view_feed(view, span_head(rest, PIECE), &out) : view_finish(view, &out);
         require(ok, view_error(view));
         if (job->peak_heap)
             *job->peak_heap = MAX(*job->peak_heap, heap_in_use());
-        job->output_size += out.len;
         buf_clear(&out);
         if (rest.len == 0)
             break;
@@ -100,24 +97,23 @@ static void measure(enum view_kind kind, bool gzip, int pods)
 
     struct span namespace = view_types[kind].needs_namespace ? SPAN("team-3") : SPAN("");
     size_t before = heap_in_use(), peak = before;
-    struct job job = {{kind, namespace, {prefixes, COUNT_OF(prefixes)}, gzip}, buf_span(&body), 0, &peak};
+    struct job job = {{kind, namespace, {prefixes, COUNT_OF(prefixes)}, gzip}, buf_span(&body), &peak};
     run_view(&job);
     job.peak_heap = NULL;
 
     double speed = megabytes_per_second(run_view, &job);
     double baseline = megabytes_per_second(is_text ? run_regex : run_cjson, &job);
-    printf("%-15s %-4s %5d %7.2f %7.3f %6.0f %6.1fx %-5s %9zu\n", view_types[kind].name, gzip ? "yes" : "no",
-           pods, (double)body.len / 1e6, (double)job.output_size / 1e6, speed, speed / baseline,
-           is_text ? "regex" : "cJSON", (peak - before) / KIB);
+    printf("| `%s` | %d | %s | %.0f | %.1f | %zu |\n", view_types[kind].name, pods, gzip ? "yes" : "no",
+           speed, speed / baseline, (peak - before) / KIB);
 }
 
 int main(void)
 {
-    printf("%-15s %-4s %5s %7s %7s %6s %13s %9s\n", "view", "gzip", "pods", "MB in", "MB out", "MB/s",
-           "vs baseline", "peak KiB");
-    for (int gzip = 0; gzip <= 1; gzip++)
-        for (enum view_kind kind = VIEW_NONE + 1; kind < VIEW_KIND_COUNT; kind++)
-            for (int pods = 250; pods <= 2500; pods *= 10)
-                measure(kind, gzip, pods);
+    puts("| View | Pods | gzip | MB/s | Times the baseline | Peak heap, KiB |\n|---|---|---|---|---|---|");
+    for (enum view_kind kind = VIEW_NONE + 1; kind < VIEW_KIND_COUNT; kind++) {
+        measure(kind, false, 250);
+        measure(kind, false, 2500);
+        measure(kind, true, 250);
+    }
     return EXIT_SUCCESS;
 }
