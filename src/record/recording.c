@@ -30,7 +30,8 @@ enum recording_state {
     RECORDING_STARTING,
     RECORDING_OPEN,
     RECORDING_FAILED,
-    RECORDING_ENDING
+    RECORDING_ENDING,
+    RECORDING_CLOSED,
 };
 
 struct recording {
@@ -45,6 +46,7 @@ struct recording {
     struct buf filling;  // the next batch
     struct task hand_over;
     struct timer *quiet;
+    const char *problem; // why the tunnel had to end, or NULL
     struct pending_event *last_event;
     struct link link;
     bool busy; // a batch was handed over, and has not been taken back
@@ -111,6 +113,7 @@ static void report_failure(struct recording *recording, const char *problem)
     if (recording->state != RECORDING_STARTING && recording->state != RECORDING_OPEN)
         return;
     recording->state = RECORDING_FAILED;
+    recording->problem = problem;
     recording->events->failed(recording->owner, problem);
 }
 
@@ -137,20 +140,22 @@ static void release(struct recording *recording)
     uv_close((uv_handle_t *)&recording->wake_loop, free_memory);
 }
 
-static void write_last_event(struct recording *recording, const char *sha256, const char *problem)
+static void report_closed(struct recording *recording, const char *sha256, const char *problem)
 {
     char name[RECORDING_NAME_SIZE];
     writer_file_name(&recording->writer, name);
     const struct recording_note note = {span_of(name), span_of(sha256), span_of(problem)};
     audit_release(recording->recorder->audit, recording->last_event, &note);
-    recording->last_event = NULL;
+    recording->events->closed(recording->owner);
+    recording->state = RECORDING_CLOSED;
 }
 
 static void finish(struct recording *recording)
 {
     struct recorder *recorder = recording->recorder;
     pthread_join(recording->thread, NULL);
-    write_last_event(recording, recording->writer.sha256, recording->writer.problem);
+    report_closed(recording, recording->writer.sha256,
+                  recording->writer.problem[0] ? recording->writer.problem : recording->problem);
     release(recording);
     if (recorder->flushing && recorder->ending.count == 0)
         loop_stop();
@@ -162,12 +167,14 @@ static void report_batch(struct recording *recording)
     if (recording->writer.problem[0]) {
         log_often("a session cannot be recorded: %s", recording->writer.problem);
         report_failure(recording, recording->writer.problem);
-    } else if (recording->state == RECORDING_STARTING) {
+        return;
+    }
+    if (recording->state == RECORDING_STARTING) {
         recording->state = RECORDING_OPEN;
         recording->events->ready(recording->owner);
     }
     struct span rest = buf_span(&recording->batch);
-    for (struct piece piece; recording->state == RECORDING_OPEN && batch_next(&rest, &piece);)
+    for (struct piece piece; batch_next(&rest, &piece);)
         if (piece.type == LINE_INPUT)
             recording->events->input_recorded(recording->owner, piece.data);
 }
@@ -175,13 +182,13 @@ static void report_batch(struct recording *recording)
 static void on_batch_done(uv_async_t *handle)
 {
     struct recording *recording = CONTAINER_OF(handle, struct recording, wake_loop);
-    if (!atomic_exchange(&recording->batch_done, false))
+    if (recording->state == RECORDING_CLOSED || !atomic_exchange(&recording->batch_done, false))
         return;
+    report_batch(recording);
     if (recording->is_last_batch) {
         finish(recording);
         return;
     }
-    report_batch(recording);
     buf_clear(&recording->batch);
     recording->busy = false;
     hand_over(&recording->hand_over);
@@ -225,8 +232,10 @@ static const char *add_bytes(struct recording *recording, enum line_type type, s
 
 bool recording_add(struct recording *recording, enum line_type type, struct span bytes, const char **problem)
 {
-    if ((*problem = add_bytes(recording, type, bytes)))
+    if ((*problem = add_bytes(recording, type, bytes))) {
         recording->state = RECORDING_FAILED;
+        recording->problem = *problem;
+    }
     return !*problem;
 }
 
@@ -356,7 +365,7 @@ void recorder_flush(struct recorder *recorder, int64_t timeout)
     recorder->flushing = false;
     LIST_EACH (link, &recorder->ending) {
         struct recording *recording = CONTAINER_OF(link, struct recording, link);
-        write_last_event(recording, NULL, "the gate stopped before the disk had taken the file");
+        report_closed(recording, NULL, "the gate stopped before the disk had taken the file");
         holding_release(&recording->holding);
     }
 }

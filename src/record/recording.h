@@ -7,7 +7,8 @@
 //   starting  the first line is being written   -> open (`ready`), or failed
 //   open      bytes are added and written       -> failed (`failed`, or a false recording_add), or ending
 //   failed    nothing more is added             -> ending
-//   ending    recording_end was called          -> freed, once the file is closed and the last event is out
+//   ending    recording_end was called          -> closed, with the file; or at exit, if the disk is stuck
+//   closed    the last audit event is out      -> freed
 #pragma once
 
 #include "audit/audit.h"

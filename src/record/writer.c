@@ -60,7 +60,7 @@ static bool create(struct writer *writer)
     char name[RECORDING_NAME_SIZE];
     writer_file_name(writer, name);
     if (!(writer->digest = EVP_MD_CTX_new()) || !EVP_DigestInit_ex2(writer->digest, EVP_sha256(), NULL))
-        return give_up(writer, "out of memory");
+        return give_up(writer, "memory ran out");
     writer->fd = store_create(writer->store, name);
     writer->created = writer->fd >= 0;
     return writer->created || give_up_on_errno(writer);
@@ -71,7 +71,7 @@ static bool write_text(struct writer *writer)
 {
     struct span text = buf_span(&writer->text);
     if (writer->text.failed)
-        return give_up(writer, "out of memory");
+        return give_up(writer, "memory ran out");
     if (!claim(writer, text.len) || (!writer->created && !create(writer)))
         return false;
     size_t done = 0;

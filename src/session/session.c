@@ -217,7 +217,7 @@ void session_write_remarks(struct buf *out, const struct session *session)
          "give the gate's audit log too, which has its SHA-256"},
         {integrity == INTEGRITY_UNFINISHED, "is unfinished and not verified",
          "the session still runs, the gate was killed, or the file was cut"},
-        {session->recording_error != NULL, "lacks its end", session->recording_error},
+        {session->recording_error != NULL, "was ended by the gate", session->recording_error},
         {session->locked, "is sealed", "--key must name the private key that it was sealed to"},
         {session->doubt != NULL, "may not show exactly what ran", session->doubt},
     };
