@@ -1,0 +1,162 @@
+"""One party's flood neither erases the events of others from the audit trail nor keeps their exec from running."""
+import collections
+import fcntl
+import json
+import os
+import signal
+import threading
+
+import pytest
+
+from harness import run, wait_for
+from harness.gate import ROOT
+from test_audit_webhook import receiver  # noqa: F401
+from trouble import RUN, RUN_RIGHTS, hang_up, log_lines, start_either
+
+COUNT = "kubelet-gate/count"
+BURST = 500  # refusals of one party that get events of their own
+LONG_SCRAPE = "/metrics?".ljust(16000, "x")
+
+
+def flood(gate, target, user, times, method="GET"):
+    """Returns how many answers had each status."""
+    client = gate.connect()
+    return collections.Counter(client.request(method, target, user).status for _ in range(times))
+
+
+def requests_in(events):
+    return sum(int(event["annotations"].get(COUNT, 1)) for event in events)
+
+
+def summaries_in(events):
+    return [event for event in events if COUNT in event["annotations"]]
+
+
+def read_events(*paths):
+    return [json.loads(line) for path in paths for line in path.read_bytes().splitlines()]
+
+
+def test_excess_refusals_are_counted_exactly_and_others_keep_their_events(gate, api):
+    tenant, other = api.user(), api.user()
+    assert flood(gate, "/metrics", None, 2 * BURST) == {401: 2 * BURST}
+    assert flood(gate, "/pods", tenant, 2 * BURST) == {403: 2 * BURST}
+    refused = gate.get("/pods", other)
+    gate.stop()
+
+    strangers = [event for event in gate.events() if not event["user"]]
+    for events in (strangers, gate.events(tenant)):
+        assert requests_in(events) == 2 * BURST > len(events)
+    assert summaries_in(strangers)[0]["sourceIPs"] == ["127.0.0.1"]
+    summary, single = summaries_in(gate.events(tenant))[0], gate.events(tenant)[0]
+    for field in ("requestURI", "verb", "user", "objectRef", "responseStatus", "stage"):
+        assert summary[field] == single[field]
+    assert len({event["auditID"] for event in gate.events()}) == len(gate.events())
+    assert COUNT not in gate.last_event(refused)["annotations"]
+    assert log_lines(gate, "summarizes refusals of")
+
+
+def test_summaries_are_written_while_it_runs_and_obey_the_policy(lab, api):
+    policy = lab.write("audit.yaml", json.dumps({"apiVersion": "audit.k8s.io/v1", "kind": "Policy", "rules": [
+        {"level": "None", "nonResourceURLs": ["/quiet"]}, {"level": "Request"}]}))
+    gate = lab.start_gate(audit_policy_file=policy)
+    flood(gate, "/loud", None, BURST + 200)
+    flood(gate, "/quiet", None, 50)
+
+    wait_for(lambda: requests_in(gate.events()) >= BURST + 200, "the summary", timeout=30)
+    assert requests_in(gate.events()) == BURST + 200 and summaries_in(gate.events())
+    assert {(event["requestURI"], event["level"]) for event in gate.events()} == {("/loud", "Request")}
+
+
+def test_rbac_suggest_sees_a_refusal_that_is_only_in_a_summary(gate, api):
+    tenant = api.user()
+    flood(gate, "/nowhere", tenant, BURST + 100)
+    flood(gate, "/stats/summary", tenant, 20)
+    gate.stop()
+    summaries = "".join(json.dumps(event) + "\n" for event in summaries_in(gate.events()))
+    result = run("rbac", "suggest", "--include-refused", input=summaries, policy_file=ROOT / "policy/kubelet.yaml")
+    assert "stats" in result.stdout and tenant.name in result.stdout
+
+
+def test_an_exec_passes_a_webhook_that_is_busy_with_floods(lab, api, scraper, receiver):  # noqa: F811
+    gate, release = lab.start_gate(audit_webhook_config_file=receiver.config), threading.Event()
+    tenant, admin, bystander = api.user(*RUN_RIGHTS), api.admin(), api.user("get nodes/metrics")
+
+    def answer_only_the_admin(request):
+        if admin.name.encode() not in request.body:
+            release.wait()
+        receiver.usual(request)
+    receiver.on("/events", answer_only_the_admin)
+    try:
+        flood(gate, "/metrics", None, BURST)
+        flood(gate, LONG_SCRAPE, scraper, 400)
+        assert gate.metric("audit_events_total", sink="webhook", result="dropped") > 0
+        scrape = gate.get(LONG_SCRAPE, bystander)
+        waiting = gate.connect("h2")
+        for _ in range(20):
+            waiting.send("POST", RUN, tenant)
+        assert gate.request("POST", RUN, admin).status == 200
+    finally:
+        release.set()
+    wait_for(lambda: scrape.headers.get("Audit-Id") in {event["auditID"] for event in receiver.events},
+             "the bystander's event")
+
+
+def test_an_exec_passes_the_backlog_of_a_slow_log(lab, api, scraper):
+    reader, writer = os.pipe()
+    fcntl.fcntl(writer, fcntl.F_SETPIPE_SZ, 4096)
+    gate, admin = lab.start_gate(stdout=writer), api.admin()
+    os.close(writer)
+    with open(reader, "rb") as pipe:
+        flood(gate, LONG_SCRAPE, scraper, 100)
+        response = gate.connect().send("POST", RUN, admin)
+        gate.wait_for_metric("audit_pending_events", 101)
+        ahead = next(n for n, line in enumerate(pipe) if json.loads(line)["requestURI"] == RUN)
+        assert response.status == 200 and ahead <= 4, "it may wait for the one batch that is being written"
+        gate.close_clients()
+        gate.process.send_signal(signal.SIGTERM)
+        assert sum(json.loads(line)["requestURI"] == LONG_SCRAPE for line in pipe) == 100 - ahead
+
+
+@pytest.mark.parametrize("confined", [False, True], ids=["unconfined", "confined"])
+def test_the_sensitive_log_outlasts_the_main_one(lab, api, scraper, tmp_path, confined):
+    main, sensitive = tmp_path / "main/audit.log", tmp_path / "sensitive/audit.log"
+    main.parent.mkdir()
+    sensitive.parent.mkdir()
+    gate = start_either(lab, confined, audit_log_path=main, audit_sensitive_log_path=sensitive,
+                        audit_log_maxsize=1, audit_log_maxbackup=1)
+    command = gate.request("POST", RUN, api.admin())
+    assert gate.request("POST", RUN, scraper).status == 403
+    gate.last_event(command)
+    events = gate.events(command)
+
+    flood(gate, LONG_SCRAPE, scraper, 200)
+    moved = sensitive.rename(sensitive.with_name("moved"))
+    hang_up(gate)
+    wait_for(sensitive.exists, "a new file")
+    gate.stop()
+
+    assert events[0] not in read_events(*main.parent.iterdir())
+    assert read_events(moved) == events and moved.stat().st_mode & 0o777 == 0o600
+
+
+def test_a_party_is_refused_before_it_can_rotate_the_sensitive_log(lab, api, kubelet, tmp_path):
+    gate = lab.start_gate(audit_sensitive_log_path=tmp_path / "sensitive.log", audit_log_maxsize=1,
+                          audit_log_maxbackup=1)
+    admin, tenant = api.admin(), api.user(*RUN_RIGHTS)
+    before = gate.request("POST", RUN, admin)
+
+    statuses = flood(gate, RUN.ljust(16000, "x"), tenant, 150, "POST")
+    after = gate.request("POST", RUN, admin)
+    gate.stop()
+
+    assert set(statuses) == {200, 429} and after.status == 200
+    assert len(kubelet.requests) == statuses[200] + 2
+    kept = {event["auditID"] for event in read_events(tmp_path / "sensitive.log")}
+    assert before.headers.get("Audit-Id") in kept and len(kept) == len(kubelet.requests)
+    assert tenant.name in log_lines(gate, "share of the sensitive audit log")[0]
+
+
+def test_the_two_logs_cannot_be_one_file(lab, tmp_path):
+    flags = lab.flags(audit_log_path=tmp_path / "a.log", audit_sensitive_log_path=f"{tmp_path}/./a.log")
+    result = run("serve", **flags)
+    assert result.returncode == 1 and "--audit-sensitive-log-path" in result.stderr and "of its own" in result.stderr
