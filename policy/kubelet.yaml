@@ -204,11 +204,13 @@ routes:
     grants:
       - require: [list pods]
 
+  # The kubelet measures containers every 10 s, so tenants may share those figures for that long. Its own
+  # counters and those of probes are live.
   - name: tenant-metrics
     paths:
       - {path: "/namespaces/{namespace}/metrics", upstream: /metrics, view: tenant-metrics}
-      - {path: "/namespaces/{namespace}/metrics/cadvisor", upstream: /metrics/cadvisor, view: tenant-metrics}
-      - {path: "/namespaces/{namespace}/metrics/resource", upstream: /metrics/resource, view: tenant-metrics}
+      - {path: "/namespaces/{namespace}/metrics/cadvisor", upstream: /metrics/cadvisor, view: tenant-metrics, maxAge: 10s}
+      - {path: "/namespaces/{namespace}/metrics/resource", upstream: /metrics/resource, view: tenant-metrics, maxAge: 10s}
       - {path: "/namespaces/{namespace}/metrics/probes", upstream: /metrics/probes, view: tenant-metrics}
     upstreamRight: get nodes/metrics
     grants:
@@ -216,7 +218,7 @@ routes:
 
   - name: tenant-stats
     paths:
-      - {path: "/namespaces/{namespace}/stats/summary", upstream: /stats/summary, view: tenant-stats}
+      - {path: "/namespaces/{namespace}/stats/summary", upstream: /stats/summary, view: tenant-stats, maxAge: 10s}
     upstreamRight: get nodes/stats
     grants:
       - require: [get pods.kubelet-gate/stats]

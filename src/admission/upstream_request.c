@@ -19,13 +19,14 @@ static void write_headers(struct upstream_request *upstream, const struct reques
                           enum view_kind view)
 {
     struct buf *out = &upstream->headers;
-    unsigned passing = PASS_UP_ALWAYS;
-    if (view == VIEW_NONE)
-        passing |= PASS_UP;
-    else
+    unsigned passing = view == VIEW_NONE ? PASS_UP_ALWAYS | PASS_UP : PASS_UP_ALWAYS;
+    if (view != VIEW_NONE)
         header_write(out, HEADER_ACCEPT, span_of(view_types[view].input_media_type));
     if (upstream->upgrade.len > 0)
         passing |= PASS_UP_UPGRADE;
+    // No caller may shape an answer that others get too.
+    if (upstream->max_age != NOT_SHARED)
+        return;
 
     for (size_t i = 0; i < request->head.count; i++) {
         const struct header *header = &request->head.headers[i];
@@ -54,6 +55,27 @@ static void add_form_to_query(struct buf *target, const struct request *request)
     }
 }
 
+// Each query has a snapshot of its own. So that a tenant cannot force fetches by inventing queries, a view
+// passes on only the one parameter that the kubelet reads in the answers that views filter.
+static void write_query_of_shared_view(struct buf *target, struct span query, enum view_kind view)
+{
+    const struct span lighter = SPAN("?only_cpu_and_memory=true");
+    for (struct span rest = span_skip(query, 1); view == VIEW_TENANT_STATS && rest.len > 0;) {
+        if (span_equal(span_cut(&rest, '&'), span_skip(lighter, 1))) {
+            buf_add(target, lighter);
+            return;
+        }
+    }
+}
+
+// Without a maxAge, views still share a fetch that starts after they arrived, which no caller can tell.
+static int64_t max_age_of(const struct match *match, struct span method, enum view_kind view)
+{
+    if (!span_is(method, "GET") || match->route->sensitive || match->route->stream)
+        return NOT_SHARED;
+    return view == VIEW_NONE ? match->path->max_age : MAX(match->path->max_age, 0);
+}
+
 bool upstream_request_write(struct upstream_request *upstream, const struct request *request,
                             const struct match *match, enum view_kind view)
 {
@@ -66,7 +88,11 @@ bool upstream_request_write(struct upstream_request *upstream, const struct requ
     upstream->repeatable = only_reads && !route->sensitive && !route->upgrade;
 
     match_write_upstream_path(&upstream->target, match);
-    buf_add(&upstream->target, request->query);
+    upstream->max_age = max_age_of(match, upstream->method, view);
+    if (view != VIEW_NONE && upstream->max_age != NOT_SHARED && route->upstream_right.scope == SCOPE_NODE)
+        write_query_of_shared_view(&upstream->target, request->query, view);
+    else
+        buf_add(&upstream->target, request->query);
     if (route->forwards_as_get)
         add_form_to_query(&upstream->target, request);
     write_headers(upstream, request, view);

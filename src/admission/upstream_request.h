@@ -10,6 +10,7 @@ struct upstream_request {
     struct buf target;
     struct buf headers;  // whole lines, from the list of known headers alone
     struct span upgrade; // the protocol to switch to, or empty
+    int64_t max_age;     // of an answer that it may share with other requests, or NOT_SHARED
     bool repeatable;     // sending it twice does no harm
 };
 

@@ -37,13 +37,15 @@ void metrics_write_sample(struct buf *out, const char *name, uint64_t value, con
 void metrics_write_histogram(struct buf *out, const char *name, const char *labels,
                              const struct histogram *histogram)
 {
+    const char *comma = labels[0] ? "," : "";
     uint64_t below = 0;
     for (size_t i = 0; i < HISTOGRAM_BUCKETS; i++) {
         below += histogram->buckets[i];
-        buf_printf(out, "kubelet_gate_%s_bucket{%s,le=\"%g\"} %" PRIu64 "\n", name, labels,
+        buf_printf(out, "kubelet_gate_%s_bucket{%s%sle=\"%g\"} %" PRIu64 "\n", name, labels, comma,
                    (double)bound_micros[i] / 1e6, below);
     }
-    buf_printf(out, "kubelet_gate_%s_bucket{%s,le=\"+Inf\"} %" PRIu64 "\n", name, labels, histogram->count);
+    buf_printf(out, "kubelet_gate_%s_bucket{%s%sle=\"+Inf\"} %" PRIu64 "\n", name, labels, comma,
+               histogram->count);
     buf_printf(out, "kubelet_gate_%s_sum{%s} %.6f\n", name, labels, (double)histogram->sum_micros / 1e6);
     buf_printf(out, "kubelet_gate_%s_count{%s} %" PRIu64 "\n", name, labels, histogram->count);
 }

@@ -50,6 +50,14 @@ static void run_cut(struct task *task)
     holding->cut(holding);
 }
 
+void holding_cut(struct holding *holding)
+{
+    set_bytes(holding, 0);
+    holding->is_cut = true;
+    holding->cutting.run = run_cut;
+    loop_defer(&holding->cutting);
+}
+
 bool holding_resize(struct holding *holding, size_t bytes)
 {
     size_t before = holding->bytes;
@@ -63,10 +71,7 @@ bool holding_resize(struct holding *holding, size_t bytes)
             set_bytes(holding, before);
             return false;
         }
-        set_bytes(victim, 0);
-        victim->is_cut = true;
-        victim->cutting.run = run_cut;
-        loop_defer(&victim->cutting);
+        holding_cut(victim);
     }
     return true;
 }

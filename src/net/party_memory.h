@@ -25,6 +25,8 @@ void holding_assign(struct holding *holding, struct party *party);
 // False if it may not grow so far: it keeps its old size, and the owner must give up. Shrinking never fails,
 // and neither does a holding of the gate itself, whose owner must bound it.
 MUST_USE bool holding_resize(struct holding *holding, size_t bytes);
+// Has it cut as if room had been needed, for an owner that cannot give up on the spot.
+void holding_cut(struct holding *holding);
 // For a holding of the gate itself, which needs no `cut`.
 void holding_resize_own(struct holding *holding, size_t bytes);
 // Gives back the bytes and the party, and calls off a cut. Safe at any time, also on zeroed memory.

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #define DEFAULT_TIMEOUT MINUTE
+#define MAX_AGE_LIMIT HOUR
 #define ANNOTATION_PREFIX_LIMIT 128
 
 // Allocates an array for the list under `key`, which must have 1 to `limit` entries.
@@ -46,15 +47,30 @@ static bool load_pattern(const struct node *node, const char *text, struct arena
     return pattern_parse(text, arena, pattern, error) || fail_in(error, "line %zu: %s", node->line, text);
 }
 
-static bool load_path(const struct node *node, struct arena *arena, struct route_path *path,
-                      struct error *error)
+// Leaves `max_age` as it is if the mapping has none.
+static bool load_max_age(const struct node *map, const struct route *route, int64_t *max_age,
+                         struct error *error)
+{
+    const struct node *node = node_get(map, "maxAge");
+    bool only_reads = route->forwards_as_get ||
+                      (route->methods & ~(method_bit(SPAN("GET")) | method_bit(SPAN("HEAD")))) == 0;
+    if (node && (!duration_parse(span_of(node->text), max_age) || *max_age > MAX_AGE_LIMIT))
+        return node_fail(node, error, "maxAge must be a duration from 0 to 1h, such as 10s");
+    return !node || (only_reads && !route->sensitive && !route->stream) ||
+           node_fail(node, error,
+                     "maxAge is only for a route that reads, and is neither sensitive nor a stream");
+}
+
+static bool load_path(const struct node *node, struct arena *arena, const struct route *route,
+                      struct route_path *path, struct error *error)
 {
     const char *text = node->kind == NODE_SCALAR ? node->text : NULL;
     const char *upstream = NULL;
-    *path = (struct route_path){.legacy = true, .line = node->line};
+    path->legacy = true;
+    path->line = node->line;
     if (!text &&
-        !(load_keys(node, "path, upstream, view, legacy", error) &&
-          node_get_string(node, "path", &text, error) &&
+        !(load_keys(node, "path, upstream, view, legacy, maxAge", error) &&
+          load_max_age(node, route, &path->max_age, error) && node_get_string(node, "path", &text, error) &&
           node_get_string(node, "upstream", &upstream, error) &&
           node_get_bool(node, "legacy", &path->legacy, error) && load_view(node, &path->view, error)))
         return false;
@@ -107,9 +123,14 @@ static bool load_paths(const struct node *node, struct arena *arena, struct rout
     if (!(route->paths =
               start_list(node, "paths", ROUTE_PATH_LIMIT, sizeof *route->paths, arena, &list, error)))
         return false;
-    for (; route->path_count < list->count; route->path_count++)
-        if (!load_path(list->items[route->path_count], arena, &route->paths[route->path_count], error))
+    int64_t max_age = NOT_SHARED;
+    if (!load_max_age(node, route, &max_age, error))
+        return false;
+    for (; route->path_count < list->count; route->path_count++) {
+        route->paths[route->path_count].max_age = max_age;
+        if (!load_path(list->items[route->path_count], arena, route, &route->paths[route->path_count], error))
             return false;
+    }
     return true;
 }
 
@@ -240,7 +261,7 @@ static bool load_route(const struct node *node, struct arena *arena, struct rout
     if (!load_keys(
             node,
             "name, methods, paths, grants, anonymous, sensitive, upgrade, stream, body, query, timeout, "
-            "maxConcurrent, podSubresource, upstreamRight, upstreamMethod",
+            "maxConcurrent, podSubresource, upstreamRight, upstreamMethod, maxAge",
             error) ||
         !node_get_string(node, "name", &route->name, error))
         return false;

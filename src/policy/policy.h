@@ -13,6 +13,8 @@
 
 #define GATE_API_GROUP "kubelet-gate"
 
+#define NOT_SHARED INT64_C(-1)
+
 enum check_scope {
     SCOPE_OTHER,
     SCOPE_NODE, // nodes, by the target node's name: @own-node and --stale-allow-ttl apply
@@ -38,7 +40,8 @@ struct route_path {
     struct pattern pattern;
     struct pattern upstream;
     enum view_kind view;
-    bool legacy; // whether legacy grants count here
+    bool legacy;     // whether legacy grants count here
+    int64_t max_age; // its own or the route's, or NOT_SHARED if neither has one
     size_t line;
 };
 

@@ -334,7 +334,7 @@ static struct exchange *reuse_or_make(struct exchanges *all)
     *exchange = (struct exchange){
         .all = all,
         .admission = admission_new(&all->gate->admitter, &admission_events, exchange),
-        .relay = relay_new(all->gate->kubelets, &relay_events, exchange),
+        .relay = relay_new(all->gate->kubelets, &all->gate->shelf, &relay_events, exchange),
         .timer = timer_new(on_timer, exchange),
         .holding.cut = on_cut,
         .release.run = release,

@@ -126,6 +126,7 @@ bool gate_start(struct gate *gate, struct error *error)
     const struct gate_options *options = gate->options;
     const struct memory_plan plan = memory_plan_for(options->memory_limit);
     budget_set(plan.budget);
+    gate->shelf = (struct shelf){.byte_limit = plan.snapshots, .largest = plan.largest_snapshot};
     gate->upstream->pool.idle_limit = plan.idle_connections;
     gate->reviewer = reviewer_new(&(struct reviewer_options){
         .api = gate->api,
@@ -165,7 +166,7 @@ void gate_free(struct gate *gate)
 {
     if (!gate)
         return;
-    loop_run_deferred();
+    shelf_free(&gate->shelf);
     if (gate->kubelets)
         gate->kubelets->ops->free(gate->kubelets);
     reviewer_free(gate->reviewer);

@@ -5,6 +5,7 @@
 #include "admission/admitter.h"
 #include "audit/audit.h"
 #include "proxy/serving.h"
+#include "relay/snapshot.h"
 #include "relay/stats.h"
 
 // Strings are NULL when not given.
@@ -42,6 +43,7 @@ struct gate {
     struct kubelets *kubelets;
     struct reviewer *reviewer; // made by gate_start, as are the admitter's authenticator and authorizer
     struct admitter admitter;
+    struct shelf shelf;
     struct audit *audit;
     struct stats stats;
 };

@@ -46,6 +46,7 @@ void gate_write_metrics(const struct gate *gate, struct buf *out)
     reviewer_write_metrics(gate->reviewer, out);
     authenticator_write_metrics(gate->admitter.authenticator, out);
     write_caches(gate, out);
+    shelf_write_metrics(&gate->shelf, out);
     party_write_metrics(out);
     budget_write_metrics(out);
     audit_write_metrics(gate->audit, out);

@@ -30,7 +30,7 @@ enum outcome filter_feed(struct filter *filter, struct span input, bool is_last,
     return OUTCOME_VIEW_FAILED;
 }
 
-void filter_send(struct filter *filter, struct reply *reply, bool is_last)
+void filter_send(struct filter *filter, struct reply *reply, struct span age, bool is_last)
 {
     if (reply->status == 0 && !is_last && filter->output.len < OUTPUT_BEFORE_HEAD)
         return;
@@ -44,6 +44,8 @@ void filter_send(struct filter *filter, struct reply *reply, bool is_last)
         head_add(&response, HEADER_VARY, header_types[HEADER_ACCEPT_ENCODING].name);
         if (filter->options->gzip)
             head_add(&response, HEADER_CONTENT_ENCODING, SPAN("gzip"));
+        if (age.len > 0)
+            head_add(&response, HEADER_AGE, age);
         reply_start(reply, &response);
     }
     reply_write(reply, buf_span(&filter->output));

@@ -18,6 +18,7 @@ enum outcome filter_open(struct filter *filter, const struct view_options *optio
                          struct error *error);
 enum outcome filter_feed(struct filter *filter, struct span input, bool is_last, struct error *error);
 // Sends the output so far. The head waits for a good amount of it, so that most failures can still be a 502.
-void filter_send(struct filter *filter, struct reply *reply, bool is_last);
+// `age` is empty unless the answer is reused.
+void filter_send(struct filter *filter, struct reply *reply, struct span age, bool is_last);
 size_t filter_memory(const struct filter *filter);
 void filter_close(struct filter *filter);

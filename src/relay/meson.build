@@ -1,1 +1,1 @@
-sources += files('filter.c', 'relay.c', 'reply.c', 'stats.c', 'upstream_refusal.c')
+sources += files('filter.c', 'relay.c', 'reply.c', 'snapshot.c', 'snapshot_body.c', 'stats.c', 'upstream_refusal.c')

@@ -14,6 +14,7 @@
 
 struct relay {
     const struct kubelets *kubelets;
+    struct shelf *shelf;
     const struct relay_events *events;
     void *owner;
     struct timer *silence; // how long either side may make no progress
@@ -24,6 +25,7 @@ struct relay {
     bool is_streaming;
     struct fetch_node node;
     struct fetch fetch;
+    struct snapshot_reader reader; // while it has a snapshot, the fetch is not started
     struct filter filter;
     struct holding holding; // the filter's memory
 };
@@ -49,14 +51,21 @@ static void on_source_failed(void *owner, enum failure failure, const char *prob
 static void fail_filter(struct relay *relay, enum outcome outcome, struct error *error)
 {
     if (outcome == OUTCOME_VIEW_FAILED) {
+        snapshot_distrust(&relay->reader);
         log_often("the view %s failed: %s", view_types[relay->terms->view.kind].name, error->text);
         error_prefix(error, "the upstream's answer cannot be filtered");
     }
     // A failed view ends its output with a line that no parser takes, for clients that overlook broken
     // framing.
     if (outcome == OUTCOME_VIEW_FAILED && relay->reply->status != 0)
-        filter_send(&relay->filter, relay->reply, false);
+        filter_send(&relay->filter, relay->reply, span_of(relay->reader.age), false);
     end(relay, outcome, error->text);
+}
+
+static void pause_source(struct relay *relay, bool paused)
+{
+    snapshot_pause(&relay->reader, paused);
+    fetch_pause(&relay->fetch, paused);
 }
 
 static void note_progress(struct relay *relay)
@@ -74,7 +83,7 @@ static void after_sending(struct relay *relay)
         relay->events->streaming(relay->owner);
     }
     if (call_backlog(relay->reply->call) > BACKLOG_LIMIT)
-        fetch_pause(&relay->fetch, true);
+        pause_source(relay, true);
 }
 
 static void pass_head_on(struct relay *relay, const struct head *answer)
@@ -88,6 +97,8 @@ static void pass_head_on(struct relay *relay, const struct head *answer)
             head_add(&response, answer->headers[i].id, answer->headers[i].value);
     if (answer->status == 101)
         head_add(&response, HEADER_UPGRADE, relay->terms->upstream.upgrade);
+    if (relay->reader.age[0])
+        head_add(&response, HEADER_AGE, span_of(relay->reader.age));
     reply_start(relay->reply, &response);
     note_progress(relay);
     after_sending(relay);
@@ -117,7 +128,7 @@ static bool pass_through_filter(struct relay *relay, struct span bytes, bool is_
     if (outcome == OUTCOME_OK && !holding_resize(&relay->holding, filter_memory(&relay->filter)))
         outcome = OUTCOME_OUT_OF_MEMORY;
     if (outcome == OUTCOME_OK)
-        filter_send(&relay->filter, relay->reply, is_last);
+        filter_send(&relay->filter, relay->reply, span_of(relay->reader.age), is_last);
     else
         fail_filter(relay, outcome, &error);
     return outcome == OUTCOME_OK;
@@ -190,7 +201,12 @@ void relay_start(struct relay *relay, const struct permit *permit, struct reply 
         .repeatable = terms->upstream.repeatable,
     };
     note_progress(relay);
-    fetch_start(&relay->fetch);
+    relay->reader = (struct snapshot_reader){
+        .fetch = &relay->fetch, .max_age = terms->upstream.max_age, .timeout = terms->route->timeout};
+    if (terms->upstream.max_age == NOT_SHARED)
+        fetch_start(&relay->fetch);
+    else
+        snapshot_read(relay->shelf, &relay->reader);
 }
 
 void relay_on_caller_drained(struct relay *relay)
@@ -199,7 +215,7 @@ void relay_on_caller_drained(struct relay *relay)
         end(relay, OUTCOME_OK, "");
     } else if (relay->stage == RELAY_RELAYING || relay->stage == RELAY_TUNNEL) {
         note_progress(relay);
-        fetch_pause(&relay->fetch, false);
+        pause_source(relay, false);
     }
 }
 
@@ -244,6 +260,7 @@ void relay_stop(struct relay *relay)
 {
     relay->stage = RELAY_IDLE;
     timer_stop(relay->silence);
+    snapshot_leave(&relay->reader);
     fetch_cancel(&relay->fetch);
     holding_release(&relay->holding);
 }
@@ -253,12 +270,14 @@ void relay_clear(struct relay *relay)
     filter_close(&relay->filter);
 }
 
-struct relay *relay_new(const struct kubelets *kubelets, const struct relay_events *events, void *owner)
+struct relay *relay_new(const struct kubelets *kubelets, struct shelf *shelf,
+                        const struct relay_events *events, void *owner)
 {
     struct relay *relay = malloc(sizeof *relay);
     if (!relay)
         return NULL;
-    *relay = (struct relay){.kubelets = kubelets, .events = events, .owner = owner, .holding.cut = on_cut};
+    *relay = (struct relay){
+        .kubelets = kubelets, .shelf = shelf, .events = events, .owner = owner, .holding.cut = on_cut};
     if ((relay->silence = timer_new(on_silence, relay)))
         return relay;
     free(relay);

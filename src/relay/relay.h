@@ -1,4 +1,5 @@
-// The relay carries out one permit: source -> filter -> caller. It never sees a credential or the policy.
+// The relay carries out one permit: source -> filter -> caller. It never sees a credential or the policy. Its
+// source is a fetch, a tunnel, or a snapshot that it shares with others.
 //
 //   Stage     Next      When
 //   IDLE      WAITING   relay_start has sent the request
@@ -14,6 +15,7 @@
 #include "admission/permit.h"
 #include "kube/kubelets.h"
 #include "relay/reply.h"
+#include "relay/snapshot.h"
 
 enum relay_stage {
     RELAY_IDLE,
@@ -30,7 +32,8 @@ struct relay_events {
 };
 
 // NULL when out of memory.
-struct relay *relay_new(const struct kubelets *kubelets, const struct relay_events *events, void *owner);
+struct relay *relay_new(const struct kubelets *kubelets, struct shelf *shelf,
+                        const struct relay_events *events, void *owner);
 // It must be idle. Accepts NULL.
 void relay_free(struct relay *relay);
 

@@ -43,7 +43,11 @@ static void require_same_request_for(const struct request *request, const struct
     span_cut(&original_query, '?');
     // Only the form of a POST to the statistics is added.
     bool may_have_form = span_is(request->head.method, "POST") && strcmp(match->route->name, "stats") == 0;
-    REQUIRE(may_have_form ? span_starts_with(query, original_query) : span_equal(query, original_query));
+    if (view != VIEW_NONE)
+        REQUIRE(query.len == 0 ||
+                (span_is(query, "only_cpu_and_memory=true") && span_contains(original_query, query)));
+    else
+        REQUIRE(may_have_form ? span_starts_with(query, original_query) : span_equal(query, original_query));
     REQUIRE(span_equal(upstream.method, request->head.method) || span_is(upstream.method, "GET"));
 
     require_listed_headers(&upstream, match->route, view);

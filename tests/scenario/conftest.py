@@ -14,6 +14,7 @@ from harness.network import private_network  # noqa: E402
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "shared_gate: uses one lab and gate with other tests, so must use new users")
+    config.addinivalue_line("markers", "own_gate: an exception to its module's shared_gate")
     config.addinivalue_line("markers", "private_network(*addresses): the lab is in a network namespace of its own")
 
 
@@ -50,7 +51,7 @@ def lab(request, cannot_run):
                 stack.enter_context(private_network(*mark.args))
             except OSError as error:
                 cannot_run(f"cannot make a network namespace: {error}")
-        elif request.node.get_closest_marker("shared_gate"):
+        elif request.node.get_closest_marker("shared_gate") and not request.node.get_closest_marker("own_gate"):
             shared = request.getfixturevalue("shared_lab")
             yield shared
             shared.reset()

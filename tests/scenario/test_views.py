@@ -16,6 +16,7 @@ JSON_TYPE = {"Content-Type": "application/json"}
 MANY_PODS = [(f"team-{'ab'[number % 2]}", f"pod-{number}") for number in range(1000)]
 
 
+@pytest.mark.own_gate  # which has no snapshot of an earlier test
 @pytest.mark.parametrize("path, source, asked_for, media_type", [
     ("/pods", "/pods", "application/json", "application/json"),
     ("/stats/summary", "/stats/summary", "application/json", "application/json"),

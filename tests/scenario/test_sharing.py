@@ -1,0 +1,152 @@
+"""Tenants share the kubelet's answers, each through its own view and only after its own authorization."""
+import threading
+import time
+
+import pytest
+
+from harness import PATIENCE, Broken, run
+from harness.kubelet import METRICS_TYPE, metrics
+from trouble import write_policy
+
+CADVISOR = "/metrics/cadvisor"
+OF_A, OF_B = (f"/namespaces/team-{letter}{CADVISOR}" for letter in "ab")
+PODS = "/namespaces/team-a/pods"
+
+
+def many_series(count):
+    return metrics([(f"team-{'ab'[number % 2]}", f"pod-{number}") for number in range(count)])
+
+
+def test_one_fetch_serves_each_tenant_its_own_part(gate, client, api, kubelet):
+    first, second = (api.user("get pods.kubelet-gate/metrics", namespace=f"team-{letter}") for letter in "ab")
+
+    fetched, reused = client.get(OF_A, first), client.get(OF_B, second)
+
+    assert "web" in fetched.text and "vault" not in fetched.text and fetched.headers.get("Age") is None
+    assert "vault" in reused.text and "web" not in reused.text and int(reused.headers.get("Age")) < 10
+    assert client.get(OF_A, second).status == 403
+    assert len(kubelet.requests) == gate.metric("snapshot_fetches_total") == 1
+    assert gate.metric("snapshot_hits_total") == gate.metric("snapshot_age_seconds_count") == 1
+
+
+def test_no_header_or_query_forces_a_fetch(gate, api, kubelet):
+    user = api.admin()
+    for number, headers in enumerate([{}, {"Cache-Control": "no-cache"}, {"Accept-Encoding": "gzip"},
+                                      {"User-Agent": "other"}, {"X-Prometheus-Scrape-Timeout-Seconds": "1"}]):
+        assert gate.get(f"{OF_A}?try={number}", user, headers).status == 200
+    for query in ["", "?a", "?only_cpu_and_memory=true", "?b&only_cpu_and_memory=true", "?only_cpu_and_memory=no"]:
+        assert gate.get(f"/namespaces/team-a/stats/summary{query}", user).status == 200
+
+    assert [request.target for request in kubelet.requests] == [
+        CADVISOR, "/stats/summary", "/stats/summary?only_cpu_and_memory=true"]
+
+
+@pytest.mark.parametrize("path", [PODS, "/namespaces/team-a/devices", "/namespaces/team-a/metrics",
+                                  "/namespaces/team-a/metrics/probes", CADVISOR, "/stats/summary"])
+def test_all_else_is_never_older_than_its_request(gate, api, kubelet, path):
+    gate.get(OF_A, api.admin())
+    assert [gate.get(path, api.admin()).headers.get("Age") for _ in range(2)] == [None, None]
+    assert len(kubelet.requests) == 3
+
+
+def test_requests_that_come_during_a_fetch_share_the_next(gate, api, kubelet):
+    user, client = api.admin(), gate.connect("h2")
+    client.get("/namespaces/team-a/devices", user)
+    client.get(PODS, user)
+    release = kubelet.hold("/pods")
+    first = client.send("GET", PODS, user)
+    kubelet.wait_for_request("/pods", 3)
+    later = [client.send("GET", PODS, user) for _ in range(20)]
+    gate.wait_for_metric("open_requests", 21)
+    release.set()
+
+    assert {response.text for response in later} == {first.text}
+    assert 4 <= len(kubelet.requests) == 23 - gate.metric("snapshot_hits_total") <= 6
+
+
+@pytest.mark.parametrize("fault", [
+    lambda request: request.reply("down", 500), lambda request: request.reset(),
+    lambda request: (request.start(200, METRICS_TYPE), request.chunk(metrics()), request.close()),
+    lambda request: request.reply("{nonsense\n", 200, METRICS_TYPE),
+], ids=["error", "reset", "cut", "nonsense"])
+def test_no_failed_answer_is_kept(gate, api, kubelet, fault):
+    release, user, client = threading.Event(), api.admin(), gate.connect("h2")
+    kubelet.on(CADVISOR, lambda request: (release.wait(PATIENCE), fault(request)))
+    waiting = [client.send("GET", path, user) for path in (OF_A, OF_B)]
+    gate.wait_for_metric("snapshot_hits_total", 1)
+    release.set()
+    assert [response.status for response in waiting] == [502, 502]
+
+    kubelet.on(CADVISOR, None)
+    assert "web" in client.get(OF_A, user).text
+
+
+@pytest.mark.parametrize("first_reader", ["leaves", "stalls"])
+def test_a_reader_that_leaves_or_stalls_affects_no_other(gate, api, kubelet, first_reader):
+    release, body = threading.Event(), many_series(20_000)
+    kubelet.on(CADVISOR, lambda request: (release.wait(PATIENCE), request.reply(body, 200, METRICS_TYPE)))
+    first = gate.connect("h2").send("GET", OF_A, api.admin())
+    kubelet.wait_for_request(CADVISOR)
+    second = gate.connect().send("GET", OF_B, api.admin())
+    gate.wait_for_metric("snapshot_hits_total", 1)
+    if first_reader == "leaves":
+        first.cancel()
+        gate.wait_for_metric("open_requests", 1)
+    release.set()
+
+    assert second.text.count("team-b") == 10_000 and len(kubelet.requests) == 1
+    assert first_reader == "leaves" or first.text.count("team-a") == 10_000
+
+
+def test_a_body_too_large_to_share_streams_to_each_reader(lab, api, kubelet):
+    gate, release, body = lab.start_gate(memory_limit="32Mi"), threading.Event(), many_series(60_000)
+    kubelet.on(CADVISOR, lambda request: (release.wait(PATIENCE), request.reply(body, 200, METRICS_TYPE)))
+    waiting = [gate.connect().send("GET", path, api.admin()) for path in (OF_A, OF_B)]
+    gate.wait_for_metric("snapshot_hits_total", 1)
+    release.set()
+
+    assert [response.text.count("namespace") for response in waiting] == [30_000, 30_000]
+    assert gate.get(OF_A, api.admin()).headers.get("Age") is None and len(kubelet.requests) == 3
+
+
+def test_a_large_body_that_is_cut_does_not_pass_for_a_whole_one(lab, api, kubelet):
+    gate, begun = lab.start_gate(memory_limit="32Mi"), threading.Event()
+    kubelet.on(CADVISOR, lambda request: (request.start(200, METRICS_TYPE), request.chunk(many_series(60_000)),
+                                          begun.wait(PATIENCE), request.close()))
+    response = gate.connect().send("GET", OF_A, api.admin())
+    assert response.status == 200
+    begun.set()
+    with pytest.raises(Broken):
+        response.body
+
+
+def test_a_policy_can_share_an_unfiltered_route_by_its_query(lab, api, kubelet, scraper):
+    route = "name: shared, maxAge: 1h, paths: [/long, {path: /brief, maxAge: 100ms}]"
+    gate = lab.start_gate(policy_file=write_policy(lab, route))
+    kubelet.on("*", lambda request: request.reply(request.target))
+
+    targets = ["/long?a", "/long?b", "/long?a", "/brief"]
+    assert [gate.get(target, scraper, {"Range": "bytes=1-"}).text for target in targets] == targets
+    time.sleep(0.15)
+    gate.get("/brief", scraper)
+
+    assert [request.target for request in kubelet.requests] == ["/long?a", "/long?b", "/brief", "/brief"]
+    assert all(request.headers.names() == {"host", "authorization"} for request in kubelet.requests)
+
+
+@pytest.mark.private_network("192.0.2.2", "192.0.2.3")
+def test_nothing_is_shared_across_nodes(lab, api):
+    for name, address in [("two", "192.0.2.2"), ("three", "192.0.2.3")]:
+        lab.start_node(name, address).answer(CADVISOR, metrics([("team-a", name)]), 200, METRICS_TYPE)
+    gateway = lab.start_gateway()
+
+    for name in ["two", "three", "two"]:
+        assert f'pod="{name}"' in gateway.get(f"/api/v1/nodes/{name}/proxy{OF_A}", api.admin()).text
+    assert gateway.metric("snapshot_fetches_total") == 2
+
+
+@pytest.mark.parametrize("route", ["maxAge: soon", "maxAge: 2h", "maxAge: 1s, stream: true",
+                                   "maxAge: 0, sensitive: true", "maxAge: 1s, methods: [GET, POST]"])
+def test_only_plain_reads_can_be_shared(lab, route):
+    result = run("check", **lab.flags(policy_file=write_policy(lab, f"name: a, paths: [/a], {route}")))
+    assert result.returncode == 1 and "maxAge" in result.stderr
