@@ -1,6 +1,7 @@
 // The steps stand in the order in which a request takes them. Each calls the next, or refuses.
 #include "admission/admission.h"
 
+#include "admission/kubelet_rules.h"
 #include "admission/objections.h"
 #include "admission/tokens.h"
 #include "base/log.h"
@@ -22,7 +23,7 @@ struct admission {
     // Zeroed for each request:
     const struct request *request;
     struct credentials credentials;
-    bool local, is_recheck, is_over, out_of_time;
+    bool local, is_recheck, must_enforce, is_over, out_of_time;
     struct policy *policy;
     struct findings findings;
     struct refusal wrong_node; // told only to a caller who is authenticated
@@ -36,6 +37,7 @@ struct admission {
     void *owner;
     struct timer *deadline;
     struct path path;
+    struct kubelet_rule kubelet_rule;
     struct buf request_path, decoded_token;
     struct permit permit;
 };
@@ -77,6 +79,11 @@ static bool match_route(struct admission *admission, const struct request *reque
                     path_parse(&admission->path, request->path, &refusal);
     if (is_sound)
         findings->match = policy_match(admission->policy, request->head.method, &admission->path);
+    if (is_sound && admitter->observed && !admission->must_enforce && !is_gates_own_route(&findings->match)) {
+        kubelet_rule_replace(&admission->kubelet_rule, &findings->match, request->head.method,
+                             admitter->observed);
+        findings->facts.legacy = true;
+    }
     admitter->kubelets->ops->choose_node(admitter->kubelets, findings->match.named_node,
                                          &findings->facts.node, &admission->wrong_node);
     if (!is_sound)
@@ -112,6 +119,21 @@ void admission_recheck(struct admission *admission, const struct permit *earlier
         consider(admission, earlier->terms.identity);
 }
 
+void admission_recheck_enforcing(struct admission *admission, const struct permit *earlier)
+{
+    admission->must_enforce = true;
+    admission_recheck(admission, earlier);
+}
+
+// A sensitive route is decided on answers that were given after the request came. The kubelet has no such
+// rule.
+static bool needs_live_reviews(const struct admission *admission)
+{
+    const struct route *route = admission->findings.match.route;
+    return route && route->sensitive && !route->is_kubelets_rule && !admission->is_recheck &&
+           !admitter_route_barrier(admission->admitter, route);
+}
+
 static bool may_be_stale(const struct admission *admission)
 {
     const struct route *route = admission->findings.match.route;
@@ -142,14 +164,13 @@ static void on_authenticated(struct authentication *authentication)
 
 static void authenticate(struct admission *admission)
 {
-    const struct route *route = admission->findings.match.route;
     admission->findings.stage = ADMISSION_AUTHENTICATING;
     admission->decoded_token.secret = true;
     tokens_find(admission->request, &admission->decoded_token, &admission->credentials);
     admission->authentication = (struct authentication){
         .authenticator = admission->admitter->authenticator,
         .credentials = &admission->credentials,
-        .live = route && route->sensitive && !admitter_route_barrier(admission->admitter, route),
+        .live = needs_live_reviews(admission),
         .may_be_stale = may_be_stale(admission),
         .done = on_authenticated,
     };
@@ -225,6 +246,10 @@ static void forbid(struct admission *admission)
 {
     const struct findings *findings = &admission->findings;
     const char *user = findings->identity->username, *route = findings->match.route->name;
+    if (findings->match.route->is_kubelets_rule && admission->kubelet_rule.is_unknown_path) {
+        turn_away(admission, OUTCOME_NO_ROUTE, "the kubelet has no such path; check its spelling");
+        return;
+    }
     AUTO_BUF struct buf grants = {0};
     facts_write_grants(&grants, &findings->facts);
     const char *needed = grants.len > 0 ? buf_string(&grants) : "a grant that is turned on";
@@ -267,7 +292,7 @@ static void authorize(struct admission *admission)
         .identity = identity,
         .party = findings->party,
         .facts = &findings->facts,
-        .live = findings->match.route->sensitive && !admission->is_recheck,
+        .live = needs_live_reviews(admission),
         .may_be_stale = may_be_stale(admission),
         .is_recheck = admission->is_recheck,
         .done = on_authorized,

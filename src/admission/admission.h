@@ -56,6 +56,8 @@ void admission_start(struct admission *admission, const struct request *request,
 // Decides about the request of an earlier permit again, under today's policy and for the same user. It waits
 // as long as the API server takes. The permit must last until this admission is cancelled.
 void admission_recheck(struct admission *admission, const struct permit *earlier);
+// The same, but as if --observe-only were off.
+void admission_recheck_enforcing(struct admission *admission, const struct permit *earlier);
 
 const struct findings *admission_findings(const struct admission *admission);
 // What it holds because of this request, itself included.

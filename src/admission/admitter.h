@@ -5,6 +5,7 @@
 #include "auth/authenticate.h"
 #include "auth/authorize.h"
 #include "auth/limiter.h"
+#include "kube/kubelet_features.h"
 #include "kube/kubelets.h"
 
 struct admitter {
@@ -15,7 +16,8 @@ struct admitter {
     struct limiter limiter;
     struct identity *anonymous, *local_user;
     struct strings api_server_users; // who speak for all tenants
-    bool honours_nodes_proxy;
+    bool honours_nodes_proxy, refuses_relayed_calls;
+    struct kubelet_features *observed; // the kubelet whose rules apply under --observe-only, or NULL
 };
 
 // Why nobody may use the route on this gate, or NULL.

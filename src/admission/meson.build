@@ -1,1 +1,1 @@
-sources += files('admission.c', 'objections.c', 'tokens.c', 'upstream_request.c')
+sources += files('admission.c', 'kubelet_rules.c', 'objections.c', 'tokens.c', 'upstream_request.c')

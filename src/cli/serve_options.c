@@ -155,6 +155,9 @@ static bool validate(struct serve_options *options, const struct raw_flags *raw,
     if (!raw->memory_limit || !quantity_parse(raw->memory_limit, &gate->memory_limit) ||
         gate->memory_limit < MIB)
         return fail(error, "--memory-limit: give a size as in a container's limits, such as 256Mi");
+    if (gate->observe_only && (gate->gateway || !gate->node_name))
+        return fail(error,
+                    "--observe-only stands in for one node's kubelet; give --node-name, and not --gateway");
     if (!gate->audit.log.path && !gate->audit.webhook_config_file)
         return fail(error, "--audit-log-path may be empty only with --audit-webhook-config-file");
     if (!note_sandbox_ports(&raw->sandbox_ports, gate->gateway, error))
@@ -243,6 +246,10 @@ bool serve_options_parse(const char *command, const char *description, int argc,
         FLAG("routes", LIST, gate->routes, "NAMES", NULL, "Leave only these routes on; the others answer 403."),
         FLAG("legacy-nodes-proxy", BOOL, gate->legacy_nodes_proxy, NULL, NULL,
              "Honour nodes/proxy as the last grant, with each route's own verb."),
+        FLAG("observe-only", BOOL, gate->observe_only, NULL, NULL,
+             "Decide as the kubelet would, and only record what enforcing would refuse."),
+        FLAG("refuse-relayed-calls", BOOL, gate->refuse_relayed_calls, NULL, NULL,
+             "On every route, refuse calls that the API server relays for a holder of nodes/proxy."),
         FLAG("auth-token-audiences", LIST, gate->audiences, "NAMES", NULL,
              "A token must be for one of these. Unless given, the API server's audiences."),
         FLAG("authentication-token-webhook-cache-ttl", DURATION, gate->identity_ttl, "DURATION", "2m",
@@ -338,6 +345,9 @@ void serve_options_warn(const struct serve_options *options)
     if (gate->upstream_skip_verification)
         log_warning(
             "--upstream-insecure-skip-verify: whoever answers in the upstream's place gets the gate's credential");
+    if (gate->observe_only)
+        log_warning(
+            "--observe-only: the kubelet's own rules apply, under which get nodes/proxy runs commands");
     if (gate->legacy_nodes_proxy)
         log_warning(
             "--legacy-nodes-proxy: nodes/proxy is honoured; kubelet-gate audit report shows who still needs it");

@@ -265,8 +265,7 @@ static bool load_route(const struct node *node, struct arena *arena, struct rout
             error) ||
         !node_get_string(node, "name", &route->name, error))
         return false;
-    // Metrics file a request that matched no route under "none".
-    if (!is_dns_label(span_of(route->name)) || strcmp(route->name, "none") == 0)
+    if (!is_dns_label(span_of(route->name)) || strcmp(route->name, NO_ROUTE_NAME) == 0)
         return node_fail(node, error,
                          "a route needs a name of lower-case letters, digits and dashes, other than none");
 

@@ -58,9 +58,23 @@ struct span match_capture(const struct match *match, struct span name)
     return part ? match->segments.items[part - match->path->pattern.parts] : SPAN("");
 }
 
+// All that the caller asked for, encoded afresh.
+static void write_whole_path(struct buf *out, const struct segments *segments)
+{
+    for (size_t i = 0; i < segments->count; i++) {
+        buf_add_char(out, '/');
+        percent_encode(out, segments->items[i]);
+    }
+    if (segments->trailing_slash || segments->count == 0)
+        buf_add_char(out, '/');
+}
+
 void match_write_upstream_path(struct buf *out, const struct match *match)
 {
-    pattern_write(out, &match->path->upstream, &match->path->pattern, match->segments);
+    if (match->route->is_kubelets_rule)
+        write_whole_path(out, &match->segments);
+    else
+        pattern_write(out, &match->path->upstream, &match->path->pattern, match->segments);
 }
 
 void match_write_request_path(struct buf *out, const struct match *match)

@@ -11,6 +11,9 @@
 #define ROUTE_GRANT_LIMIT 8
 #define GRANT_CHECK_LIMIT 4
 
+// No route may have this name, under which metrics file a request that matched none.
+#define NO_ROUTE_NAME "none"
+
 #define GATE_API_GROUP "kubelet-gate"
 
 #define NOT_SHARED INT64_C(-1)
@@ -53,8 +56,9 @@ struct route {
     struct grant *grants; // any one suffices
     size_t grant_count;
     bool enabled, anonymous, sensitive, upgrade, stream, allows_body, allows_query;
-    bool forwards_as_get; // whatever the caller's method
-    bool node_scoped;     // some check is of SCOPE_NODE
+    bool is_kubelets_rule; // not from a policy: see admission/kubelet_rules.h
+    bool forwards_as_get;  // whatever the caller's method
+    bool node_scoped;      // some check is of SCOPE_NODE
     int64_t timeout;
     size_t max_concurrent;       // 0 for no limit
     const char *pod_subresource; // for the audit events of a path that names a pod

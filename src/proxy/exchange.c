@@ -3,6 +3,8 @@
 #include "admission/admission.h"
 #include "base/log.h"
 #include "net/party_memory.h"
+#include "proxy/comparison.h"
+#include "proxy/recheck.h"
 #include "proxy/trail.h"
 #include "relay/relay.h"
 
@@ -12,11 +14,10 @@
 // The exchange, its relay and their timers, without the admission.
 #define EXCHANGE_SIZE (3 * KIB)
 #define AUDIT_TIMEOUT (2 * SECOND)
-#define SHORTEST_RECHECK_INTERVAL (SECOND / 2)
-#define OUTAGE_RECHECK_INTERVAL (2 * SECOND)
 
 enum exchange_stage {
     ADMITTING,
+    COMPARING,
     AUDITING,
     RELAYING,
     ENDED,
@@ -27,20 +28,22 @@ struct exchange {
     struct link link; // among the open or the spare ones
     enum exchange_stage stage;
     struct admission *admission;
-    struct admission *recheck; // made when it is first needed
-    struct relay *relay;
-    struct reply reply;
+    struct comparison *comparison; // only under --observe-only
+    const char *would_refuse;
     struct audit_receipt receipt;
-    struct timer *timer; // while AUDITING its deadline, and while RELAYING the next recheck
-    struct holding holding;
+    struct timer *audit_deadline;
+    struct relay *relay;
+    struct recheck recheck;
+    struct reply reply;
     bool is_streaming;
+    struct holding holding;
     struct task release;
 };
 
 static struct trail trail_of(const struct exchange *exchange)
 {
     return (struct trail){&exchange->reply, admission_findings(exchange->admission),
-                          admission_permit(exchange->admission)};
+                          admission_permit(exchange->admission), exchange->would_refuse};
 }
 
 static const struct permit_terms *terms_of(const struct exchange *exchange)
@@ -61,7 +64,7 @@ static const char *phase_of(const struct exchange *exchange)
         [RELAY_IDLE] = "waiting",  [RELAY_WAITING] = "waiting",   [RELAY_RELAYING] = "relaying",
         [RELAY_TUNNEL] = "tunnel", [RELAY_FLUSHING] = "flushing",
     };
-    if (exchange->stage == ADMITTING)
+    if (exchange->stage == ADMITTING || exchange->stage == COMPARING)
         return admitting[admission_findings(exchange->admission)->stage];
     return exchange->stage == AUDITING ? "auditing" : relaying[relay_stage(exchange->relay)];
 }
@@ -96,10 +99,11 @@ static void end(void *owner, enum outcome outcome, const char *message)
 
     exchange->stage = ENDED;
     list_remove(&exchange->link);
-    timer_stop(exchange->timer);
+    timer_stop(exchange->audit_deadline);
     audit_receipt_cancel(&exchange->receipt);
     relay_stop(exchange->relay);
-    admission_cancel(exchange->recheck);
+    recheck_stop(&exchange->recheck);
+    comparison_cancel(exchange->comparison);
     admission_cancel(exchange->admission);
     holding_release(&exchange->holding);
     call_end(reply->call, outcome == OUTCOME_OK || refuses);
@@ -122,66 +126,15 @@ static bool pay(struct exchange *exchange)
     return paid;
 }
 
-// Rechecking
-
-static void schedule_recheck(struct exchange *exchange, const struct admission *latest)
+static void on_revoked(struct recheck *recheck, const char *message)
 {
-    int64_t due = permit_terms(admission_permit(latest))->expires - RECHECK_LEAD - loop_now();
-    bool is_outdated = terms_of(exchange)->route->stream &&
-                       admission_findings(latest)->policy != exchange->all->gate->admitter.policy;
-    timer_start(exchange->timer, is_outdated ? 0 : MAX(due, SHORTEST_RECHECK_INTERVAL));
+    end(CONTAINER_OF(recheck, struct exchange, recheck), OUTCOME_REVOKED, message);
 }
 
-static void on_recheck_refused(void *owner, enum outcome outcome, const char *message)
-{
-    (void)message;
-    struct exchange *exchange = owner;
-    const struct permit_terms *terms = terms_of(exchange);
-    if (outcome == OUTCOME_NO_VERDICT || outcome == OUTCOME_OUT_OF_MEMORY) {
-        // With jitter, so that all streams do not come back at once.
-        timer_start(exchange->timer,
-                    OUTAGE_RECHECK_INTERVAL + (int64_t)(random_bits() % OUTAGE_RECHECK_INTERVAL));
-        return;
-    }
-    struct error error;
-    error_set(&error, "%.256s lost the right to the route %s", terms->identity->username, terms->route->name);
-    log_often("ended a request of %s on the route %s: its right was revoked", terms->identity->username,
-              terms->route->name);
-    end(exchange, OUTCOME_REVOKED, error.text);
-}
-
-// A caller who may now see all can keep its view. Any other change of view ends the answer.
-static void on_recheck_permitted(void *owner, const struct permit *permit)
-{
-    struct exchange *exchange = owner;
-    enum view_kind view = permit_terms(permit)->view.kind;
-    if (view == VIEW_NONE || view == terms_of(exchange)->view.kind)
-        schedule_recheck(exchange, exchange->recheck);
-    else
-        on_recheck_refused(exchange, OUTCOME_FORBIDDEN, "");
-}
-
-static void recheck(struct exchange *exchange)
-{
-    static const struct admission_events events = {.permitted = on_recheck_permitted,
-                                                   .refused = on_recheck_refused};
-    if (!exchange->recheck)
-        exchange->recheck = admission_new(&exchange->all->gate->admitter, &events, exchange);
-    admission_clear(exchange->recheck);
-    if (exchange->recheck)
-        admission_recheck(exchange->recheck, admission_permit(exchange->admission));
-    else
-        on_recheck_refused(exchange, OUTCOME_OUT_OF_MEMORY, "");
-}
-
-// An ordinary request is about to end anyway, and may finish under the policy that admitted it.
 static void recheck_all(struct task *task)
 {
-    LIST_EACH (link, &CONTAINER_OF(task, struct exchanges, recheck_all)->open) {
-        struct exchange *exchange = CONTAINER_OF(link, struct exchange, link);
-        if (exchange->stage == RELAYING && terms_of(exchange)->route->stream)
-            timer_start(exchange->timer, 0);
-    }
+    LIST_EACH (link, &CONTAINER_OF(task, struct exchanges, recheck_all)->open)
+        recheck_after_reload(&CONTAINER_OF(link, struct exchange, link)->recheck);
 }
 
 // From the permit to the relay
@@ -189,7 +142,8 @@ static void recheck_all(struct task *task)
 static void start_relay(struct exchange *exchange)
 {
     exchange->stage = RELAYING;
-    schedule_recheck(exchange, exchange->admission);
+    timer_stop(exchange->audit_deadline);
+    recheck_watch(&exchange->recheck, exchange->admission);
     relay_start(exchange->relay, admission_permit(exchange->admission), &exchange->reply);
 }
 
@@ -211,6 +165,28 @@ static void on_audited(struct audit_receipt *receipt, bool written)
     end(exchange, OUTCOME_AUDIT_UNAVAILABLE, error.text);
 }
 
+// It waits for no audit sink, since an observing gate must not stand in the way.
+static void on_compared(void *owner, const char *would_refuse)
+{
+    struct exchange *exchange = owner;
+    exchange->would_refuse = would_refuse;
+    exchange->reply.stats->would_refuse += would_refuse != NULL;
+    if (terms_of(exchange)->route->sensitive) {
+        struct trail trail = trail_of(exchange);
+        trail_record_early(exchange->all->gate->audit, &trail, STAGE_REQUEST_RECEIVED);
+    }
+    start_relay(exchange);
+}
+
+static void compare(struct exchange *exchange, const struct permit *permit)
+{
+    exchange->stage = COMPARING;
+    if ((exchange->comparison = comparison_new(&exchange->all->gate->admitter, on_compared, exchange)))
+        comparison_start(exchange->comparison, permit);
+    else
+        on_cut(&exchange->holding);
+}
+
 static void on_permitted(void *owner, const struct permit *permit)
 {
     struct exchange *exchange = owner;
@@ -229,6 +205,10 @@ static void on_permitted(void *owner, const struct permit *permit)
         return;
     }
     stats->forwarding++;
+    if (route->is_kubelets_rule) {
+        compare(exchange, permit);
+        return;
+    }
     if (!route->sensitive) {
         start_relay(exchange);
         return;
@@ -236,7 +216,7 @@ static void on_permitted(void *owner, const struct permit *permit)
     struct trail trail = trail_of(exchange);
     exchange->stage = AUDITING;
     exchange->receipt = (struct audit_receipt){.done = on_audited};
-    timer_start(exchange->timer, AUDIT_TIMEOUT);
+    timer_start(exchange->audit_deadline, AUDIT_TIMEOUT);
     trail_record_first(exchange->all->gate->audit, &trail, &exchange->receipt);
 }
 
@@ -255,16 +235,13 @@ static void on_streaming(void *owner)
     struct trail trail = trail_of(exchange);
     exchange->is_streaming = true;
     exchange->reply.stats->streams++;
-    trail_record_stream_start(exchange->all->gate->audit, &trail);
+    trail_record_early(exchange->all->gate->audit, &trail, STAGE_RESPONSE_STARTED);
 }
 
-static void on_timer(void *context)
+static void on_audit_deadline(void *context)
 {
     struct exchange *exchange = context;
-    if (exchange->stage == AUDITING)
-        on_audited(&exchange->receipt, false);
-    else
-        recheck(exchange);
+    on_audited(&exchange->receipt, false);
 }
 
 // Events of the call
@@ -303,9 +280,10 @@ static void on_caller_gone(void *owner, enum outcome why)
 
 static void destroy(struct exchange *exchange)
 {
+    recheck_free(&exchange->recheck);
     relay_free(exchange->relay);
     admission_free(exchange->admission);
-    timer_free(exchange->timer);
+    timer_free(exchange->audit_deadline);
     free(exchange);
 }
 
@@ -313,8 +291,9 @@ static void release(struct task *task)
 {
     struct exchange *exchange = CONTAINER_OF(task, struct exchange, release);
     relay_clear(exchange->relay);
-    admission_free(exchange->recheck);
-    exchange->recheck = NULL;
+    recheck_clear(&exchange->recheck);
+    comparison_free(exchange->comparison);
+    exchange->comparison = NULL;
     admission_clear(exchange->admission);
     if (exchange->all->spare.count < SPARE_LIMIT)
         list_append(&exchange->all->spare, &exchange->link);
@@ -335,11 +314,12 @@ static struct exchange *reuse_or_make(struct exchanges *all)
         .all = all,
         .admission = admission_new(&all->gate->admitter, &admission_events, exchange),
         .relay = relay_new(all->gate->kubelets, &all->gate->shelf, &relay_events, exchange),
-        .timer = timer_new(on_timer, exchange),
+        .audit_deadline = timer_new(on_audit_deadline, exchange),
         .holding.cut = on_cut,
         .release.run = release,
     };
-    if (exchange->admission && exchange->relay && exchange->timer)
+    if (recheck_init(&exchange->recheck, &all->gate->admitter, on_revoked) && exchange->admission &&
+        exchange->relay && exchange->audit_deadline)
         return exchange;
     destroy(exchange);
     return NULL;
@@ -350,8 +330,8 @@ static void refuse_for_memory(struct gate *gate, struct call *call)
     struct reply reply;
     reply_init(&reply, call, stats_for(&gate->stats, NULL));
     reply_refusal(&reply, OUTCOME_OUT_OF_MEMORY, SPAN(OUT_OF_MEMORY_MESSAGE), (struct advice){0});
-    trail_record_end(gate->audit, &(struct trail){&reply, &(struct findings){0}, NULL}, OUTCOME_OUT_OF_MEMORY,
-                     "reading", SPAN(OUT_OF_MEMORY_MESSAGE));
+    trail_record_end(gate->audit, &(struct trail){.reply = &reply, .findings = &(struct findings){0}},
+                     OUTCOME_OUT_OF_MEMORY, "reading", SPAN(OUT_OF_MEMORY_MESSAGE));
     reply.stats->ended[OUTCOME_OUT_OF_MEMORY]++;
     call_end(call, true);
 }
@@ -370,6 +350,7 @@ void exchanges_take_call(void *context, struct call *call)
     holding_assign(&exchange->holding, call_party(call));
     exchange->stage = ADMITTING;
     exchange->is_streaming = false;
+    exchange->would_refuse = NULL;
     reply_init(&exchange->reply, call, NULL);
     call->events = &events;
     call->owner = exchange;

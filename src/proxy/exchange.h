@@ -1,14 +1,14 @@
-// An exchange is one request on its way through the gate. It owns an admission, a relay and a reply, passes
-// the permit from the first to the second, and writes the audit events.
+// An exchange is one request on its way through the gate. It passes the permit from its admission to its
+// relay, has the permit rechecked meanwhile, and writes the audit events. It owns all of these, and the
+// reply.
 //
 //   Stage      Next       When
 //   ADMITTING  RELAYING   admission gives a permit
 //   ADMITTING  AUDITING   the same, on a sensitive route
+//   ADMITTING  COMPARING  the same under --observe-only, where the enforcing verdict is wanted too
+//   COMPARING  RELAYING   that verdict comes, or takes too long
 //   AUDITING   RELAYING   every audit sink has written the event
 //   any        ENDED      a refusal, the relay's end, a revocation, or the caller leaves
-//
-// While it holds a permit, a second admission checks that again before it expires, and for a stream also
-// after each reload of the policy. Only a verdict ends the exchange then, never an outage.
 //
 // Ending cuts every way by which a callback could arrive, and gives the call back to the server. The memory
 // stays readable until the loop's deferred tasks run, and is then kept for the next call or freed.

@@ -86,6 +86,7 @@ static bool configure(struct gate *gate, struct error *error)
         return fail_memory(error);
     gate->admitter.kubelets = gate->kubelets;
     gate->admitter.api_server_users = options->api_server_users;
+    gate->admitter.refuses_relayed_calls = options->refuse_relayed_calls;
     gate->admitter.honours_nodes_proxy = options->legacy_nodes_proxy;
     if (!(gate->policy_watch = watch_new("policy", load_policy, gate, error)))
         return false;
@@ -159,6 +160,8 @@ bool gate_start(struct gate *gate, struct error *error)
     if (!gate->reviewer || !gate->admitter.authenticator ||
         !gate->kubelets->ops->start(gate->kubelets, gate->api))
         return fail_memory(error);
+    if (options->observe_only && !(gate->admitter.observed = kubelet_features_new(gate->upstream)))
+        return fail_memory(error);
     return audit_start(gate->audit, error);
 }
 
@@ -169,6 +172,7 @@ void gate_free(struct gate *gate)
     shelf_free(&gate->shelf);
     if (gate->kubelets)
         gate->kubelets->ops->free(gate->kubelets);
+    kubelet_features_free(gate->admitter.observed);
     reviewer_free(gate->reviewer);
     authenticator_free(gate->admitter.authenticator);
     cache_free(&gate->admitter.authorizer.cache);

@@ -23,7 +23,7 @@ struct gate_options {
 
     const char *policy_file;
     struct strings routes, audiences;
-    bool legacy_nodes_proxy;
+    bool legacy_nodes_proxy, observe_only, refuse_relayed_calls;
     int64_t identity_ttl, allow_ttl, deny_ttl, stale_ttl;
     const char *local_user;
     struct strings local_groups;

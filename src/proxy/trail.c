@@ -57,7 +57,6 @@ static void describe_route(const struct findings *findings, struct audit_event *
     const struct route *route = findings->match.route;
     struct span pod = match_capture(&findings->match, SPAN("pod"));
     event->route = span_of(route->name);
-    event->sensitive = route->sensitive;
     if (route->subject) {
         struct check subject = facts_fill(&findings->facts, route->subject);
         event->verb = subject.verb;
@@ -106,7 +105,9 @@ void trail_describe(const struct trail *trail, enum audit_stage stage, struct ve
         .received_micros = reply->received_micros,
         .stage_micros = reply->received_micros,
         .node = findings->facts.node,
+        .sensitive = findings->match.route && findings->match.route->sensitive,
         .stale = findings->stale,
+        .would_refuse = span_of(trail->would_refuse),
         .relayed = head_has(head, HEADER_FORWARDED_URI),
         .local = call->peer->local,
     };
@@ -114,7 +115,7 @@ void trail_describe(const struct trail *trail, enum audit_stage stage, struct ve
         event->stage_micros = MAX(clock_wall_micros(), reply->received_micros);
     describe_request_line(&call->request, verb, event);
     describe_source(call, event);
-    if (findings->match.route)
+    if (findings->match.route && strcmp(findings->match.route->name, NO_ROUTE_NAME) != 0)
         describe_route(findings, event);
     if (trail->permit)
         describe_allow(trail, event);
@@ -128,11 +129,11 @@ void trail_record_first(struct audit *audit, const struct trail *trail, struct a
     audit_record_first(audit, &event, receipt);
 }
 
-void trail_record_stream_start(struct audit *audit, const struct trail *trail)
+void trail_record_early(struct audit *audit, const struct trail *trail, enum audit_stage stage)
 {
     struct verb_text verb;
     struct audit_event event;
-    trail_describe(trail, STAGE_RESPONSE_STARTED, &verb, &event);
+    trail_describe(trail, stage, &verb, &event);
     audit_record(audit, &event);
 }
 

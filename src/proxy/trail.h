@@ -10,6 +10,7 @@ struct trail {
     const struct reply *reply;
     const struct findings *findings;
     const struct permit *permit; // NULL unless the request was allowed
+    const char *would_refuse;    // or NULL
 };
 
 // Room for the one text of an event that is in no request: its method in lower case.
@@ -22,6 +23,7 @@ void trail_describe(const struct trail *trail, enum audit_stage stage, struct ve
 
 // Before a sensitive route is forwarded.
 void trail_record_first(struct audit *audit, const struct trail *trail, struct audit_receipt *receipt);
-void trail_record_stream_start(struct audit *audit, const struct trail *trail);
+// Any other event but the last.
+void trail_record_early(struct audit *audit, const struct trail *trail, enum audit_stage stage);
 void trail_record_end(struct audit *audit, const struct trail *trail, enum outcome outcome, const char *phase,
                       struct span message);

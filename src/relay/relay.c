@@ -2,8 +2,8 @@
 
 #include "base/log.h"
 #include "net/party_memory.h"
-#include "relay/filter.h"
 #include "relay/upstream_refusal.h"
+#include "relay/view_sender.h"
 
 #include <stdlib.h>
 
@@ -26,8 +26,8 @@ struct relay {
     struct fetch_node node;
     struct fetch fetch;
     struct snapshot_reader reader; // while it has a snapshot, the fetch is not started
-    struct filter filter;
-    struct holding holding; // the filter's memory
+    struct view_sender sender;
+    struct holding holding; // the view's memory
 };
 
 static void end(struct relay *relay, enum outcome outcome, const char *message)
@@ -48,7 +48,7 @@ static void on_source_failed(void *owner, enum failure failure, const char *prob
     end(relay, failure_outcome(failure), error.text);
 }
 
-static void fail_filter(struct relay *relay, enum outcome outcome, struct error *error)
+static void fail_view(struct relay *relay, enum outcome outcome, struct error *error)
 {
     if (outcome == OUTCOME_VIEW_FAILED) {
         snapshot_distrust(&relay->reader);
@@ -58,7 +58,7 @@ static void fail_filter(struct relay *relay, enum outcome outcome, struct error 
     // A failed view ends its output with a line that no parser takes, for clients that overlook broken
     // framing.
     if (outcome == OUTCOME_VIEW_FAILED && relay->reply->status != 0)
-        filter_send(&relay->filter, relay->reply, span_of(relay->reader.age), false);
+        view_sender_send(&relay->sender, relay->reply, span_of(relay->reader.age), false);
     end(relay, outcome, error->text);
 }
 
@@ -116,21 +116,21 @@ static void on_source_head(void *owner, const struct head *answer)
     relay->stage = answer->status == 101 ? RELAY_TUNNEL : RELAY_RELAYING;
     if (relay->terms->view.kind == VIEW_NONE)
         pass_head_on(relay, answer);
-    else if ((outcome = filter_open(&relay->filter, &relay->terms->view, answer, &error)) != OUTCOME_OK)
-        fail_filter(relay, outcome, &error);
+    else if ((outcome = view_sender_open(&relay->sender, &relay->terms->view, answer, &error)) != OUTCOME_OK)
+        fail_view(relay, outcome, &error);
 }
 
 // False if that ended the relay.
-static bool pass_through_filter(struct relay *relay, struct span bytes, bool is_last)
+static bool pass_through_view(struct relay *relay, struct span bytes, bool is_last)
 {
     struct error error;
-    enum outcome outcome = filter_feed(&relay->filter, bytes, is_last, &error);
-    if (outcome == OUTCOME_OK && !holding_resize(&relay->holding, filter_memory(&relay->filter)))
+    enum outcome outcome = view_sender_feed(&relay->sender, bytes, is_last, &error);
+    if (outcome == OUTCOME_OK && !holding_resize(&relay->holding, view_sender_memory(&relay->sender)))
         outcome = OUTCOME_OUT_OF_MEMORY;
     if (outcome == OUTCOME_OK)
-        filter_send(&relay->filter, relay->reply, span_of(relay->reader.age), is_last);
+        view_sender_send(&relay->sender, relay->reply, span_of(relay->reader.age), is_last);
     else
-        fail_filter(relay, outcome, &error);
+        fail_view(relay, outcome, &error);
     return outcome == OUTCOME_OK;
 }
 
@@ -138,9 +138,9 @@ static void on_source_data(void *owner, struct span bytes)
 {
     struct relay *relay = owner;
     note_progress(relay);
-    if (!relay->filter.view)
+    if (!relay->sender.view)
         reply_write(relay->reply, bytes);
-    else if (!pass_through_filter(relay, bytes, false))
+    else if (!pass_through_view(relay, bytes, false))
         return;
     after_sending(relay);
 }
@@ -148,7 +148,7 @@ static void on_source_data(void *owner, struct span bytes)
 static void on_source_end(void *owner)
 {
     struct relay *relay = owner;
-    if (relay->filter.view && !pass_through_filter(relay, SPAN(""), true))
+    if (relay->sender.view && !pass_through_view(relay, SPAN(""), true))
         return;
     after_sending(relay);
     if (call_backlog(relay->reply->call) < FINAL_BACKLOG_LIMIT) {
@@ -267,7 +267,7 @@ void relay_stop(struct relay *relay)
 
 void relay_clear(struct relay *relay)
 {
-    filter_close(&relay->filter);
+    view_sender_close(&relay->sender);
 }
 
 struct relay *relay_new(const struct kubelets *kubelets, struct shelf *shelf,

@@ -1,4 +1,4 @@
-// The relay carries out one permit: source -> filter -> caller. It never sees a credential or the policy. Its
+// The relay carries out one permit: source -> view -> caller. It never sees a credential or the policy. Its
 // source is a fetch, a tunnel, or a snapshot that it shares with others.
 //
 //   Stage     Next      When
@@ -9,7 +9,7 @@
 //   any       IDLE      relay_stop, with which the owner answers `ended`
 //
 // The slow side sets the pace: while one side has a backlog, the other is not read. The owner makes a relay
-// once, and may use it for one permit after another. It owns the fetch and the filter.
+// once, and may use it for one permit after another. It owns the fetch and the view.
 #pragma once
 
 #include "admission/permit.h"

@@ -3,8 +3,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#define NO_ROUTE "none"
-
 static struct route_stats *route_of(struct link *link)
 {
     return CONTAINER_OF(link, struct route_stats, link);
@@ -35,12 +33,12 @@ bool stats_add_routes(struct stats *stats, const struct policy *policy)
     for (size_t i = 0; i < policy->route_count; i++)
         if (!add(stats, policy->routes[i].name))
             return false;
-    return add(stats, NO_ROUTE);
+    return add(stats, NO_ROUTE_NAME);
 }
 
 struct route_stats *stats_for(const struct stats *stats, const struct route *route)
 {
-    return find(stats, route ? route->name : NO_ROUTE);
+    return find(stats, route ? route->name : NO_ROUTE_NAME);
 }
 
 static void write_by_route(const struct stats *stats, struct buf *out, const char *name, const char *type,
@@ -83,6 +81,8 @@ void stats_write(const struct stats *stats, struct buf *out)
                    offsetof(struct route_stats, legacy));
     write_by_route(stats, out, "stale_allows_total", "counter",
                    "Requests allowed on an expired identity or allow.", offsetof(struct route_stats, stale));
+    write_by_route(stats, out, "would_refuse_total", "counter", "Requests that only --observe-only allowed.",
+                   offsetof(struct route_stats, would_refuse));
     metrics_write_single(out, "open_requests", "gauge", "Requests in progress, streams included.",
                          stats->open_requests);
 }

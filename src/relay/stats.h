@@ -9,7 +9,7 @@ struct route_stats {
     struct link link;
     char name[64];
     uint64_t ended[OUTCOME_COUNT];
-    uint64_t legacy, stale, bytes_sent;
+    uint64_t legacy, stale, would_refuse, bytes_sent;
     uint64_t forwarding, streams; // open now
     struct histogram latency;
 };

@@ -78,7 +78,7 @@ static void require_sound_event(const struct request *request, const struct matc
     struct findings findings = {.match = *match, .facts = {.match = match, .node = SPAN("node-1")}};
     struct reply reply;
     reply_init(&reply, &call, NULL);
-    const struct trail trail = {&reply, &findings, NULL};
+    const struct trail trail = {.reply = &reply, .findings = &findings};
 
     AUTO_BUF struct buf line = {0}, without_credentials = {0};
     write_event(&line, &trail);

@@ -26,7 +26,7 @@ class Rule:
 
     def allows(self, spec):
         asked = spec.get("resourceAttributes") or spec["nonResourceAttributes"]
-        if self.verb not in ("*", asked["verb"]) or bool(self.url) != ("path" in asked):
+        if self.verb not in ("*", asked.get("verb", "")) or bool(self.url) != ("path" in asked):
             return False
         if self.url:
             return asked["path"].startswith(self.url[:-1]) if self.url.endswith("*") else asked["path"] == self.url
