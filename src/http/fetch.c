@@ -312,3 +312,33 @@ void fetch_hang_up(struct fetch *fetch)
     else
         fetch_cancel(fetch);
 }
+
+static void ignore_data(void *owner, struct span bytes)
+{
+    (void)owner, (void)bytes;
+}
+
+static void ignore_event(void *owner)
+{
+    (void)owner;
+}
+
+static void ignore_failure(void *owner, enum failure failure, const char *problem)
+{
+    (void)owner, (void)failure, (void)problem;
+}
+
+void fetch_orphan(struct fetch *fetch, struct fetch *orphan)
+{
+    static const struct fetch_events unheard = {NULL, ignore_data, ignore_event, ignore_event,
+                                                ignore_failure};
+    if (fetch->stage != FETCH_TUNNEL)
+        return;
+    *orphan = (struct fetch){.events = &unheard,
+                             .remote = fetch->remote,
+                             .stage = FETCH_TUNNEL,
+                             .channel = detach(fetch),
+                             .report_failure.run = report_failure};
+    orphan->channel->user = orphan;
+    fetch_pause(orphan, true);
+}
