@@ -21,6 +21,11 @@ extraRoutes: []
 policy: {}
 # Honour callers' nodes/proxy while they move to narrower rights.
 legacyNodesProxy: false
+# Allow what the kubelet would allow, and record what the gate would refuse. See docs/inline.md.
+# The gate then forwards every kind of call, so it gets the permissions of all routes.
+observeOnly: false
+# Refuse the calls that the API server relays for a holder of nodes/proxy, on every route.
+refuseRelayedCalls: false
 # Callers' tokens must be for one of these audiences. Empty: the API server's.
 tokenAudiences: []
 # More flags of `kubelet-gate serve`, such as --caller-qps=50. They come last, so they replace the chart's.

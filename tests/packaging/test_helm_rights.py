@@ -39,6 +39,12 @@ def test_default_routes(shape):
     assert ("get nodes/pods" in rights) == (shape != "gateway")
 
 
+def test_an_observing_gate_may_forward_every_route_and_judges_by_those_that_are_on():
+    chart = Rendered(**INLINE, observeOnly=True, routes=["stats"])
+    assert chart.rights_of(ACCOUNT) == REVIEWS | needs(*ROUTES)
+    assert (chart.flags["--routes"], "--observe-only" in chart.flags) == ("stats", True)
+
+
 def test_extra_routes_add_to_the_others():
     defaults = Rendered()
     chart = Rendered(extraRoutes=["node-logs", "stats"])

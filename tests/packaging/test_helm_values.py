@@ -25,6 +25,7 @@ EVERYTHING = dict(
 VARIANTS = SHAPES | {"everything": EVERYTHING, "rotating": INLINE | {"kubelet": ROTATING},
                      "kubeadm": {"upstream": {"trust": "kubelet-certificate"}, "clientCA": {"hostPath": "/ca.crt"}},
                      "evidence": {"audit": {"hostPath": "/var/lib/audit"}},
+                     "observing": INLINE | {"observeOnly": True, "refuseRelayedCalls": True},
                      "unverified": {"upstream": {"trust": "insecure-skip-verify"}}}
 
 
@@ -104,6 +105,8 @@ def test_docs_name_only_values_that_exist():
     ({"audit": {"hostPath": "/var/lib/../log//gate/"}}, "the kubelet serves all of /var/log"),
     ({"audit": {"hostPath": "/var/lib/audit"}, "shape": "gateway"}, "cannot keep files"),
     ({"audit": {"hostPath": "/var/lib/audit"}, "hostUsers": False}, "hostUsers=false cannot"),
+    ({"observeOnly": True}, "forwards every kind of call"),
+    ({"observeOnly": True, "shape": "gateway"}, "not for a gateway"),
     ({"extraRoutes": ["logs"]}, 'no route "logs"'),
     ({"extraRoutes": ["exec"]}, "for exec the gate needs nodes/proxy"),
     ({"tls": {"source": "secret", "secretName": "own", "publishTo": ["agents"]}}, "no CA to publish"),

@@ -12,3 +12,5 @@ upstream:
       nodeSelector: {}
       tolerations: []
 audit: {hostPath: ""}
+observeOnly: false
+refuseRelayedCalls: false

@@ -143,6 +143,8 @@ env:
 {{- end -}}
 {{- if $inline }}{{ $args = append $args (print "--api-server-users=" (join "," $v.inline.apiServerUsers)) }}{{ end -}}
 {{- if $v.legacyNodesProxy }}{{ $args = append $args "--legacy-nodes-proxy" }}{{ end -}}
+{{- if $v.observeOnly }}{{ $args = append $args "--observe-only" }}{{ end -}}
+{{- if $v.refuseRelayedCalls }}{{ $args = append $args "--refuse-relayed-calls" }}{{ end -}}
 {{- with $v.tokenAudiences }}{{ $args = append $args (print "--auth-token-audiences=" (join "," .)) }}{{ end -}}
 
 {{- $volumes := list }}{{ $mounts := list -}}

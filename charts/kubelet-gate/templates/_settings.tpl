@@ -86,12 +86,14 @@ proxyRoutes (those that need nodes/proxy) and leftOff (defaults that would have 
 {{- end -}}
 {{- $mayProxy := or $v.rbac.acceptRootInEveryPod $s.confinedToNode -}}
 
+{{- $builtIn := .root.Files.Get "files/routes.yaml" | fromYaml -}}
 {{- $known := dict -}}
-{{- range (default (.root.Files.Get "files/routes.yaml" | fromYaml) $v.policy).routes }}{{ $_ := set $known .name . }}{{ end -}}
+{{- range (default $builtIn $v.policy).routes }}{{ $_ := set $known .name . }}{{ end -}}
 {{- $wanted := default (ternary $s.routes (keys $known | sortAlpha) (empty $v.policy)) $v.routes -}}
 {{- $wanted = concat $wanted $v.extraRoutes | uniq -}}
 
-{{- $on := list }}{{ $proxyRoutes := list }}{{ $leftOff := list }}{{ $rights := dict -}}
+{{- $fineGrainedOnly := list "nodes/pods" "nodes/healthz" "nodes/configz" "nodes/statusz" -}}
+{{- $on := list }}{{ $leftOff := list }}{{ $forwarded := list -}}
 {{- range $name := $wanted -}}
   {{- $route := get $known $name -}}
   {{- if not $route -}}
@@ -103,19 +105,26 @@ proxyRoutes (those that need nodes/proxy) and leftOff (defaults that would have 
   {{- if not (regexMatch "^[a-z]+ nodes/[a-z]+$" (toString $route.upstreamRight)) -}}
     {{- fail (printf "policy: give the route %s an upstreamRight such as \"get nodes/metrics\"; the gate's role is made from it" $name) -}}
   {{- end -}}
-  {{- $right := splitList " " $route.upstreamRight -}}
-  {{- $coarse := and (not $fineGrained) (has (last $right) (list "nodes/pods" "nodes/healthz" "nodes/configz" "nodes/statusz")) -}}
-  {{- $resource := ternary "nodes/proxy" (last $right) $coarse -}}
+  {{- $coarse := and (not $fineGrained) (has (splitList " " $route.upstreamRight | last) $fineGrainedOnly) -}}
   {{- if and $coarse (not $mayProxy) (not $v.routes) (not $v.policy) (not (has $name $v.extraRoutes)) -}}
     {{- $leftOff = append $leftOff $name -}}
   {{- else -}}
     {{- $on = append $on $name -}}
-    {{- if eq $resource "nodes/proxy" }}{{ $proxyRoutes = append $proxyRoutes $name }}{{ end -}}
-    {{- /* The kubelet takes its verb from the method, so an exec over WebSocket needs get. */ -}}
-    {{- range default (list "GET") $route.methods -}}
-      {{- $verb := ternary "get" (first $right) (eq . "GET") -}}
-      {{- $_ := set $rights $resource (append (default (list) (get $rights $resource)) $verb | uniq | sortAlpha) -}}
-    {{- end -}}
+    {{- $forwarded = append $forwarded $route -}}
+  {{- end -}}
+{{- end -}}
+{{- /* A gate that only observes also forwards the kubelet's routes that are off. */ -}}
+{{- if $v.observeOnly }}{{ $forwarded = concat $forwarded $builtIn.routes | uniq }}{{ end -}}
+
+{{- $proxyRoutes := list }}{{ $rights := dict -}}
+{{- range $route := $forwarded -}}
+  {{- $right := splitList " " $route.upstreamRight -}}
+  {{- $resource := ternary "nodes/proxy" (last $right) (and (not $fineGrained) (has (last $right) $fineGrainedOnly)) -}}
+  {{- if eq $resource "nodes/proxy" }}{{ $proxyRoutes = append $proxyRoutes $route.name }}{{ end -}}
+  {{- /* The kubelet takes its verb from the method, so an exec over WebSocket needs get. */ -}}
+  {{- range default (list "GET") $route.methods -}}
+    {{- $verb := ternary "get" (first $right) (eq . "GET") -}}
+    {{- $_ := set $rights $resource (append (default (list) (get $rights $resource)) $verb | uniq | sortAlpha) -}}
   {{- end -}}
 {{- end -}}
 {{- $_ := set $s "routes" $on -}}

@@ -6,6 +6,12 @@
 {{- $inline := eq $v.shape "inline" -}}
 {{- $proxyRoutes := join ", " $s.proxyRoutes -}}
 
+{{- if and $v.observeOnly $gateway -}}
+  {{- fail "observeOnly is for a gate that stands in for one kubelet, and not for a gateway" -}}
+{{- end -}}
+{{- if and $v.observeOnly (not $s.confinedToNode) (not $v.rbac.acceptRootInEveryPod) -}}
+  {{- fail "observeOnly: the gate then forwards every kind of call, so it needs nodes/proxy. Set upstream.nodeAccounts.enabled=true, or rbac.acceptRootInEveryPod=true" -}}
+{{- end -}}
 {{- if $s.accountsNamespace -}}
   {{- if $gateway -}}
     {{- fail "upstream.nodeAccounts: a gateway talks to all nodes, so it cannot use one node's account" -}}
