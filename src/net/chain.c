@@ -1,4 +1,4 @@
-#include "net/chain_rules.h"
+#include "net/chain.h"
 
 #include <errno.h>
 #include <openssl/err.h>

@@ -1,8 +1,7 @@
-// A certificate's subject alternative names: whether they match a host, and whether they keep to the name
-// constraints of its issuers. Like Go, it knows four kinds of name: DNS, IP, e-mail and URI.
-#include "net/chain_rules.h"
+#include "net/chain_names.h"
 
 #include "base/span.h"
+#include "net/chain_problem.h"
 
 #include <arpa/inet.h>
 #include <ctype.h>

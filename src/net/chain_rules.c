@@ -4,6 +4,8 @@
 
 #include "base/clock.h"
 #include "base/span.h"
+#include "net/chain_names.h"
+#include "net/chain_problem.h"
 
 #include <ctype.h>
 #include <openssl/core_names.h>

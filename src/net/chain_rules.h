@@ -2,17 +2,22 @@
 // their arguments.
 #pragma once
 
-#include "net/chain.h"
+#include "base/compiler.h"
 
-// Reasons for which OpenSSL has no X509_V_ERR code. Its own are all far smaller.
-enum {
-    CHAIN_ERR_VERSION = 1000,
-    CHAIN_ERR_NEGATIVE_SERIAL,
-    CHAIN_ERR_KEY_TYPE,
-    CHAIN_ERR_WEAK_KEY,
-    CHAIN_ERR_SIGNATURE_TYPE,
-    CHAIN_ERR_TOO_MANY_NAMES,
+#include <openssl/x509v3.h>
+
+enum chain_purpose {
+    CHAIN_FOR_SERVER,
+    CHAIN_FOR_CLIENT,
 };
+
+// The text is a constant.
+const char *chain_problem_text(int problem);
+
+// In seconds since 1970; 0 if the time cannot be read.
+int64_t certificate_expiry(const X509 *certificate);
+// X509_V_OK, X509_V_ERR_CERT_NOT_YET_VALID or X509_V_ERR_CERT_HAS_EXPIRED.
+int certificate_check_dates(const X509 *certificate);
 
 // What Go requires just to read a certificate, so it applies even to one that no path needs.
 MUST_USE int certificate_check_form(const X509 *certificate);
@@ -26,16 +31,3 @@ MUST_USE int path_check_issuers(STACK_OF(X509) * path, enum chain_purpose purpos
 
 // Byte for byte, as in Go. OpenSSL's comparison ignores case, spaces and the type of string.
 bool x509_names_equal(const X509_NAME *a, const X509_NAME *b);
-
-// The rest is in chain_names.c.
-bool alternative_names_are_well_formed(const GENERAL_NAMES *names);
-bool name_constraints_are_well_formed(const NAME_CONSTRAINTS *constraints);
-bool has_known_alternative_name(const X509 *certificate);
-bool has_only_known_name_constraints(const X509 *certificate);
-// The name constraints of the issuer at `position`, on the certificates before it.
-MUST_USE int path_check_name_constraints(const STACK_OF(X509) * path, int position);
-
-static inline bool certificate_has(const X509 *certificate, int extension_nid)
-{
-    return X509_get_ext_by_NID(certificate, extension_nid, -1) >= 0;
-}
