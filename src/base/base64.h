@@ -1,3 +1,4 @@
+// Decodes the base64 forms that tokens and kubeconfigs use.
 #pragma once
 
 #include "base/buf.h"

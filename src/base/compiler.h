@@ -1,3 +1,4 @@
+// The attributes, small macros and units that every file uses.
 #pragma once
 
 #include <stdbool.h>

@@ -1,3 +1,4 @@
+// Finds the subcommand that the command line names, and runs it.
 #include "cli/commands.h"
 #include "cli/flags.h"
 
