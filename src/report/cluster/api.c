@@ -4,6 +4,7 @@
 #include "kube/cluster.h"
 #include "kube/exec_plugin.h"
 #include "net/loop.h"
+#include "net/tls.h"
 #include "policy/path.h"
 #include "report/output/progress.h"
 
@@ -93,8 +94,9 @@ bool api_call(struct api *api, struct span path, struct span body, struct buf *a
         return true;
     AUTO_JSON cJSON *status = json_parse(buf_span(answer));
     const char *message = json_get_string(status, "message");
+    const char *out_of_date = tls_client_certificate_problem(api->remote->tls);
     if (api->status == 401)
-        message = "it does not accept the kubeconfig's credential; log in again";
+        message = out_of_date ? out_of_date : "it does not accept the kubeconfig's credential; log in again";
     if (api->status == 410)
         message = "the list changed too much while it was read; try again";
     return fail(error, "the API server answered %d%s%s", api->status, message ? ": " : "",
