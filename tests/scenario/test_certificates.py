@@ -125,3 +125,4 @@ def test_an_expired_certificate_in_a_kubeconfig_is_called_expired(lab):
         assert gate.get("/healthz", api.admin()).status == 503
         gate.wait_for_log(EXPIRED)
         assert EXPIRED in run("check", **lab.flags(kubeconfig=config)).stdout
+        assert EXPIRED in run("rbac", "scan", kubeconfig=config).stderr
