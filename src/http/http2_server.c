@@ -50,7 +50,8 @@ struct http2_stream {
     struct session *session;
     int32_t id;
     enum stage stage;
-    bool closed, cut, answered, awaits_drain, bodiless;
+    bool closed, cut, awaits_drain, bodiless;
+    bool answered;    // the head of its answer has gone to the socket
     int64_t deadline; // 0 while the call's owner keeps time
     struct http2_fields fields;
     struct holding holding;
@@ -178,7 +179,6 @@ static void respond(struct call *call, const struct head *response)
         snprintf(length, sizeof length, "%lld", (long long)response->length);
         fields[count++] = field(header_types[HEADER_CONTENT_LENGTH].name, span_of(length));
     }
-    stream->answered = true;
     stream->bodiless = request_is_head(&call->request) || !status_has_body(response->status);
     nghttp2_data_provider body = {.read_callback = provide_data};
     submitted(stream->session,
@@ -333,6 +333,10 @@ static int on_frame(nghttp2_session *nghttp2, const nghttp2_frame *frame, void *
 
 static int on_frame_sent(nghttp2_session *nghttp2, const nghttp2_frame *frame, void *context)
 {
+    struct http2_stream *stream =
+        frame->hd.type == NGHTTP2_HEADERS ? find_stream(context, frame->hd.stream_id) : NULL;
+    if (stream)
+        stream->answered = true;
     // The answer is whole, so the rest of the request is of no use (RFC 9113, section 8.1).
     if (frame->hd.type == NGHTTP2_DATA && (frame->hd.flags & NGHTTP2_FLAG_END_STREAM) &&
         nghttp2_session_get_stream_remote_close(nghttp2, frame->hd.stream_id) == 0)
@@ -351,7 +355,7 @@ static int on_stream_closed(nghttp2_session *nghttp2, int32_t id, uint32_t code,
     stream->closed = true;
     if (code == NGHTTP2_PROTOCOL_ERROR && stream->stage < CALLING)
         refuse(&stream->call.request.refusal, OUTCOME_BAD_REQUEST, "the request is not well-formed HTTP/2");
-    if (!stream->answered && !stream->cut && stream->stage <= CALLING)
+    if (!stream->answered && !stream->cut && stream->stage != RESETTING)
         count_reset(session, &session->early_resets, EARLY_RESETS_PER_SECOND, EARLY_RESET_BURST);
     return 0;
 }

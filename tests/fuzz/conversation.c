@@ -3,9 +3,10 @@
 #include "checks.h"
 #include "fake_net.h"
 #include "http/server.h"
-#include "net/loop.h"
+#include "net/party_memory.h"
 
 #define MAX_STREAMS 4
+#define TIGHT_BUDGET (8 * KIB) // room for two calls with little in them
 #define WRITTEN_LIMIT (512 * KIB)
 
 static struct state {
@@ -111,6 +112,14 @@ static void take_call(void *context, struct call *call)
     state.acting = false;
 }
 
+static void assign_to_another_party(struct call *call)
+{
+    struct party *party = party_of_address("another");
+    REQUIRE(party);
+    call_assign(call, party);
+    party_unref(party);
+}
+
 static void act_as_owner(struct answer *answer, char action)
 {
     state.acting = true;
@@ -125,6 +134,8 @@ static void act_as_owner(struct answer *answer, char action)
         write_part(answer, 101, LENGTH_UNKNOWN, 1);
     else if (action == 'p' && answer->status == 101)
         call_pause(answer->call, answer->paused = !answer->paused);
+    else if (action == 'a')
+        assign_to_another_party(answer->call);
     else if (action == 'n')
         list_append(&state.open, &answer->link);
     state.acting = false;
@@ -139,6 +150,8 @@ static void note_drained(void *context)
 
 static void act(char action, struct span last_bytes)
 {
+    if (action == 'm')
+        budget_set(budget_size() == SIZE_MAX ? TIGHT_BUDGET : SIZE_MAX);
     state.at_once ^= action == 'i';
     fake_stream.stalled ^= action == 's';
     for (int i = 0; action == 'r' && i < 40; i++)
@@ -175,6 +188,7 @@ static void wind_down(void)
 const struct conversation *conversation_run(struct span script, bool http2)
 {
     state = (struct state){.http2 = http2};
+    budget_set(SIZE_MAX);
     state.server = server_new(&(struct server_options){
         .max_connections = 1,
         .max_connections_per_address = 1,

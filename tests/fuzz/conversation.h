@@ -7,6 +7,7 @@
 //   s     the caller stops reading, or starts again           r  it repeats its last bytes 40 times
 //   x     it hangs up                                         t  the deadline passes
 //   d     the server drains                                   q  the server stops
+//   m     the memory budget runs out, until the next m        a  the oldest call gets a party of its own
 // Any other letter only splits the bytes into two reads.
 #pragma once
 

@@ -113,14 +113,16 @@ def test_callers_without_a_credential_cannot_keep_every_place(lab, scraper):
 
 
 def test_unfinished_requests_share_a_budget(lab, scraper):
-    gate = lab.start_gate(local_listen_address="127.0.0.1:0", local_user=scraper.name, request_read_timeout="1h")
+    gate = lab.start_gate(local_listen_address="127.0.0.1:0", local_user=scraper.name, request_read_timeout="1h",
+                          memory_limit="64Mi")
     with contextlib.ExitStack() as stack:
-        for _ in range(300):
+        for _ in range(600):
             with contextlib.suppress(ConnectionError):
                 stack.enter_context(dial(gate.local_address)).sendall(
                     b"PUT /debug/flags/v HTTP/1.1\r\nHost: localhost\r\nContent-Length: 65536\r\n\r\n" + bytes(65000))
-        gate.wait_for_log("unfinished requests hold too much memory")
-        wait_for(lambda: gate.metric("open_connections") <= (16 << 20) // 65000, "the excess to be closed")
+        gate.wait_for_log("strangers at 127.0.0.1, which has used its share of memory")
+        budget = gate.metric("memory_budget_bytes")
+        wait_for(lambda: gate.metric("open_connections") <= budget // 65000, "the excess to be closed")
         assert gate.get("/metrics", scraper).status == 200
 
 
