@@ -2,6 +2,7 @@
 
 #include "base/file.h"
 #include "base/log.h"
+#include "base/syscall_filter.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -116,6 +117,12 @@ static bool allow_resolver(struct sandbox *sandbox, struct error *error)
     char real[PATH_MAX];
     bool managed = realpath(files[0], real) && span_starts_with(file_folder(real), SPAN("/run/"));
     return !managed || allow_folder_of(sandbox, real, READING, error);
+}
+
+bool sandbox_refuse_io_uring(struct error *error)
+{
+    return syscall_filter_refuse_io_uring(error) ||
+           fail_in(error, "--sandbox (set it to false to run unconfined)");
 }
 
 static bool port_is_needed(uint16_t port)

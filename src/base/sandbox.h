@@ -32,6 +32,3 @@ MUST_USE bool sandbox_allow_writing(struct sandbox *sandbox, const char *file, s
 // Call before any thread starts: Landlock binds only this thread and those that it makes later. What the
 // kernel lacks is logged and skipped.
 MUST_USE bool sandbox_enter(struct sandbox *sandbox, struct error *error);
-
-// The seccomp half of sandbox_enter.
-MUST_USE bool syscall_filter_install(struct error *error);

@@ -1,7 +1,6 @@
-// The sandbox's seccomp filters, declared in sandbox.h. Any call that is not allowed here fails with EPERM:
-// above all exec, fork, ptrace, kill, bind and mount.
+#include "base/syscall_filter.h"
+
 #include "base/log.h"
-#include "base/sandbox.h"
 #include "base/span.h"
 
 #include <errno.h>
@@ -102,14 +101,14 @@ static bool load(scmp_filter_ctx filter, int result, struct error *error)
     return result == 0 || fail(error, "cannot install the seccomp filter: %s", strerror(-result));
 }
 
-bool sandbox_refuse_io_uring(struct error *error)
+bool syscall_filter_refuse_io_uring(struct error *error)
 {
     if (!kernel_has_filters())
         return true;
     scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ALLOW);
     int result =
         filter ? seccomp_rule_add(filter, SCMP_ACT_ERRNO(ENOSYS), SCMP_SYS(io_uring_setup), 0) : -ENOMEM;
-    return load(filter, result, error) || fail_in(error, "--sandbox (set it to false to run unconfined)");
+    return load(filter, result, error);
 }
 
 bool syscall_filter_install(struct error *error)
