@@ -73,7 +73,9 @@ class Server:
         sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         if address.scheme == "http":
             return sock
-        context = ssl.create_default_context(cafile=self.ca)
+        # Not the default context, which from Python 3.13 on refuses certificates that Kubernetes accepts.
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        context.load_verify_locations(self.ca)
         if caller and caller.certificate:
             context.load_cert_chain(*caller.certificate)
         return context.wrap_socket(sock, server_hostname=self.server_name or address.hostname)

@@ -76,7 +76,8 @@ def test_plain_http_on_the_tls_port_gets_nowhere(gate, api, kubelet):
 
 @shared_gate
 def test_a_caller_without_alpn_verifies_the_gate_and_speaks_http1(lab, gate, api):
-    context = ssl.create_default_context(cafile=lab.ca.cert)
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context.load_verify_locations(lab.ca.cert)
 
     assert gate.connect(context=context).get("/healthz", api.admin()).text == "ok"
 
