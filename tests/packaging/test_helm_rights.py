@@ -17,7 +17,7 @@ def needs(*names):
 
 
 def test_the_charts_routes_are_the_policys():
-    kept = ("name", "upstreamRight", "methods", "sensitive")
+    kept = ("name", "upstreamRight", "methods", "upstreamMethod", "sensitive")
     assert yaml.safe_load((CHART / "files/routes.yaml").read_text())["routes"] == [
         {key: route[key] for key in kept if key in route} for route in ROUTES.values()]
 

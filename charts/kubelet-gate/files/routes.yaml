@@ -1,15 +1,15 @@
 # What the chart needs to know of policy/kubelet.yaml, in the same format. A test keeps the two alike.
 routes:
-  - {name: healthz, upstreamRight: get nodes/healthz}
-  - {name: metrics-kubelet, upstreamRight: get nodes/metrics}
-  - {name: metrics-cadvisor, upstreamRight: get nodes/metrics}
-  - {name: metrics-resource, upstreamRight: get nodes/metrics}
-  - {name: metrics-probes, upstreamRight: get nodes/metrics}
-  - {name: stats, upstreamRight: get nodes/stats}
+  - {name: healthz, upstreamRight: get nodes/healthz, methods: [GET, HEAD], upstreamMethod: GET}
+  - {name: metrics-kubelet, upstreamRight: get nodes/metrics, methods: [GET, HEAD], upstreamMethod: GET}
+  - {name: metrics-cadvisor, upstreamRight: get nodes/metrics, methods: [GET, HEAD], upstreamMethod: GET}
+  - {name: metrics-resource, upstreamRight: get nodes/metrics, methods: [GET, HEAD], upstreamMethod: GET}
+  - {name: metrics-probes, upstreamRight: get nodes/metrics, methods: [GET, HEAD], upstreamMethod: GET}
+  - {name: stats, upstreamRight: get nodes/stats, methods: [GET, POST], upstreamMethod: GET}
   - {name: pods, upstreamRight: get nodes/pods}
   - {name: running-pods, upstreamRight: get nodes/pods}
-  - {name: configz, upstreamRight: get nodes/configz}
-  - {name: statusz, upstreamRight: get nodes/statusz}
+  - {name: configz, upstreamRight: get nodes/configz, methods: [GET, HEAD], upstreamMethod: GET}
+  - {name: statusz, upstreamRight: get nodes/statusz, methods: [GET, HEAD], upstreamMethod: GET}
   - {name: node-logs, upstreamRight: get nodes/log}
   - {name: container-logs, upstreamRight: get nodes/proxy}
   - {name: exec, upstreamRight: create nodes/proxy, methods: [GET, POST], sensitive: true}

@@ -122,7 +122,7 @@ proxyRoutes (those that need nodes/proxy) and leftOff (defaults that would have 
   {{- $resource := ternary "nodes/proxy" (last $right) (and (not $fineGrained) (has (last $right) $fineGrainedOnly)) -}}
   {{- if eq $resource "nodes/proxy" }}{{ $proxyRoutes = append $proxyRoutes $route.name }}{{ end -}}
   {{- /* The kubelet takes its verb from the method, so an exec over WebSocket needs get. */ -}}
-  {{- range default (list "GET") $route.methods -}}
+  {{- range compact (list $route.upstreamMethod) | default $route.methods | default (list "GET") -}}
     {{- $verb := ternary "get" (first $right) (eq . "GET") -}}
     {{- $_ := set $rights $resource (append (default (list) (get $rights $resource)) $verb | uniq | sortAlpha) -}}
   {{- end -}}
