@@ -22,13 +22,17 @@ def pytest_runtest_makereport(item):
 
 
 @pytest.fixture(scope="session")
-def cluster():
+def real_cluster_possible():
     reason = why_unusable()
     if reason and os.environ.get("CI") == "true":
         pytest.fail(f"with CI=true the cluster tests must run, but {reason}", pytrace=False)
     if reason:
         pytest.skip(reason)
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # a run that is cut short still cleans up
+
+
+@pytest.fixture(scope="session")
+def cluster(real_cluster_possible):
     with running_cluster() as running:
         yield running
 
