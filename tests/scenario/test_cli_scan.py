@@ -228,10 +228,10 @@ def node_account(node, *more_rules, subjects=None):
                  labels=labels), binding(name, *subjects or [account("nodes", node)], labels=labels)]
 
 
-def guard(server, namespace="nodes", resource="serviceaccounts/token", action="Deny"):
+def guard(server, namespace="nodes", resources="serviceaccounts/token pods", action="Deny"):
     server.answer(ADMISSION + "validatingadmissionpolicies", {"kind": "List", "items": [{
         "metadata": {"name": "tokens", "labels": {"kubelet-gate/node-accounts": namespace}},
-        "spec": {"matchConstraints": {"resourceRules": [{"resources": [resource]}]}}}]})
+        "spec": {"matchConstraints": {"resourceRules": [{"resources": resources.split()}]}}}]})
     server.answer(ADMISSION + "validatingadmissionpolicybindings", {"kind": "List", "items": [
         {"spec": {"policyName": "tokens", "validationActions": [action]}}]})
 
@@ -257,7 +257,8 @@ def test_what_grants_more_than_a_node_account_is_a_finding_whatever_its_labels(s
     assert "nodesProxy" in scan(server, *objects)
 
 
-@pytest.mark.parametrize("flaw", [{"namespace": "other"}, {"resource": "pods"}, {"action": "Warn"}])
+@pytest.mark.parametrize("flaw", [{"namespace": "other"}, {"resources": "pods"},
+                                  {"resources": "serviceaccounts/token"}, {"action": "Warn"}])
 def test_node_accounts_without_their_admission_policy_are_one_finding(server, flaw):
     guard(server, **flaw)
     assert scan(server, *node_account("a"), *node_account("b")) == {"nodesProxy": ["system:serviceaccount:nodes:*"]}

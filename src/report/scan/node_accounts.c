@@ -49,10 +49,13 @@ static bool take_policy(void *context, cJSON *items, cJSON *policy, struct error
     const cJSON *spec = json_get_object(policy, "spec"), *rule;
     const cJSON *rules = json_get_array(json_get_object(spec, "matchConstraints"), "resourceRules");
     struct span fields[] = {object_field(policy, "name"), object_entry(policy, "labels", NAMESPACE_LABEL)};
-    bool is_about_tokens = false;
-    cJSON_ArrayForEach (rule, rules)
-        is_about_tokens |= array_has(json_get_array(rule, "resources"), SPAN("serviceaccounts/token"));
-    return !is_about_tokens || json_string_is(spec, "failurePolicy", "Ignore") ||
+    // A token comes from a token request or with a pod, so a guard must see both.
+    bool sees_requests = false, sees_pods = false;
+    cJSON_ArrayForEach (rule, rules) {
+        sees_requests |= array_has(json_get_array(rule, "resources"), SPAN("serviceaccounts/token"));
+        sees_pods |= array_has(json_get_array(rule, "resources"), SPAN("pods"));
+    }
+    return !sees_requests || !sees_pods || json_string_is(spec, "failurePolicy", "Ignore") ||
            tally_note(&accounts->policies, fields, 2, 1, 0) || fail_memory(error);
 }
 

@@ -21,7 +21,7 @@ struct node_accounts {
 bool node_accounts_take(struct node_accounts *accounts, const cJSON *binding, const cJSON *role);
 // Lists the admission policies and their bindings, unless there are no accounts.
 MUST_USE bool node_accounts_find_guards(struct node_accounts *accounts, struct api *api, struct error *error);
-// Whether a policy that can deny token requests is bound for the namespace. Its expressions are not
+// Whether a policy that can deny token requests and pods is bound for the namespace. Its expressions are not
 // evaluated.
 bool node_accounts_are_guarded(const struct node_accounts *accounts, struct span namespace);
 void node_accounts_free(struct node_accounts *accounts);
