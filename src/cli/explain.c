@@ -1,4 +1,4 @@
-// kubelet-gate explain
+// kubelet-gate explain: its flags, and the request and the user that report/explain is asked about.
 #include "cli/commands.h"
 #include "cli/report_options.h"
 #include "proxy/gate.h"

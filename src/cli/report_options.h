@@ -1,4 +1,4 @@
-// What the migration commands share: their output, the cluster that they ask and the logs that they read.
+// What the offline commands share: their output, the cluster that they ask and the logs that they read.
 #pragma once
 
 #include "cli/flags.h"

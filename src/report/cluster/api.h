@@ -1,4 +1,5 @@
 // The API server as a command reaches it: found the way kubectl finds it, and called one request at a time.
+// It owns the event loop and the connection from api_open to api_close.
 #pragma once
 
 #include "http/remote.h"

@@ -1,4 +1,5 @@
 // The grants that would allow one request, and the cluster's verdict on each for one user.
+// This is the work of `explain`. It borrows the request's facts and the user; the caller frees `fix`.
 #pragma once
 
 #include "kube/review.h"

@@ -1,4 +1,5 @@
 // Remembers the most recent keys, in 8 bytes each: at least `limit` of them, and at most twice as many.
+// It owns two tables, and drops the older when the newer is full.
 #pragma once
 
 #include "base/digest.h"

@@ -1,4 +1,5 @@
 // Prints one value as indented JSON or as YAML. A key is NULL at the top and inside a list.
+// It writes straight to the caller's stream, and allocates nothing.
 #pragma once
 
 #include "report/output/text.h"

@@ -1,4 +1,5 @@
 // What long work and its oddities look like on standard error.
+// There is one progress line in the process, which this module keeps.
 #pragma once
 
 #include "base/buf.h"

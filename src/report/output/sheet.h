@@ -1,4 +1,5 @@
 // A tally's rows as a table: for a terminal, as JSON or in HTML.
+// A sheet only describes the columns, and borrows the tally.
 #pragma once
 
 #include "report/output/emit.h"

@@ -1,4 +1,5 @@
 // Counts by key in bounded memory. What does not fit is counted in `left_out`.
+// The tally owns its rows, and each row has a copy of its fields.
 #pragma once
 
 #include "base/table.h"

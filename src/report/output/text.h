@@ -1,4 +1,5 @@
 // Text that callers wrote: read without loss, and printed so that it stays text.
+// It also reads and writes the times of logs. The caller frees the JSON that it gets.
 #pragma once
 
 #include "base/json.h"

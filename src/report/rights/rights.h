@@ -1,4 +1,5 @@
 // The rights that users need, gathered one request at a time and printed as RBAC objects.
+// Both rbac suggest and explain use it. The set owns its rules and notes.
 #pragma once
 
 #include "policy/decide.h"

@@ -1,4 +1,5 @@
 // The roles that matter to a scan, and the rules that each has by itself or by aggregation. No I/O.
+// The set owns the JSON of its roles.
 #pragma once
 
 #include "report/scan/rule_review.h"

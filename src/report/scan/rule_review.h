@@ -1,4 +1,5 @@
 // What RBAC rules mean for the kubelet and the gate. No I/O.
+// A review borrows the rules, and owns its texts, which the next review replaces.
 #pragma once
 
 #include "base/json.h"

@@ -32,10 +32,10 @@ static const char head[] =
     ".timeline div:hover{background:var(--line)}.timeline span{min-height:2px}\n"
     ".axis{display:flex;justify-content:space-between}.scroll{overflow-x:auto}\n"
     "table{border-collapse:collapse;width:100%}th{color:var(--quiet);font-weight:600}\n"
-    "td,th{padding:5px 10px;text-align:left;vertical-align:top;border-bottom:1px solid var(--line)}\n"
+    "td,th{padding:5px 7px;text-align:left;vertical-align:top;border-bottom:1px solid var(--line)}\n"
     "td,.heat tbody th,summary span{unicode-bidi:isolate}td.word,td.time{white-space:nowrap}\n"
     "td.text,td.note,.heat tbody th,pre{white-space:pre-wrap;overflow-wrap:anywhere}td.text{min-width:6em}\n"
-    "td.note{min-width:20em}td.note,pre,code{font:12px/1.6 ui-monospace,monospace}td:empty:after{content:'-'}\n"
+    ".sheet{font-size:13px}td.note{min-width:18em}td.note,pre,code{font:12px/1.6 ui-monospace,monospace}td:empty:after{content:'-'}\n"
     ".heat td:empty:after{content:none}.heat tbody th{min-width:10em;max-width:32em}\n"
     "details{border-bottom:1px solid var(--line);padding:6px 0}summary{cursor:pointer;overflow-wrap:anywhere}\n"
     "summary span{margin-right:12px}pre{border:1px solid var(--line);border-radius:6px;padding:10px}\n"
@@ -49,7 +49,7 @@ static const char head[] =
     "@media(max-width:1200px){.sheet,.sheet tbody,.sheet tr{display:block}.sheet tr:first-child{display:none}\n"
     ".sheet tr{border-bottom:1px solid var(--line);padding:8px 0}\n"
     ".sheet tr td{display:flex;border:0;padding:1px 0;min-width:0;text-align:left;white-space:pre-wrap}\n"
-    ".sheet td:before{content:attr(data-label);flex:0 0 92px;color:var(--quiet);font:14px system-ui,sans-serif}}\n"
+    ".sheet td:before{content:attr(data-label);flex:0 0 92px;color:var(--quiet);font:13px system-ui,sans-serif}}\n"
     "@media(max-width:600px){body{padding:12px}h1{font-size:22px}.axis{font-size:12px}}\n"
     "</style></head><body>\n<h1>kubelet-gate audit report</h1>\n";
 
@@ -211,7 +211,8 @@ static void print_transcript(FILE *out, const struct tally_row *tunnel, struct s
     print_in(out, "<span>", fields[ROW_TARGET], "</span> ");
     print_in(out, "<span><code>", fields[fields[ROW_COMMAND].len > 0 ? ROW_COMMAND : ROW_ROUTE],
              "</code></span>");
-    print_in(out, "<div class=\"warning\">", remark, "</div>");
+    while (remark.len > 0)
+        print_in(out, "<div class=\"warning\">", span_cut(&remark, '\n'), "</div>");
     print_in(out, "</summary>\n<p class=\"quiet\">Audit ID ", fields[ROW_EXAMPLE], "");
     print_in(out, ", on ", fields[ROW_NODE], "");
     print_in(out, ". The client claimed to be ", fields[ROW_DETAIL], "");
@@ -244,6 +245,16 @@ static bool print_transcripts(FILE *out, const struct tally *tunnels, const stru
     return complete;
 }
 
+// Beside the person, the caller is the same name or the API server's, and the command needs the room more.
+static void print_table(FILE *out, const struct summary *summary, enum summary_table table)
+{
+    struct sheet sheet = summary_sheet(summary, table);
+    struct column *caller = &sheet.columns[0], *next = &sheet.columns[1];
+    if (next->index == ROW_PERSON && next->heading)
+        caller->heading = NULL;
+    sheet_print_html(out, &sheet, ROW_LIMIT);
+}
+
 bool summary_print_html(FILE *out, const struct summary *summary, struct span notices,
                         const struct transcript_source *transcripts)
 {
@@ -259,9 +270,8 @@ bool summary_print_html(FILE *out, const struct summary *summary, struct span no
         complete = print_heat_map(out, summary);
         // What needs action comes first; the heat map has already shown who called what.
         for (size_t table = TABLE_COUNT; table-- > 0;) {
-            struct sheet sheet = summary_sheet(summary, table);
             if (summary_shows(summary, table))
-                sheet_print_html(out, &sheet, ROW_LIMIT);
+                print_table(out, summary, table);
             if (table == TABLE_COMMANDS && transcripts)
                 complete &= print_transcripts(out, &summary->tunnels, transcripts);
         }

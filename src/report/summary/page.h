@@ -6,8 +6,8 @@
 
 // Where the page gets the recordings of tunnels. It does not decode them itself.
 struct transcript_source {
-    // False if there is no recording with this audit ID. `remark` says what a reader should know about the
-    // text, such as that it is cut, sealed or altered.
+    // False if there is no recording with this audit ID. The lines of `remark` say what a reader should know
+    // about the text, such as that it is cut, sealed or altered.
     bool (*find)(void *context, struct span id, struct buf *text, struct buf *remark);
     void *context;
 };

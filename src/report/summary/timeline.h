@@ -1,4 +1,5 @@
 // Requests over time, in a fixed number of buckets that widen as the span of time grows.
+// It allocates nothing.
 #pragma once
 
 #include "report/logs/event.h"
