@@ -4,6 +4,7 @@
 
 #define USER_AGENT_LIMIT KIB
 #define CLAIM_LIMIT 128
+#define FOREIGN_ID_LIMIT 64
 // A caller who is nobody must not be able to fill the log quickly.
 #define UNKNOWN_USER_URI_LIMIT (2 * KIB)
 
@@ -115,6 +116,7 @@ static void write_annotations(struct buf *out, const struct audit_event *event)
     json_write_member(out, ANNOTATION_PREFIX "would-refuse", event->would_refuse);
     write_limited(out, ANNOTATION_PREFIX "claimed-kubectl-command", event->kubectl_command, CLAIM_LIMIT);
     write_limited(out, ANNOTATION_PREFIX "claimed-kubectl-session", event->kubectl_session, CLAIM_LIMIT);
+    write_limited(out, ANNOTATION_PREFIX "api-server-audit-id", event->api_server_audit_id, FOREIGN_ID_LIMIT);
     if (event->is_final) {
         json_write_member(out, ANNOTATION_PREFIX "outcome", span_of(outcomes[event->outcome].label));
         json_write_member(out, ANNOTATION_PREFIX "phase", event->phase);
