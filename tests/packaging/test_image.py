@@ -131,6 +131,8 @@ def test_it_lists_its_packages_for_people_and_for_scanners(image):
         assert any(part in package for package in versions), part
     for package, version in versions.items():
         assert f"Version: {version}\n" in image.text(f"var/lib/dpkg/status.d/{package}")
+    licence = gzip.decompress(image.files.extractfile("usr/share/doc/libc6/copyright.gz").read())
+    assert b"GNU Lesser General Public" in licence
 
 
 def test_it_comes_out_the_same_under_another_umask_and_folder(archive, tmp_path):
