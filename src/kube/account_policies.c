@@ -44,12 +44,11 @@ static void judge_answer(struct policy_check *check, const struct transfer_resul
         return;
     }
     probe->admitted |= was_admitted(result);
-    if (!check->failing) {
+    if (!check->failing && !probe->admitted) {
         describe_api_answer(result, &check->problem);
         error_prefix(&check->problem, "cannot verify the %s admission policy", policies[probe->policy].name);
     }
     check->failing = true;
-    check->passed = false;
 }
 
 static void finish(struct policy_check *check)

@@ -1,4 +1,7 @@
 """A release of the chart with node accounts, and the objects that its controller makes."""
+import contextlib
+import os
+import signal
 from pathlib import Path
 
 from calls import Caller, Server, wait_for
@@ -7,6 +10,18 @@ from kube import RBAC, unique
 
 POLICIES = "/apis/admissionregistration.k8s.io/v1"
 KINDS = ("serviceaccounts", "clusterroles", "clusterrolebindings")
+
+
+def pid_with(*words):
+    """The one process, in some pod, that has all these among its arguments and its environment."""
+    def has_them(process):
+        try:
+            text = (process / "cmdline").read_bytes() + (process / "environ").read_bytes()
+        except OSError:
+            return False
+        return {word.encode() for word in words} <= set(text.split(b"\0"))
+    pid, = (int(process.name) for process in Path("/proc").glob("[0-9]*") if has_them(process))
+    return pid
 
 
 class Accounts:
@@ -58,17 +73,17 @@ class Accounts:
             if "podIP" in pod["status"] and "deletionTimestamp" not in pod["metadata"]])[0]
 
     def gate_pid(self, node):
-        """The ID of the gate's process, as this machine sees it."""
-        def is_that_gate(process):
-            try:
-                return (f"--upstream-node-account-namespace={self.namespace}\0" in (process / "cmdline").read_text()
-                        and "\0serve\0" in (process / "cmdline").read_text()
-                        and f"NODE_NAME={node}\0" in (process / "environ").read_text())
-            except (OSError, UnicodeError):
-                return False
         self.gate_pod(node)
-        pid, = (int(process.name) for process in Path("/proc").glob("[0-9]*") if is_that_gate(process))
-        return pid
+        return pid_with("serve", f"--upstream-node-account-namespace={self.namespace}", f"NODE_NAME={node}")
+
+    @contextlib.contextmanager
+    def controller_paused(self):
+        pid = pid_with("enroll", f"--namespace={self.namespace}")
+        os.kill(pid, signal.SIGSTOP)
+        try:
+            yield
+        finally:
+            os.kill(pid, signal.SIGCONT)
 
     def pods_token(self, node):
         """What a thief would find in the gate's pod."""

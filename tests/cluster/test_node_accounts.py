@@ -10,6 +10,7 @@ import yaml
 
 from calls import Caller, Server, free_port, wait_for
 from chart import CHART, NAME, Release
+from gates import BINARY
 from kube import BUSYBOX, NODE, RBAC, node_object
 from node_accounts import KINDS, POLICIES, Accounts, admin_port, metric
 from streams import WebSocket, execute
@@ -57,6 +58,13 @@ def refused_by(policy, response):
     return response.status == 403 and f"ValidatingAdmissionPolicy '{NAME}-{policy}'" in response.text
 
 
+def scan(accounts):
+    """Whether rbac scan sums these accounts up, and which of them it lists as holders of nodes/proxy."""
+    found = json.loads(accounts.cluster.run(BINARY, "rbac", "scan", "-ojson", check=False).stdout)
+    return (accounts.namespace in (row["namespace"] for row in found["nodeAccounts"]),
+            {row["subject"] for row in found["nodesProxy"] if row["subject"].startswith(accounts.user(""))})
+
+
 def test_no_right_is_granted_before_its_policy(cluster, accounts):
     def versions(*paths):
         return [int(cluster.api("GET", path)["metadata"]["resourceVersion"]) for path in paths]
@@ -73,17 +81,22 @@ def test_a_node_that_joins_serves_logs_and_exec(cluster, accounts, joined, calle
     assert execute(WebSocket, gate, caller, f"default/{pod}/main", "hostname") == (f"{pod}\n".encode(), b"", 0)
 
 
+def test_rbac_scan_finds_no_fault_with_them(accounts, joined):
+    assert scan(accounts) == (True, set())
+
+
 def test_all_that_is_in_a_gates_pod_opens_nothing_on_another_node(cluster, accounts, joined):
     thief = accounts.pods_token(joined.name)
     stolen = Caller("the node's account", request_token(accounts, thief, joined.name).json()["status"]["token"])
     assert joined.kubelet.get("/pods", stolen).status == 200
     assert joined.kubelet.get("/pods", thief).status == 403
 
+    other_gate = gate_on(accounts, NODE)
     for who in thief, stolen:
         for method, path in [("GET", "/pods"), ("GET", "/metrics"), ("GET", "/stats/summary"), ("GET", WEB_LOG),
                              ("GET", "/logs/"), ("POST", "/run/team-a/web/main?cmd=id")]:
             assert cluster.kubelet.request(method, path, who).status == 403, (who, path)
-            assert gate_on(accounts, NODE).request(method, path, who).status == 403, (who, path)
+            assert other_gate.request(method, path, who).status == 403, (who, path)
             assert send(cluster, who, method, f"/api/v1/nodes/{NODE}/proxy{path}").status == 403, (who, path)
         for path in "log?container=main", "exec?container=main&command=id&stdout=true":
             assert send(cluster, who, "GET", f"/api/v1/namespaces/team-a/pods/web/{path}").status == 403
@@ -278,12 +291,15 @@ def test_without_a_policy_both_programs_fail_closed_and_an_alert_fires(cluster, 
     pods = dict(gate=accounts.gate_pod(NODE), controller=accounts.controller_pod())
     gate, thief = gate_on(accounts, NODE), accounts.pods_token(joined.name)
     with alerts_about(cluster, tmp_path, **pods) as firing:
-        cluster.api("DELETE", f"{POLICIES}/{kind}/{NAME}-{policy}")
         complaint = f"the {policy} admission policy of the node accounts in {accounts.namespace} is not in force"
-        wait_for("the gate to notice", lambda: complaint in admin_port(pods["gate"]).get("/readyz").text)
+        with accounts.controller_paused():  # so that the thief is the faster one
+            cluster.api("DELETE", f"{POLICIES}/{kind}/{NAME}-{policy}")
+            wait_for("the gate to notice", lambda: complaint in admin_port(pods["gate"]).get("/readyz").text)
+            stolen = request_token(accounts, thief, NODE, expirationSeconds=86400)
+            assert policy != "tokens" or scan(accounts)[1] == {accounts.user("*")}
+        assert stolen.status == (201 if policy == "tokens" else 403)
         refusal = gate.get(WEB_LOG, caller)
         assert refusal.status == 502 and "no token" in refusal.text, refusal
-        stolen = request_token(accounts, thief, NODE, expirationSeconds=86400)
 
         with cluster.extra_node():  # it checks before it grants, which spares the wait for its regular check
             wait_for("the controller", lambda: complaint in admin_port(pods["controller"]).get("/readyz").text)
@@ -298,9 +314,7 @@ def test_without_a_policy_both_programs_fail_closed_and_an_alert_fires(cluster, 
     accounts.install()
     wait_for("the gate to serve again", lambda: gate.get(WEB_LOG, caller).status == 200)
     wait_for("the controller to be ready", lambda: admin_port(pods["controller"]).get("/readyz").status == 200)
-    # The controller may have been faster than the thief.
-    if stolen.status == 201:
-        assert policy == "tokens"
+    if policy == "tokens":
         assert cluster.kubelet.get("/pods", Caller("a thief", stolen.json()["status"]["token"])).status == 401
 
 

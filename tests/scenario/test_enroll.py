@@ -42,7 +42,9 @@ def test_each_node_gets_a_role_a_binding_and_then_an_account(lab, server):
         for verb in ("get", "create")]
     assert enroller.metric("enroll_gate_expected") == enroller.metric("enroll_gate_expected", account="b") == 1
     assert enroller.admin("/readyz").status == 200
-    assert ("Seccomp:\t2" in pathlib.Path(f"/proc/{enroller.process.pid}/status").read_text()) >= SANDBOX
+    if SANDBOX:
+        threads = [path.read_text() for path in pathlib.Path(f"/proc/{enroller.process.pid}/task").glob("*/status")]
+        assert len(threads) > 1 and all("Seccomp:\t2" in each and "NoNewPrivs:\t1" in each for each in threads)
 
 
 def test_a_restart_catches_up_and_touches_nothing_else(lab, server):
@@ -120,7 +122,7 @@ def test_a_fight_over_an_object_is_slowed(lab, server):
     path, spoiled = f"{ROLES}/{PREFIX}a", server.objects[ROLES][PREFIX + "a"] | {"rules": []}
     lab.api.on(path, lambda request: (lab.api.usual(request), server.put(ROLES, PREFIX + "a", spoiled)))
     server.put(ROLES, PREFIX + "a", spoiled)
-    lab.api.wait_for_request(path, 17)
+    lab.api.wait_for_request(path, 17)  # what enrolling has left of a node's burst of 20 writes
     server.put(NODES, "c")
     wait_for_accounts(server, "a", "b", "c")
     assert len(lab.api.seen(path)) < 30 and enroller.metric("enroll_pending_nodes") >= 1

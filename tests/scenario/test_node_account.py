@@ -122,6 +122,12 @@ def test_only_the_policys_own_refusal_verifies_it(lab, server):
     assert server.tokens == []
 
 
+def test_a_node_named_default_does_not_probe_with_a_request_that_it_may_make(lab, server):
+    ready_gate(lab, node_name="default")
+    probe = json.loads(lab.api.seen(f"{ACCOUNTS}/default/token")[0].body)
+    assert probe["spec"] == {"expirationSeconds": 600}
+
+
 def test_an_answer_without_a_usable_token_is_refused(lab, server):
     answers = [{"spec": {"expirationSeconds": seconds}, "status": {"token": token}} for seconds, token in [
         (600, "a\r\nX-Smuggled: b"), (600, ""), (600, "a" * 20000), (600, 7), (0, "a"), ("600", "a"), (None, "a")]]
