@@ -138,6 +138,10 @@ inline:
 gateway:
   replicas: 2
   podDisruptionBudget: false
+  # Register the gateway with the API server, for `kubectl get devices`. This brings the disruption budget, and a right
+  # to read all pods. While no gateway answers, no namespace in the cluster can be deleted: read docs/api-service.md.
+  apiService:
+    create: false
 
 service:
   annotations: {}

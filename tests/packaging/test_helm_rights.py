@@ -120,12 +120,12 @@ def test_caller_roles_are_opt_in_and_name_real_rights():
     assert len(roles) == 9 and "aggregate-to" not in str(roles)
     for name, role in roles.items():
         for right in rights_in(role):
-            assert right.removesuffix(" @own-node") in GRANTS
+            assert right.removesuffix(" @own-node") in {*GRANTS, "list devices.kubelet-gate"}
             assert right.endswith(" @own-node") == name.endswith("-own-node")
     tenant, = unbound(Rendered(callerRoles={"aggregateTenantRights": True})).values()
     assert all(tenant["metadata"]["labels"][f"rbac.authorization.k8s.io/aggregate-to-{each}"] == "true"
                for each in ("view", "admin"))
-    assert all(" pods.kubelet-gate/" in right for right in rights_in(tenant))
+    assert {right for right in rights_in(tenant) if " pods.kubelet-gate/" not in right} == {"list devices.kubelet-gate"}
 
 
 def test_the_gates_roles_carry_the_label_that_rbac_scan_knows_them_by():

@@ -12,5 +12,6 @@ upstream:
       nodeSelector: {}
       tolerations: []
 audit: {hostPath: ""}
+gateway: {apiService: {create: false}}
 observeOnly: false
 refuseRelayedCalls: false

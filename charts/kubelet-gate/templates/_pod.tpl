@@ -125,6 +125,12 @@ env:
   {{- $args = concat $args (list "--upstream-client-cert-file=/etc/kubelet-gate/client/tls.crt" "--upstream-client-key-file=/etc/kubelet-gate/client/tls.key") -}}
 {{- end -}}
 
+{{- if $v.gateway.apiService.create -}}
+  {{- $items := list (dict "key" "token" "path" "token") -}}
+  {{- $_ := set $sources "pod-reader" (dict "secret" (dict "secretName" (print $s.name "-pod-reader") "items" $items)) -}}
+  {{- $args = concat $args (list "--api-service" "--pod-reader-token-file=/etc/kubelet-gate/pod-reader/token") -}}
+{{- end -}}
+
 {{- if or $v.policy $v.audit.policy }}{{ $_ := set $sources "config" (dict "configMap" (dict "name" $s.name)) }}{{ end -}}
 {{- if $v.policy }}{{ $args = append $args "--policy-file=/etc/kubelet-gate/config/policy.yaml" }}{{ end -}}
 {{- if $v.audit.policy }}{{ $args = append $args "--audit-policy-file=/etc/kubelet-gate/config/audit.yaml" }}{{ end -}}

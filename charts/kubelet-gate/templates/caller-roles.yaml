@@ -31,4 +31,7 @@ rules:
   - apiGroups: [kubelet-gate]
     resources: [pods/metrics, pods/stats, pods/devices]
     verbs: [get]
+  - apiGroups: [kubelet-gate]
+    resources: [devices]
+    verbs: [list]
 {{- end }}

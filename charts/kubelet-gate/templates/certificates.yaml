@@ -88,6 +88,10 @@ spec:
   issuerRef: {{ default (dict "name" (print $s.name "-issuer")) $v.certManager.issuerRef | toJson }}
 {{- end }}
 
+{{- if .Values.gateway.apiService.create }}
+{{- include "kubelet-gate.apiService" (dict "root" . "settings" $s "caBundle" $bundle) }}
+{{- end }}
+
 {{- if $bundle }}
 {{- range prepend $v.publishTo $.Release.Namespace | uniq }}
 ---

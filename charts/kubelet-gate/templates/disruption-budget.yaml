@@ -1,5 +1,6 @@
 {{- /* Lets a drain evict only one gateway at a time. */}}
-{{- if and (eq .Values.shape "gateway") .Values.gateway.podDisruptionBudget }}
+{{- include "kubelet-gate.completeValues" . }}
+{{- if and (eq .Values.shape "gateway") (or .Values.gateway.podDisruptionBudget .Values.gateway.apiService.create) }}
 apiVersion: policy/v1
 kind: PodDisruptionBudget
 {{ include "kubelet-gate.metadata" (dict "root" .) }}

@@ -25,6 +25,12 @@
     {{- fail "upstream.nodeAccounts needs Kubernetes 1.31 or later, where a token can be bound to a Node" -}}
   {{- end -}}
 {{- end -}}
+{{- if and $v.gateway.apiService.create (not $gateway) -}}
+  {{- fail "gateway.apiService.create needs shape=gateway" -}}
+{{- end -}}
+{{- if and $v.gateway.apiService.create (lt (int $v.gateway.replicas) 2) -}}
+  {{- fail "gateway.replicas: an APIService needs at least 2, since the whole cluster's discovery and namespace deletion suffer while it is down" -}}
+{{- end -}}
 {{- if and $proxyRoutes $gateway $s.usesToken -}}
   {{- fail (printf "routes: %s would need nodes/proxy, and every node sees a gateway's token. Leave them out, or set upstream.clientCertificate.secretName" $proxyRoutes) -}}
 {{- end -}}
