@@ -121,7 +121,7 @@ def test_only_the_listed_key_exchanges_are_accepted(lab, curves, offered, accept
     client = subprocess.run(["openssl", "s_client", "-tls1_3", "-groups", offered, "-connect", address],
                             input="", capture_output=True, text=True, timeout=30)
 
-    assert ("Server Temp Key" in client.stdout) == accepted, client.stdout + client.stderr
+    assert (" Temp Key: " in client.stdout) == accepted, client.stdout + client.stderr
 
 
 @pytest.mark.private_network
