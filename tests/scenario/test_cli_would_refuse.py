@@ -1,6 +1,7 @@
 """What --observe-only recorded, as a table and as RBAC."""
 from audit_events import gate_event, lines, report, stages, suggest
 from harness import run
+from test_observe_only import observe
 
 EXEC_GRANT = "create nodes.kubelet-gate/exec, create pods/exec"
 
@@ -29,6 +30,20 @@ def test_the_missing_rights_are_suggested():
     assert rights == ["agent: create nodes/exec of kubelet-gate", "agent: get nodes/healthz of kubelet-gate",
                       "agent: get nodes/pods-redacted of kubelet-gate", "agent: create pods/exec for web in team"]
     assert "WOULD BE REFUSED: it needs get nodes.kubelet-gate/pods-redacted" in notices and "has no route" in notices
+
+
+def test_they_read_what_an_observing_gate_writes(lab):
+    gate = observe(lab, routes=["pods", "container-logs"])
+    agent = lab.api.user("get nodes/proxy")
+    for path in ["/pods", "/containerLogs/team/web/main", "/configz", "/spec"]:
+        gate.last_event(gate.get(path, agent))
+    log = lines(*gate.events())
+    assert [(row["route"], row["missing"]) for row in report(input=log)["wouldBeRefused"]] == [
+        ("", "no route"), ("configz", "route off"), ("container-logs", "get pods/log"),
+        ("pods", "get nodes.kubelet-gate/pods")]
+    rights, notices = suggest(input=log)
+    assert [right.split(": ")[1] for right in rights] == ["get nodes/pods of kubelet-gate", "get pods/log in team"]
+    assert "has turned off" in notices and "has no route" in notices
 
 
 def test_only_a_grant_of_the_route_is_ever_suggested():

@@ -46,7 +46,7 @@ struct log_event {
     struct span target;           // the path and query as the kubelet would see them, but see `pod_call`
     struct span route, view;      // the gate's; empty at the API server
     struct span outcome, message; // of a request that failed
-    struct span would_refuse;     // under --observe-only: the grant that was missing, or "no route"
+    struct span would_refuse;     // under --observe-only: the grant that was missing, or another reason
     struct span claimed_command;  // kubectl's header, which any client can send
     struct span user_agent;
     struct span peer; // the address that connected
@@ -68,6 +68,7 @@ struct log_event {
 };
 
 #define WOULD_REFUSE_NO_ROUTE "no route"
+#define WOULD_REFUSE_ROUTE_OFF "route off"
 // Marks an event that was converted from a format without queries.
 #define LACKS_QUERY_MEMBER "lacksQuery"
 
