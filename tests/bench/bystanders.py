@@ -93,7 +93,8 @@ class Bystander:
             failure = self.ask(gate, tls, token)
             timings.delays.append(time.perf_counter() - start)
             timings.failures.extend([failure] if failure else [])
-        tls, timings, threads = ssl.create_default_context(cafile=gate.ca), Timings(), []
+        tls, timings, threads = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT), Timings(), []
+        tls.load_verify_locations(gate.ca)
         tokens = itertools.cycle(self.tokens)
         timed(next(tokens))
         timings.delays.clear()  # the first request warms this process and the gate's caches
