@@ -38,20 +38,28 @@ def install_without_pods(cluster):
     return controller["spec"]["template"]["spec"]["containers"][0]["args"]
 
 
-def review_milliseconds(cluster, user, node):
-    """The median time of a SubjectAccessReview, one after the other on one connection, and its verdict."""
-    body = json.dumps({"spec": {"user": user, "resourceAttributes": {
-        "verb": "get", "resource": "nodes", "subresource": "proxy", "name": node}}})
-    times = []
+def authorization_milliseconds(cluster, user, allowed):
+    """What RBAC adds to the median SubjectAccessReview for a user, and the median without RBAC.
+
+    Its reviews alternate with those of a member of system:masters, who is allowed before RBAC is asked. So whatever
+    else the machine does weighs on both alike.
+    """
+    def review(groups):
+        body = json.dumps({"spec": {"user": user, "groups": groups, "resourceAttributes": {
+            "verb": "get", "resource": "nodes", "subresource": "proxy", "name": NODE}}})
+        start = time.perf_counter()
+        connection.request("POST", "/apis/authorization.k8s.io/v1/subjectaccessreviews", body.encode(),
+                           {"Content-Type": "application/json"})
+        answer = connection.getresponse().read()
+        elapsed = time.perf_counter() - start
+        assert json.loads(answer)["status"]["allowed"] == (allowed or bool(groups))
+        return 1000 * elapsed
+
     with contextlib.closing(http.client.HTTPConnection("localhost")) as connection:
         connection.sock = cluster.api_server.connect(cluster.admin)
-        for _ in range(REVIEWS):
-            start = time.perf_counter()
-            connection.request("POST", "/apis/authorization.k8s.io/v1/subjectaccessreviews", body.encode(),
-                               {"Content-Type": "application/json"})
-            answer = connection.getresponse().read()
-            times.append(1000 * (time.perf_counter() - start))
-    return statistics.median(times), json.loads(answer)["status"]["allowed"]
+        pairs = [(review([]), review(["system:masters"])) for _ in range(REVIEWS)]
+    with_rbac, without = map(statistics.median, zip(*pairs))
+    return with_rbac - without, without
 
 
 @contextlib.contextmanager
@@ -78,7 +86,7 @@ def controller_at_rest(cluster, arguments, nodes):
 def measure(cluster, count):
     """Returns whether the controller kept to its limits."""
     arguments = install_without_pods(cluster)
-    before, _ = review_milliseconds(cluster, "nobody", NODE)
+    times = {"a denial without the bindings": authorization_milliseconds(cluster, "nobody", False)}
     progress(f"registering {count} Nodes")
     register(cluster, {f"simulated-{number}": None for number in range(count)})
     print(f"{count} Nodes on a real API server; everything shares {len(os.sched_getaffinity(0))} cores.")
@@ -91,11 +99,11 @@ def measure(cluster, count):
                   f"controller's CPU, {mebibytes:.1f} MiB at most; load average {os.getloadavg()[0]:.1f}", flush=True)
         within_limits &= seconds < SECONDS_LIMIT and mebibytes < MEBIBYTES_LIMIT
 
-    denial, denial_verdict = review_milliseconds(cluster, "nobody", NODE)
-    allow, allow_verdict = review_milliseconds(cluster, f"system:serviceaccount:{ACCOUNTS}:{NODE}", NODE)
-    assert allow_verdict and not denial_verdict
-    print(f"median of {REVIEWS} reviews: a denial took {before:.2f} ms without the bindings and {denial:.2f} ms with "
-          f"them ({denial / before:.1f} times); allowing a node account took {allow:.2f} ms")
+    times["a denial with them"] = authorization_milliseconds(cluster, "nobody", False)
+    times["allowing a node account"] = authorization_milliseconds(
+        cluster, f"system:serviceaccount:{ACCOUNTS}:{NODE}", True)
+    for name, (added, without) in times.items():
+        print(f"{name}: RBAC adds {added:.2f} ms to a review of {without:.2f} ms (medians of {REVIEWS})")
     return within_limits
 
 
