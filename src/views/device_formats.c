@@ -1,6 +1,6 @@
-// Device health as JSON and as Prometheus text.
+#include "views/device_formats.h"
+
 #include "base/json.h"
-#include "views/devices.h"
 
 // One family only: a second could not be kept together without holding it back until the last pod.
 #define FAMILY "kubelet_gate_device_health"
@@ -24,12 +24,18 @@ static const struct {
     [DEVICE_POD_GROUP_REPLICA_KEY] = {"podGroupReplicaKey", "pod_group_replica_key"},
 };
 
+void device_write_members(struct buf *out, const struct device *device)
+{
+    for (size_t i = 0; i < DEVICE_FIELD_COUNT; i++)
+        if (names[i].member)
+            json_write_member(out, names[i].member, device->fields[i]);
+}
+
 static void write_object(struct filter *filter, const struct device *device)
 {
     filter_start_item(filter);
     buf_add_char(filter->out, '{');
-    for (size_t i = 0; i < DEVICE_FIELD_COUNT; i++)
-        json_write_member(filter->out, names[i].member, device->fields[i]);
+    device_write_members(filter->out, device);
     buf_add_char(filter->out, '}');
 }
 

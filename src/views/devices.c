@@ -25,6 +25,7 @@ static const struct field container_status_fields[] = {
 static const struct field claim_fields[] = {SCALAR("name"), SCALAR("resourceClaimName"), END};
 
 static const struct field spec_fields[] = {
+    SCALAR("nodeName"),
     OBJECT("containers", container_fields),
     OBJECT("initContainers", container_fields),
     OBJECT("resourceClaims", claim_fields),
@@ -53,7 +54,7 @@ const struct field device_pod_fields[] = {
 };
 // clang-format on
 
-static const char *const health_names[HEALTH_COUNT] = {
+const char *const health_names[HEALTH_COUNT] = {
     [HEALTH_HEALTHY] = "Healthy",
     [HEALTH_UNREPORTED] = "Unreported",
     [HEALTH_UNKNOWN] = "Unknown",
@@ -155,6 +156,20 @@ static void sort(struct buf *entries)
     size_t count = entries->len / sizeof(struct entry);
     if (count > 0)
         qsort(entries->data, count, sizeof(struct entry), compare_entries);
+}
+
+// Empties the text of all entries in a sorted list that have the same keys, unless they agree on it.
+static void forget_ambiguous(struct buf *list)
+{
+    struct entry *entries = (void *)list->data;
+    size_t count = list->len / sizeof *entries;
+    for (size_t first = 0, end = 0; first < count; first = end) {
+        while (end < count && compare_keys(&entries[first], &entries[end]) == 0)
+            end++;
+        if (!span_equal(entries[first].text, entries[end - 1].text))
+            for (size_t i = first; i < end; i++)
+                entries[i].text = SPAN("");
+    }
 }
 
 // The text of the entry with the keys of `wanted` in a sorted list, or the empty span.
@@ -266,14 +281,12 @@ static void add_extended_claim(struct survey *survey, const cJSON *extended)
         add(survey, &survey->claims, backing);
 
         struct entry request = {.key = {[KEY_CONTAINER] = container, [KEY_CLAIM] = claim}, .text = resource};
-        // A report that names no request is about the whole claim, which tells the resource if there is only
-        // one.
-        if (mapping == mappings->child && !mapping->next)
-            add(survey, &survey->extended, request);
+        add(survey, &survey->extended, request); // for a report on the whole claim, which names no request
         request.key[KEY_REQUEST] = text_at(survey, mapping, "requestName");
         add(survey, &survey->extended, request);
     }
     sort(&survey->extended);
+    forget_ambiguous(&survey->extended);
 }
 
 static void add_each(struct survey *survey, const cJSON *object, const char *name,
@@ -314,6 +327,7 @@ static struct device describe_pod(struct survey *survey, const cJSON *pod, struc
     device.fields[DEVICE_WORKLOAD] = text_at(survey, workload, "name");
     device.fields[DEVICE_POD_GROUP] = group.len > 0 ? group : text_at(survey, workload, "podGroup");
     device.fields[DEVICE_POD_GROUP_REPLICA_KEY] = text_at(survey, workload, "podGroupReplicaKey");
+    device.fields[DEVICE_NODE] = text_at(survey, spec, "nodeName");
     return device;
 }
 
@@ -352,11 +366,13 @@ static size_t write_entries(struct survey *survey, struct device device, device_
         device.fields[DEVICE_ID] = entry->key[KEY_DEVICE];
         device.fields[DEVICE_HEALTH] = span_of(health_names[entry->health]);
         device.fields[DEVICE_MESSAGE] = entry->text;
+        device.health = entry->health;
         size += ENTRY_OVERHEAD;
         for (size_t field = 0; field < DEVICE_FIELD_COUNT; field++)
             size += device.fields[field].len;
         if (write)
             write(survey->filter, &device);
+        device.number++;
     }
     return size;
 }
@@ -384,7 +400,8 @@ void devices_each(struct filter *filter, const struct held_item *item, device_wr
     if (item->is_cut || survey.entry_count > DEVICE_ENTRY_LIMIT ||
         write_entries(&survey, device, NULL) > size_limit) {
         device.fields[DEVICE_RESOURCE] = SPAN(DEVICES_OMITTED);
-        device.fields[DEVICE_HEALTH] = span_of(health_names[HEALTH_UNKNOWN]);
+        device.health = HEALTH_UNKNOWN;
+        device.fields[DEVICE_HEALTH] = span_of(health_names[device.health]);
         device.fields[DEVICE_MESSAGE] =
             SPAN("this pod has too many containers, resources or devices to list");
         write(filter, &device);

@@ -23,6 +23,8 @@ enum health {
     HEALTH_COUNT,
 };
 
+extern const char *const health_names[HEALTH_COUNT];
+
 enum device_field {
     DEVICE_NAMESPACE,
     DEVICE_POD,
@@ -38,12 +40,15 @@ enum device_field {
     DEVICE_WORKLOAD,
     DEVICE_POD_GROUP,
     DEVICE_POD_GROUP_REPLICA_KEY,
+    DEVICE_NODE,
     DEVICE_FIELD_COUNT,
 };
 
 // Decoded text; empty where a field does not apply.
 struct device {
     struct span fields[DEVICE_FIELD_COUNT];
+    enum health health;
+    size_t number; // among its pod's, from 0
 };
 
 // The fields of a pod that devices_each() needs.

@@ -8,6 +8,8 @@
 #define ITEM_DEPTH 3
 #define OWNER_DEPTH 4
 
+#define HEADER_LIMIT (4 * KIB) // for what is kept of it, and of the paging member
+
 // Whether the member that starts is `wanted`. Fails the filter if it is repeated, or if one reader could
 // think so and another not: Go, for one, ignores case, and takes U+017F for an s.
 static bool is_deciding_member(struct envelope *envelope, struct filter *filter, struct span wanted,
@@ -29,13 +31,22 @@ static bool is_present(struct envelope *envelope, struct filter *filter, enum js
     return envelope->json.type == (char)type;
 }
 
+static void start_header(struct envelope *envelope, struct filter *filter, const struct field *field,
+                         struct buf *kept)
+{
+    envelope->place = IN_HEADER;
+    envelope->out = sink_over(kept, HEADER_LIMIT);
+    allow_start(&envelope->copy, filter, &envelope->json, field, &envelope->out);
+}
+
 static void start_document_member(struct envelope *envelope, struct filter *filter)
 {
     const struct envelope_input *input = envelope->format->input;
     if (is_deciding_member(envelope, filter, input->header.name, &envelope->seen_header)) {
-        envelope->place = IN_HEADER;
-        envelope->out = sink_over(&envelope->header, JSON_NAME_LIMIT);
-        allow_start(&envelope->copy, filter, &envelope->json, &input->header, &envelope->out);
+        start_header(envelope, filter, &input->header, &envelope->header);
+    } else if (input->paging.members &&
+               is_deciding_member(envelope, filter, input->paging.name, &envelope->seen_paging)) {
+        start_header(envelope, filter, &input->paging, &envelope->paging);
     } else if (is_deciding_member(envelope, filter, span_of(input->list), &envelope->seen_list) &&
                is_present(envelope, filter, JSON_ARRAY)) {
         envelope->place = IN_LIST;
@@ -48,9 +59,9 @@ static void start_document_member(struct envelope *envelope, struct filter *filt
 static void end_header(struct envelope *envelope, struct filter *filter)
 {
     envelope->place = IN_DOCUMENT;
-    if (envelope->out.overflowed || envelope->header.failed)
-        filter_fail(filter, envelope->header.failed ? OUT_OF_MEMORY : UNEXPECTED_DOCUMENT);
-    else
+    if (envelope->out.overflowed || envelope->out.buf->failed)
+        filter_fail(filter, envelope->out.buf->failed ? OUT_OF_MEMORY : UNEXPECTED_DOCUMENT);
+    else if (envelope->out.buf == &envelope->header)
         envelope->format->input->read_header(filter, &envelope->header);
 }
 
@@ -60,11 +71,19 @@ static void start_item(struct envelope *envelope, struct filter *filter)
     if (envelope->json.type != JSON_OBJECT)
         filter_fail(filter, UNEXPECTED_TYPE);
     envelope->place = IN_ITEM;
-    envelope->seen_owner = envelope->seen_namespace = false;
+    envelope->seen_owner = envelope->seen_namespace = envelope->seen_name = false;
+    envelope->keys_lacking = filter->options.pod.len > 0 ? 2 : 1;
+    envelope->namespace.len = 0;
     envelope->owner_end = 0;
     envelope->out =
         sink_over(&envelope->held, format->convert ? ENVELOPE_CONVERTED_LIMIT : ENVELOPE_HELD_LIMIT);
     allow_start(&envelope->copy, filter, &envelope->json, &format->item, &envelope->out);
+}
+
+static bool is_key(struct envelope *envelope, struct filter *filter, struct span name, bool *seen)
+{
+    return envelope->place == IN_OWNER && envelope->json.depth == OWNER_DEPTH &&
+           is_deciding_member(envelope, filter, name, seen) && is_present(envelope, filter, JSON_STRING);
 }
 
 static void start_item_value(struct envelope *envelope, struct filter *filter)
@@ -74,37 +93,27 @@ static void start_item_value(struct envelope *envelope, struct filter *filter)
                     is_deciding_member(envelope, filter, span_of(envelope->format->input->owner),
                                        &envelope->seen_owner) &&
                     is_present(envelope, filter, JSON_OBJECT);
-    bool is_namespace = envelope->place == IN_OWNER && json->depth == OWNER_DEPTH &&
-                        is_deciding_member(envelope, filter, SPAN("namespace"), &envelope->seen_namespace) &&
-                        is_present(envelope, filter, JSON_STRING);
+    bool is_namespace = is_key(envelope, filter, SPAN("namespace"), &envelope->seen_namespace);
+    bool is_name =
+        filter->options.pod.len > 0 && is_key(envelope, filter, SPAN("name"), &envelope->seen_name);
     if (envelope->fate == DROPPED)
-        json_pass(json, NULL); // the owner member cannot be among these: it held the namespace
+        json_pass(json, NULL); // the owner member cannot be among these: it held what dropped the item
     else
         allow_value(&envelope->copy, filter, json);
 
     if (is_owner) {
         envelope->place = IN_OWNER;
-    } else if (is_namespace) {
-        // The allow-list has written its name. Its value follows in decide_fate().
-        envelope->place = IN_NAMESPACE;
-        envelope->namespace_sink = sink_over(&envelope->namespace, JSON_NAME_LIMIT);
-        json_pass(json, &envelope->namespace_sink);
+    } else if (is_namespace || is_name) {
+        // The allow-list has written the member's name. Its value follows in end_key().
+        envelope->place = is_name ? IN_POD_NAME : IN_NAMESPACE;
+        envelope->key_sink = sink_over(is_name ? &envelope->pod_name : &envelope->namespace, JSON_NAME_LIMIT);
+        json_pass(json, &envelope->key_sink);
     }
 }
 
-static void decide_fate(struct envelope *envelope, struct filter *filter)
+static void keep_item(struct envelope *envelope, struct filter *filter)
 {
-    struct span namespace = json_unquote(buf_span(&envelope->namespace)), wanted = filter->options.namespace;
-    envelope->place = IN_OWNER;
-    sink_add(&envelope->out, buf_span(&envelope->namespace));
-    if (envelope->namespace.failed || envelope->held.failed) {
-        filter_fail(filter, OUT_OF_MEMORY);
-    } else if (namespace.len == 0 || envelope->namespace_sink.overflowed || span_has(namespace, '\\')) {
-        filter_fail(filter, NO_NAMESPACE);
-    } else if (wanted.len > 0 && !span_equal(namespace, wanted)) {
-        envelope->fate = DROPPED;
-        empty_and_shrink(&envelope->held);
-    } else if (envelope->format->convert) {
+    if (envelope->format->convert) {
         envelope->fate = CONVERTED;
     } else if (envelope->out.overflowed) {
         filter_fail(filter, "a pod over the size limit before its namespace");
@@ -117,10 +126,33 @@ static void decide_fate(struct envelope *envelope, struct filter *filter)
     }
 }
 
+// The pod's namespace or name has been read. This is where a pod is dropped or kept.
+static void end_key(struct envelope *envelope, struct filter *filter)
+{
+    const struct sink *key = &envelope->key_sink;
+    bool is_namespace = envelope->place == IN_NAMESPACE;
+    struct span text = key->overflowed ? SPAN("") : json_unquote(buf_span(key->buf));
+    struct span wanted = is_namespace ? filter->options.namespace : filter->options.pod;
+    envelope->place = IN_OWNER;
+    if (envelope->fate == UNDECIDED)
+        sink_add(&envelope->out, buf_span(key->buf));
+
+    if (key->buf->failed || envelope->held.failed) {
+        filter_fail(filter, OUT_OF_MEMORY);
+    } else if (is_namespace && (text.len == 0 || span_has(text, '\\'))) {
+        filter_fail(filter, NO_NAMESPACE);
+    } else if (wanted.len > 0 && !span_equal(text, wanted)) {
+        envelope->fate = DROPPED;
+        empty_and_shrink(&envelope->held);
+    } else if (--envelope->keys_lacking == 0) {
+        keep_item(envelope, filter);
+    }
+}
+
 static void end_item(struct envelope *envelope, struct filter *filter)
 {
     struct buf *held = &envelope->held;
-    if (envelope->fate == UNDECIDED)
+    if (envelope->namespace.len == 0)
         filter_fail(filter, NO_NAMESPACE);
     if (envelope->fate == CONVERTED && envelope->out.overflowed) {
         held->len = MAX(envelope->owner_end, strlen("{"));
@@ -146,6 +178,8 @@ static void on_value(struct envelope *envelope, struct filter *filter)
             filter_fail(filter, UNEXPECTED_DOCUMENT);
         envelope->place = IN_DOCUMENT;
         buf_add_text(filter->out, envelope->format->opening);
+        if (envelope->format->write_opening)
+            envelope->format->write_opening(filter);
         json_enter(&envelope->json);
         break;
     case IN_DOCUMENT:
@@ -164,8 +198,8 @@ static void on_value(struct envelope *envelope, struct filter *filter)
 
 static void on_passed(struct envelope *envelope, struct filter *filter)
 {
-    if (envelope->place == IN_NAMESPACE)
-        decide_fate(envelope, filter);
+    if (envelope->place == IN_NAMESPACE || envelope->place == IN_POD_NAME)
+        end_key(envelope, filter);
     else if (envelope->place == IN_HEADER && envelope->json.depth == DOCUMENT_DEPTH)
         end_header(envelope, filter);
 }
@@ -219,6 +253,8 @@ void envelope_finish(struct envelope *envelope, struct filter *filter)
     if (filter->error)
         return;
     buf_add_text(filter->out, envelope->format->closing);
+    if (envelope->format->write_closing)
+        envelope->format->write_closing(filter, buf_span(&envelope->paging));
     buf_add(filter->out, buf_span(&envelope->header));
     buf_add_text(filter->out, envelope->format->input->ending);
 }
@@ -226,7 +262,8 @@ void envelope_finish(struct envelope *envelope, struct filter *filter)
 size_t envelope_memory(const struct envelope *envelope)
 {
     return json_scanner_memory(&envelope->json) + envelope->copy.waiting.capacity +
-           envelope->header.capacity + envelope->held.capacity + envelope->namespace.capacity;
+           envelope->header.capacity + envelope->held.capacity + envelope->namespace.capacity +
+           envelope->pod_name.capacity + envelope->paging.capacity;
 }
 
 void envelope_free(struct envelope *envelope)
@@ -236,4 +273,6 @@ void envelope_free(struct envelope *envelope)
     buf_free(&envelope->header);
     buf_free(&envelope->held);
     buf_free(&envelope->namespace);
+    buf_free(&envelope->pod_name);
+    buf_free(&envelope->paging);
 }

@@ -13,9 +13,10 @@
 // For the allowed fields of a pod that a format converts. Past it, the format gets only the pod's metadata.
 #define ENVELOPE_CONVERTED_LIMIT (256 * KIB)
 
-// A kind of input. Both top-level members must be there.
+// A kind of input. Its header and its list must be there.
 struct envelope_input {
     struct field header;
+    struct field paging; // optional: a member whose allowed fields go to the format's `write_closing`
     const char *list;
     const char *owner; // the member of an item that holds its namespace
     // Checks what the allow-list kept of the header. What it leaves there follows the output's `closing`, and
@@ -34,14 +35,17 @@ struct held_item {
 struct envelope_format {
     const struct envelope_input *input;
     const char *opening, *closing;
-    struct field item; // must keep the owner member and its namespace
+    // These two take their place in a format whose framing varies.
+    void (*write_opening)(struct filter *filter);
+    void (*write_closing)(struct filter *filter, struct span paging);
+    struct field item; // must keep the owner member, with its name and namespace
     // Writes the output for one item. Without it, the allowed fields are the output.
     void (*convert)(struct filter *filter, const struct held_item *item);
 };
 
-extern const struct envelope_input pod_list_input;
+extern const struct envelope_input pod_list_input, paged_pod_list_input;
 extern const struct envelope_format redacted_pods_format, tenant_pods_format, tenant_stats_format,
-    devices_format, device_metrics_format;
+    devices_format, device_metrics_format, device_list_format;
 
 // Where in the document the scanner is. Each place is entered from the one that it is indented under, when
 // that value starts, and is left for the same one when the value ends.
@@ -53,9 +57,10 @@ enum envelope_place {
     IN_ITEM,      //      {
     IN_OWNER,     //        "metadata": {
     IN_NAMESPACE, //          "namespace": ...
+    IN_POD_NAME,  //          "name": ...   (only when one pod is wanted)
 };
 
-// An item starts UNDECIDED, and its namespace moves it to one of the others.
+// An item starts UNDECIDED, and its namespace (with its name, if one pod is wanted) moves it on.
 enum item_fate {
     UNDECIDED, // its allowed fields go to `held`
     STREAMED,  // they go to the output
@@ -69,11 +74,12 @@ struct envelope {
     struct json_scanner json;
     struct allow_copy copy;
     enum envelope_place place;
-    bool seen_header, seen_list, seen_owner, seen_namespace;
+    bool seen_header, seen_paging, seen_list, seen_owner, seen_namespace, seen_name;
+    unsigned keys_lacking; // how many of the namespace and the name have yet to match
     enum item_fate fate;
     size_t owner_end; // the length of `held` once the owner member was whole, or 0
-    struct buf header, held, namespace;
-    struct sink out, namespace_sink;
+    struct buf header, paging, held, namespace, pod_name;
+    struct sink out, key_sink;
 };
 
 // Returns how much of `input` it has read: all but a few bytes that need more to follow.

@@ -11,6 +11,8 @@ static bool is_kept(const struct filter *filter, const struct exposition_line *s
 {
     if (!span_equal(sample->labels[LABEL_NAMESPACE], filter->options.namespace))
         return false;
+    if (filter->options.pod.len > 0 && !span_equal(sample->labels[LABEL_POD], filter->options.pod))
+        return false;
     // A series that names no object of the tenant's may mean something else by "namespace".
     if (sample->labels[LABEL_POD].len == 0 && sample->labels[LABEL_VOLUME_CLAIM].len == 0)
         return false;

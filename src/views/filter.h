@@ -2,7 +2,8 @@
 // this struct, and `out` is valid only during one call to the view.
 #pragma once
 
-#include "views/view.h"
+#include "base/buf.h"
+#include "views/options.h"
 
 #define OUT_OF_MEMORY "out of memory"
 #define TRUNCATED "the body is cut short or ends in malformed text"
@@ -13,7 +14,8 @@ struct filter {
     struct view_options options;
     struct buf *out;
     bool wrote_item;
-    const char *error; // the first failure; work may go on after it, but its output is thrown away
+    uint64_t devices_matched; // by VIEW_DEVICE_LIST, on and off the page that it writes
+    const char *error;        // the first failure; work may go on after it, but its output is thrown away
 };
 
 // Always false.

@@ -123,7 +123,16 @@ const struct envelope_input pod_list_input = {
     .list = "items",
     .owner = "metadata",
     .read_header = check_kind,
-    .ending = "",
+};
+
+static const struct field list_metadata[] = {SCALAR("resourceVersion"), SCALAR("continue"), END};
+
+const struct envelope_input paged_pod_list_input = {
+    .header = SCALAR("kind"),
+    .paging = OBJECT("metadata", list_metadata),
+    .list = "items",
+    .owner = "metadata",
+    .read_header = check_kind,
 };
 
 const struct envelope_format redacted_pods_format = {

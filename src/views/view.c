@@ -25,12 +25,13 @@ const struct view_type view_types[VIEW_KIND_COUNT] = {
     [VIEW_TENANT_METRICS] = {"tenant-metrics", true, TEXT, PROMETHEUS_TEXT},
     [VIEW_DEVICES] = {"devices", false, JSON, JSON},
     [VIEW_DEVICE_METRICS] = {"device-metrics", false, JSON, PROMETHEUS_TEXT},
+    [VIEW_DEVICE_LIST] = {"device-list", false, JSON, JSON},
 };
 
 static const struct envelope_format *const json_formats[VIEW_KIND_COUNT] = {
     [VIEW_REDACTED_PODS] = &redacted_pods_format,   [VIEW_TENANT_PODS] = &tenant_pods_format,
     [VIEW_TENANT_STATS] = &tenant_stats_format,     [VIEW_DEVICES] = &devices_format,
-    [VIEW_DEVICE_METRICS] = &device_metrics_format,
+    [VIEW_DEVICE_METRICS] = &device_metrics_format, [VIEW_DEVICE_LIST] = &device_list_format,
 };
 
 struct view {

@@ -5,18 +5,7 @@
 #pragma once
 
 #include "base/buf.h"
-#include "base/document.h"
-
-enum view_kind {
-    VIEW_NONE,
-    VIEW_REDACTED_PODS,  // "redacted-pods", from /pods
-    VIEW_TENANT_PODS,    // "tenant-pods", from /pods
-    VIEW_TENANT_STATS,   // "tenant-stats", from /stats/summary
-    VIEW_TENANT_METRICS, // "tenant-metrics", from Prometheus text
-    VIEW_DEVICES,        // "devices", from /pods
-    VIEW_DEVICE_METRICS, // "device-metrics", from /pods
-    VIEW_KIND_COUNT,
-};
+#include "views/options.h"
 
 struct view_type {
     const char *name;
@@ -28,21 +17,13 @@ struct view_type {
 // Indexed by kind; VIEW_NONE has no name.
 extern const struct view_type view_types[VIEW_KIND_COUNT];
 
-// All that it points to outlives the view.
-struct view_options {
-    enum view_kind kind;
-    struct span namespace; // when not empty, only this namespace is kept, whatever the kind
-    struct strings annotation_prefixes;
-    bool gzip;
-};
-
 // NULL when out of memory.
 struct view *view_new(const struct view_options *options);
 // Both append to `out`. After a failure the view is dead, and the output must be made to look broken.
 //
 // One call adds at most the size of `input` and of view_memory() before it, plus a few bytes of framing. That
 // is tripled where bytes that are not UTF-8 are replaced, and the device views may add DEVICE_GROWTH_LIMIT
-// times it.
+// times it. The objects of VIEW_DEVICE_LIST are up to three times as large again.
 MUST_USE bool view_feed(struct view *view, struct span input, struct buf *out);
 MUST_USE bool view_finish(struct view *view, struct buf *out);
 // Why it failed: a fixed phrase that quotes none of the input.

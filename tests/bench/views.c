@@ -97,7 +97,8 @@ static void measure(enum view_kind kind, bool gzip, int pods)
 
     struct span namespace = view_types[kind].needs_namespace ? SPAN("team-3") : SPAN("");
     size_t before = heap_in_use(), peak = before;
-    struct job job = {{kind, namespace, {prefixes, COUNT_OF(prefixes)}, gzip}, buf_span(&body), &peak};
+    struct job job = {
+        {kind, namespace, {prefixes, COUNT_OF(prefixes)}, .gzip = gzip}, buf_span(&body), &peak};
     run_view(&job);
     job.peak_heap = NULL;
 

@@ -9,7 +9,8 @@
 static inline const char *run_in_pieces(enum view_kind kind, struct span input, size_t piece, struct buf *out)
 {
     static const char *prefixes[] = {"k"};
-    struct view *view = view_new(&(struct view_options){kind, SPAN("a"), {prefixes, 1}, false});
+    struct view *view = view_new(
+        &(struct view_options){.kind = kind, .namespace = SPAN("a"), .annotation_prefixes = {prefixes, 1}});
     REQUIRE(view);
     bool ok = true;
     for (; ok && input.len > 0; input = span_skip(input, piece))
@@ -26,11 +27,14 @@ static inline bool run_view(enum view_kind kind, struct span input, struct buf *
     const char *error = run_in_pieces(kind, input, input.len, out);
     const char *error_again = run_in_pieces(kind, input, 1 + input.len % 23, &again);
     REQUIRE(span_equal(span_of(error), span_of(error_again)));
-    if (error)
+    if (error) {
         REQUIRE(span_ends_with(buf_span(out), SPAN("incomplete")));
-    else
-        REQUIRE(span_equal(buf_span(out), buf_span(&again)));
-    return !error;
+        return false;
+    }
+    REQUIRE(span_equal(buf_span(out), buf_span(&again)));
+    for (struct span rest = buf_span(out); rest.len > 0; rest = span_skip(rest, span_utf8_length(rest)))
+        REQUIRE(span_utf8_length(rest) > 0);
+    return true;
 }
 
 // cJSON cannot read a number of more than 63 bytes.
@@ -80,7 +84,9 @@ static inline cJSON *run_list_view(enum view_kind kind, struct span input, const
     if (!run_view(kind, input, &out))
         return NULL;
     buf_add(&copy, input);
-    cJSON_Delete(require_json(&copy));
+    // cJSON refuses half of a surrogate pair, which a view accepts and must not write.
+    if (!span_contains_fold(input, SPAN("\\ud")))
+        cJSON_Delete(require_json(&copy));
     REQUIRE(!run_in_pieces(kind, buf_span(&out), out.len, &twice));
     REQUIRE(span_equal(buf_span(&twice), buf_span(&out)));
 

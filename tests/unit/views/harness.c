@@ -11,7 +11,8 @@ static unsigned short random_state[3];
 struct view_options options_for(enum view_kind kind, const char *namespace)
 {
     static const char *prefixes[] = {"keep.io/", "kubectl."};
-    return (struct view_options){kind, span_of(namespace), {prefixes, COUNT_OF(prefixes)}, false};
+    return (struct view_options){
+        .kind = kind, .namespace = span_of(namespace), .annotation_prefixes = {prefixes, COUNT_OF(prefixes)}};
 }
 
 void add_unquoted(struct buf *out, const char *text)

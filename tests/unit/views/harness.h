@@ -20,6 +20,10 @@ const char *run_view(struct view_options options, struct span input, size_t long
 // Requires success, and the same output for several splits and through gzip.
 void run_view_every_way(struct view_options options, struct span input, struct buf *out);
 
+// Has several views, of this namespace and of others, read one growing snapshot of the input at random paces.
+// Each that stays to the end must give what it gives alone.
+void run_views_on_a_snapshot(struct view_options options, struct span input);
+
 void assert_view(struct view_options options, const char *input, const char *expected);
 // Also requires that the output is broken.
 void assert_refused(struct view_options options, const char *input, const char *error_part);

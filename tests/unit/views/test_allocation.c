@@ -40,7 +40,7 @@ size_t __sanitizer_get_current_allocated_bytes(void) __attribute__((weak));
 static void write_body(struct buf *out, enum view_kind kind, size_t items)
 {
     static const char item[] =
-        "{'metadata':{'namespace':'a','name':'\\u0070'},'podRef':{'namespace':'a'},'spec':{'resourceClaims':"
+        "{'metadata':{'namespace':'a','name':'\\u0070'},'podRef':{'namespace':'a'},'spec':{'nodeName':'n','resourceClaims':"
         "[{'name':'g','resourceClaimName':'n'}],'containers':[{'resources':{'claims':[{'name':'g'}]}}]}}";
     if (kind == VIEW_TENANT_METRICS) {
         for (size_t i = 0; i < items; i++)
@@ -80,7 +80,7 @@ START_TEST(no_buffer_grows_with_the_body)
     struct view_options options = options_for((enum view_kind)(_i / 2), "a");
     options.gzip = _i % 2;
     write_body(&body, options.kind, 10000);
-    ck_assert(body.len > MIB && buf_reserve(&out, 2 * body.len));
+    ck_assert(body.len > MIB && buf_reserve(&out, 4 * body.len));
     largest_request = 0;
     ck_assert_pstr_eq(run_view(options, buf_span(&body), body.len, &out), NULL);
     ck_assert_uint_lt(largest_request, 100 * KIB);
@@ -126,8 +126,7 @@ static void write_huge_body(struct buf *out, enum view_kind kind, size_t part)
 static size_t most_held(struct view_options options, struct span body)
 {
     const size_t piece = 16 * KIB, framing = 256, allocator_slack = 8 * KIB;
-    size_t growth =
-        options.kind == VIEW_DEVICES || options.kind == VIEW_DEVICE_METRICS ? DEVICE_GROWTH_LIMIT : 3;
+    size_t growth = options.kind >= VIEW_DEVICES ? DEVICE_GROWTH_LIMIT : 3;
     AUTO_BUF struct buf out = {0};
     ck_assert(buf_reserve(&out, 2 * MIB));
     size_t before = heap_in_use(), most = 0;
@@ -153,8 +152,7 @@ static size_t most_held(struct view_options options, struct span body)
 START_TEST(a_huge_pod_makes_no_view_large_and_view_memory_is_true)
 {
     enum view_kind kind = (enum view_kind)_i;
-    bool is_text = kind == VIEW_TENANT_METRICS,
-         converts = kind == VIEW_DEVICES || kind == VIEW_DEVICE_METRICS;
+    bool is_text = kind == VIEW_TENANT_METRICS, converts = kind >= VIEW_DEVICES;
     size_t of_a_line = is_text ? 160 * KIB : 0, of_devices = converts ? 384 * KIB : 0, of_gzip = 180 * KIB;
     for (size_t part = 0; part < (is_text ? 1 : COUNT_OF(huge_parts)); part++) {
         AUTO_BUF struct buf body = {0};

@@ -68,10 +68,14 @@ static const char *const cases[][2] = {
     // A report on that claim answers the container's request for the resource, so the two make one entry.
     {POD(ASKS_GPU, REPORTS(SICK("claim:p-x/r")) "," BACKED_BY_DRA(MAPPING("x.io/gpu", "r"))),
      LIST(GPU("'resourceClaim':'p-x','device':'0','health':'Unhealthy'"))},
-    {POD(ASKS_GPU, REPORTS(SICK("claim:p-x")) "," BACKED_BY_DRA(MAPPING("x.io/gpu", "r"))),
+    {POD(ASKS_GPU, REPORTS(SICK("claim:p-x")) ","
+         BACKED_BY_DRA(MAPPING("x.io/gpu", "r") ",{'containerName':'other','resourceName':'x.io/nic'}")),
      LIST(GPU("'resourceClaim':'p-x','device':'0','health':'Unhealthy'"))},
     {POD(ASKS_GPU, REPORTS(SICK("x.io/gpu") "," SICK("claim:p-x/r")) "," BACKED_BY_DRA(MAPPING("x.io/gpu", "r"))),
      LIST(GPU("'resourceClaim':'p-x','device':'0','health':'Unhealthy'"))},
+    // With two resources behind the claim, a report that names no request could be about either.
+    {POD("", REPORTS(SICK("claim:p-x")) "," BACKED_BY_DRA(MAPPING("x.io/nic", "s") "," MAPPING("x.io/gpu", "r"))),
+     LIST(ITEM("'claim':'p-x','device':'0','health':'Unhealthy'"))},
     // It does not answer for another resource, nor does a report on another claim.
     {POD(ASKS("'limits':{'x.io/gpu':'1','x.io/nic':'1'}"), REPORTS(SICK("claim:p-x/r") "," SICK("claim:g/s")) ","
          BACKED_BY_DRA(MAPPING("x.io/nic", "s") "," MAPPING("x.io/gpu", "r"))),
@@ -87,6 +91,12 @@ START_TEST(lists_devices)
     assert_view(options_for(VIEW_DEVICES, "a"), cases[_i][0], cases[_i][1]);
     assert_view(options_for(VIEW_DEVICES, "b"), cases[_i][0], LIST(""));
     assert_view(options_for(VIEW_DEVICE_METRICS, "b"), cases[_i][0], HEADING);
+
+    struct view_options one_pod = options_for(VIEW_DEVICES, "a");
+    one_pod.pod = SPAN("p");
+    assert_view(one_pod, cases[_i][0], cases[_i][1]);
+    one_pod.pod = SPAN("q");
+    assert_view(one_pod, cases[_i][0], LIST(""));
 }
 
 START_TEST(text_stays_text)

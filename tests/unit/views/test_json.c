@@ -185,6 +185,27 @@ START_TEST(only_the_real_namespace_decides)
                 POD_LIST(OURS "," OURS));
 }
 
+START_TEST(keeps_one_pod_by_its_name_and_namespace_in_either_order)
+{
+#define NAMED "{'metadata':{'name':'p','namespace':'a'}},{'metadata':{'namespace':'a','name':'p'},'x':1}"
+    struct view_options options = TENANT;
+    options.pod = SPAN("p");
+    assert_view(
+        options,
+        POD_LIST("{'metadata':{'name':'p','namespace':'b'}},{'metadata':{'name':'pp','namespace':'a'}},"
+                 "{'metadata':{'namespace':'b','name':'p'}},{'metadata':{'namespace':'a','name':'P'}},"
+                 "{'name':'p','metadata':{'labels':{'name':'p'},'namespace':'a'}}," NAMED),
+        POD_LIST(NAMED));
+    assert_refused(options, POD_LIST("{'metadata':{'name':'q','name':'p','namespace':'a'}}"), "two readings");
+    assert_refused(options, POD_LIST("{'metadata':{'name':'p'}}"), "plain namespace");
+
+    options.kind = VIEW_TENANT_STATS;
+    assert_view(
+        options,
+        "{'node':{},'pods':[{'podRef':{'name':'q','namespace':'a'}},{'podRef':{'name':'p','namespace':'a'}}]}",
+        "{'pods':[{'podRef':{'name':'p','namespace':'a'}}],'node':{'nodeName':''}}\n");
+}
+
 START_TEST(writes_its_own_envelope)
 {
     assert_view(TENANT, "{'kind':'PodList','items':null}", POD_LIST(""));
@@ -276,6 +297,7 @@ void unit_tests(TCase *tests)
     tcase_add_test(tests, what_is_nested_too_deeply_gives_way_to_a_marker);
     tcase_add_test(tests, holds_back_only_so_much_of_a_pod_before_its_namespace);
     tcase_add_test(tests, only_the_real_namespace_decides);
+    tcase_add_test(tests, keeps_one_pod_by_its_name_and_namespace_in_either_order);
     tcase_add_test(tests, writes_its_own_envelope);
     tcase_add_test(tests, fails_wherever_the_input_is_cut);
     tcase_add_test(tests, holds_to_its_limits);

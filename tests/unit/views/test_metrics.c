@@ -47,6 +47,16 @@ START_TEST(writes_a_heading_once_and_only_above_its_own_samples)
                 "m_sum" OURS "s_bucket" OURS);
 }
 
+START_TEST(keeps_one_pod)
+{
+    struct view_options options = TENANT;
+    options.pod = SPAN("p");
+    assert_view(options,
+                "m{namespace='a',pod='pp'} 1\nm{namespace='a',persistentvolumeclaim='p'} 1\nm" THEIRS
+                "m" OURS,
+                "m" OURS);
+}
+
 static const char *const malformed[] = {
     "m{namespace='a',pod='p',namespace='b'} 1",
     "m{namespace='','namespace'='a',pod='p'} 1",
@@ -143,6 +153,7 @@ void unit_tests(TCase *tests)
 {
     tcase_add_loop_test(tests, keeps_the_tenants_lines_as_they_are, 0, COUNT_OF(kept));
     tcase_add_loop_test(tests, drops_look_alikes_and_node_level_series, 0, COUNT_OF(dropped));
+    tcase_add_test(tests, keeps_one_pod);
     tcase_add_test(tests, writes_a_heading_once_and_only_above_its_own_samples);
     tcase_add_loop_test(tests, refuses_malformed_and_ambiguous_lines, 0, COUNT_OF(malformed));
     tcase_add_test(tests, refuses_misplaced_headings_and_an_unfinished_line);

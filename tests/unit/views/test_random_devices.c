@@ -176,6 +176,8 @@ START_TEST(both_formats_match_the_reference)
         expect_pod(&expected, pod, namespace);
 
     run_view_every_way(options_for(VIEW_DEVICES, namespace), buf_span(&input), &json);
+    run_views_on_a_snapshot(options_for(_i % 4 < 2 ? VIEW_DEVICES : VIEW_DEVICE_METRICS, namespace),
+                            buf_span(&input));
     AUTO_JSON cJSON *actual = json_parse_strict(buf_span(&json));
     ck_assert_msg(cJSON_Compare(json_get_array(actual, "items"), items, true), "got %.2000s",
                   buf_string(&json));

@@ -93,10 +93,10 @@ static void prune(cJSON *value, const cJSON *shape)
 }
 // NOLINTEND(misc-no-recursion)
 
-static void add_random_items(cJSON *list, const cJSON *shape, const char *owner)
+static void add_random_items(cJSON *list, const cJSON *shape, const char *owner, size_t most)
 {
     static const char *const namespaces[] = {"a", "a", "b", "aa"};
-    for (size_t i = random_below(10); i > 0; i--) {
+    for (size_t i = random_below(most); i > 0; i--) {
         cJSON *item = generate(shape);
         if (!json_get_member(item, owner))
             cJSON_AddObjectToObject(item, owner);
@@ -120,10 +120,11 @@ static void check_against_reference(enum view_kind kind, const char *namespace, 
         cJSON_Parse(stats ? "{\"node\":{\"nodeName\":\"n\",\"cpu\":{}}}"
                           : "{\"kind\":\"PodList\",\"apiVersion\":\"v1\",\"metadata\":{}}");
     cJSON *list = cJSON_AddArrayToObject(document, stats ? "pods" : "items");
-    add_random_items(list, shape, owner);
+    add_random_items(list, shape, owner, seed % 20 ? 10 : 150); // a few fill several blocks of a snapshot
 
     char *input = seed % 2 ? cJSON_Print(document) : cJSON_PrintUnformatted(document);
     run_view_every_way(options_for(kind, namespace), span_of(input), &out);
+    run_views_on_a_snapshot(options_for(kind, namespace), span_of(input));
     cJSON_free(input);
 
     cJSON_DeleteItemFromObject(cJSON_GetObjectItem(document, "node"), "cpu");

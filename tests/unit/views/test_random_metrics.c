@@ -76,13 +76,15 @@ START_TEST(tenant_metrics_match_the_reference)
 {
     AUTO_BUF struct buf input = {0}, expected = {0}, out = {0};
     random_seed(_i);
-    for (size_t i = random_below(30); i > 0; i--) {
+    // A few bodies fill several blocks of a snapshot.
+    for (size_t i = random_below(_i % 20 ? 30 : 600); i > 0; i--) {
         add_family(&input, i);
         buf_add_char(&input, '\n');
     }
     write_reference(span_of(buf_string(&input)), &expected);
     run_view_every_way(options_for(VIEW_TENANT_METRICS, "a"), buf_span(&input), &out);
     assert_span(buf_span(&out), buf_string(&expected));
+    run_views_on_a_snapshot(options_for(VIEW_TENANT_METRICS, "a"), buf_span(&input));
 }
 
 void unit_tests(TCase *tests)
