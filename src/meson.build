@@ -1,6 +1,6 @@
 sources = []
-foreach folder : ['base', 'net', 'http', 'views', 'policy', 'kube', 'auth', 'audit', 'admission', 'relay', 'admin',
-                  'report', 'enroll', 'proxy', 'cli']
+foreach folder : ['base', 'net', 'http', 'views', 'policy', 'kube', 'auth', 'audit', 'record', 'admission', 'relay', 'admin',
+                  'report', 'session', 'enroll', 'proxy', 'cli']
   subdir(folder)
 endforeach
 

@@ -327,6 +327,7 @@ static void issue_permit(struct admission *admission, const struct decision *dec
             .annotation_prefixes = admission->policy->annotation_prefixes,
             .gzip = request_accepts_gzip(admission->request),
         };
+    terms->upstream.recorded = admission->admitter->records_sessions;
     if (!upstream_request_write(&terms->upstream, admission->request, &findings->match, decision->view)) {
         turn_away_for_memory(admission);
         return;

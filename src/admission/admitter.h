@@ -18,6 +18,7 @@ struct admitter {
     struct strings api_server_users; // who speak for all tenants
     bool honours_nodes_proxy, refuses_relayed_calls;
     struct kubelet_features *observed; // the kubelet whose rules apply under --observe-only, or NULL
+    bool records_sessions;
 };
 
 // Why nobody may use the route on this gate, or NULL.

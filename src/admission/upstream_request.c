@@ -32,6 +32,9 @@ static void write_headers(struct upstream_request *upstream, const struct reques
         const struct header *header = &request->head.headers[i];
         if (!(header_types[header->id].passage & passing) || (request->hop_by_hop & HEADER_BIT(header->id)))
             continue;
+        // An extension, such as compression, would change the frames that a recording is decoded from.
+        if (header->id == HEADER_WEBSOCKET_EXTENSIONS && upstream->recorded)
+            continue;
         if (header->id == HEADER_WEBSOCKET_PROTOCOL)
             write_subprotocols(out, header->value);
         else
@@ -85,6 +88,8 @@ bool upstream_request_write(struct upstream_request *upstream, const struct requ
     // A server that reads no body on a GET could take one for the next request.
     upstream->body = only_reads ? SPAN("") : buf_span(&request->body);
     upstream->upgrade = route->upgrade ? request->upgrade : SPAN("");
+    upstream->recorded &=
+        upstream->upgrade.len > 0 && !span_is(span_of(route->pod_subresource), "portforward");
     upstream->repeatable = only_reads && !route->sensitive && !route->upgrade;
 
     match_write_upstream_path(&upstream->target, match);

@@ -12,6 +12,8 @@ struct upstream_request {
     struct span upgrade; // the protocol to switch to, or empty
     int64_t max_age;     // of an answer that it may share with other requests, or NOT_SHARED
     bool repeatable;     // sending it twice does no harm
+    // Set it beforehand if the gate records sessions. It stays set for any tunnel but a port-forward.
+    bool recorded;
 };
 
 // Borrows the body from `request`. False when out of memory.

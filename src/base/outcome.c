@@ -23,6 +23,7 @@ const struct outcome_row outcomes[OUTCOME_COUNT] = {
     [OUTCOME_VIEW_FAILED] = {502, "view_failed", "Bad gateway"},
     [OUTCOME_NO_VERDICT] = {503, "no_verdict", "Service unavailable"},
     [OUTCOME_AUDIT_UNAVAILABLE] = {503, "audit_unavailable", "Service unavailable"},
+    [OUTCOME_RECORDING_FAILED] = {503, "recording_failed", "Service unavailable"},
     [OUTCOME_OUT_OF_MEMORY] = {503, "out_of_memory", "Service unavailable"},
     [OUTCOME_SHUTDOWN] = {503, "shutdown", "Service unavailable"},
     [OUTCOME_REVOKED] = {403, "revoked", "Forbidden"},

@@ -27,6 +27,9 @@ static const struct {
     {"rbac scan", command_rbac_scan, "List who holds nodes/proxy, or can go around the gate"},
     {"rbac suggest", command_rbac_suggest, "Print the least RBAC that covers what audit logs show"},
     {"audit report", command_audit_report, "Summarize audit logs, as tables or as a page"},
+    {"session list", command_session_list, "List recorded exec and attach sessions, and verify them"},
+    {"session export", command_session_export, "Write a recorded session as an asciicast or as text"},
+    {"session play", command_session_play, "Replay a recorded session in this terminal"},
     {"version", command_version, "Print the version"},
 };
 
@@ -38,7 +41,7 @@ static void print_commands(FILE *out, const char *group)
         "Usage: kubelet-gate COMMAND [FLAGS]\n\nFine-grained rights and an audit trail for the kubelet API.\n\nCommands:\n");
     for (size_t i = 0; i < COUNT_OF(commands); i++)
         if (span_starts_with(span_of(commands[i].name), span_of(group)))
-            fprintf(out, "  %-14s%s\n", commands[i].name, commands[i].summary);
+            fprintf(out, "  %-16s%s\n", commands[i].name, commands[i].summary);
     fprintf(out,
             "\nEach command has --help. Exit codes: 0, 1 for a failure or a finding, 2 for wrong usage.\n");
 }

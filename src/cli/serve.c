@@ -14,6 +14,7 @@
 
 #define UPKEEP_INTERVAL SECOND
 #define TRIM_SLACK MIB
+#define RECORDING_FLUSH_TIMEOUT (2 * SECOND)
 #define AUDIT_FLUSH_TIMEOUT (3 * SECOND)
 
 // SIGTERM or SIGINT moves it one stage on, and so does the end of a stage's time. UNREADY is skipped without
@@ -159,9 +160,13 @@ static bool confine(const struct process *process, struct error *error)
 {
     struct confinement confinement = {.error = error};
     const char *audit_log = audit_log_file(process->gate->audit);
+    const char *recordings = process->options.gate.recorder.store.folder;
+    AUTO_BUF struct buf recording = {0}; // the sandbox allows the folder of a file
+    buf_printf(&recording, "%s/any" RECORDING_EXTENSION, recordings ? recordings : "");
     const char *sensitive_log = audit_sensitive_log_file(process->gate->audit);
     return (sandbox_open(&confinement.sandbox, error) && watch_each_path(allow_watched_file, &confinement) &&
             (!audit_log || sandbox_allow_writing(&confinement.sandbox, audit_log, error)) &&
+            (!recordings || sandbox_allow_writing(&confinement.sandbox, buf_string(&recording), error)) &&
             (!sensitive_log || sandbox_allow_writing(&confinement.sandbox, sensitive_log, error)) &&
             sandbox_enter(&confinement.sandbox, error)) ||
            fail_in(error, "--sandbox (set it to false to run unconfined)");
@@ -228,8 +233,10 @@ static void stop(struct process *process)
     timer_free(process->next_stage);
     server_free(process->server);
     exchanges_free(&process->exchanges);
-    if (process->gate)
+    if (process->gate) {
+        recorder_flush(process->gate->recorder, RECORDING_FLUSH_TIMEOUT);
         audit_flush(process->gate->audit, AUDIT_FLUSH_TIMEOUT);
+    }
     node_account_free(process->node_account);
     gate_free(process->gate);
     loop_close();

@@ -14,7 +14,7 @@ struct raw_flags {
     const char *upstream, *socket_mode, *memory_limit;
     bool upstream_given, http2_disabled;
     struct strings curves, sandbox_ports;
-    size_t log_megabytes;
+    size_t log_megabytes, recording_megabytes, recordings_megabytes;
 };
 
 static bool parse_listener(struct listen_option *option, const char *flag, struct error *error)
@@ -160,6 +160,10 @@ static bool validate(struct serve_options *options, const struct raw_flags *raw,
                     "--observe-only stands in for one node's kubelet; give --node-name, and not --gateway");
     if (!gate->audit.log.path && !gate->audit.webhook_config_file)
         return fail(error, "--audit-log-path may be empty only with --audit-webhook-config-file");
+    if (gate->recorder.key_file && !gate->recorder.store.folder)
+        return fail(error, "--record-sessions-key needs --record-sessions-dir");
+    if (gate->recorder.store.folder && gate->gateway)
+        return fail(error, "--record-sessions-dir: a gateway serves no exec or attach; record on the nodes");
     if (!note_sandbox_ports(&raw->sandbox_ports, gate->gateway, error))
         return false;
     return validate_listeners(options, raw->socket_mode, error) && validate_upstream(gate, raw, error) &&
@@ -276,6 +280,20 @@ bool serve_options_parse(const char *command, const char *description, int argc,
         FLAG("audit-webhook-config-file", STRING, gate->audit.webhook_config_file, "FILE", NULL,
              "A kubeconfig that names a server to post events to."),
 
+        HEADING("Recording"),
+        FLAG("record-sessions-dir", STRING, gate->recorder.store.folder, "DIR", NULL,
+             "Record each exec and attach in a file of this folder. None runs unrecorded."),
+        FLAG("record-sessions-key", STRING, gate->recorder.key_file, "FILE", NULL,
+             "Seal recordings to this PEM public key or certificate, RSA or EC."),
+        FLAG("record-sessions-maxsize", COUNT, raw.recording_megabytes, "MIB", "1024",
+             "End a session when its recording reaches this size.", .positive = true),
+        FLAG("record-sessions-maxtotal", COUNT, raw.recordings_megabytes, "MIB", "10240",
+             "Remove the oldest recordings to keep all within this size.", .positive = true),
+        FLAG("record-sessions-maxage", DURATION, gate->recorder.store.max_age, "DURATION", "720h",
+             "Remove recordings at this age; 0 keeps them until their room is needed."),
+        FLAG("record-sessions-minage", DURATION, gate->recorder.store.min_age, "DURATION", "24h",
+             "Never remove a younger recording to make room; refuse new sessions instead.", .positive = true),
+
         HEADING("Limits"),
         FLAG("memory-limit", STRING, raw.memory_limit, "SIZE", "256Mi",
              "The resident memory to stay under. When it runs short, the party that holds most is cut first."),
@@ -330,6 +348,8 @@ bool serve_options_parse(const char *command, const char *description, int argc,
     gate->serving.tls.http2 = !raw.http2_disabled;
     gate->serving.tls.request_client_certificate = gate->serving.client_ca_file != NULL;
     gate->audit.log.max_size = (uint64_t)raw.log_megabytes * MIB;
+    gate->recorder.max_size = (uint64_t)raw.recording_megabytes * MIB;
+    gate->recorder.store.max_total = (uint64_t)raw.recordings_megabytes * MIB;
     raw.upstream_given = flag_was_given(&line, "upstream");
 
     struct error error;

@@ -14,11 +14,13 @@
 // The exchange, its relay and their timers, without the admission.
 #define EXCHANGE_SIZE (3 * KIB)
 #define AUDIT_TIMEOUT (2 * SECOND)
+#define RECORDING_TIMEOUT (5 * SECOND)
 
 enum exchange_stage {
     ADMITTING,
     COMPARING,
     AUDITING,
+    TAPPING,
     RELAYING,
     ENDED,
 };
@@ -34,6 +36,7 @@ struct exchange {
     struct timer *audit_deadline;
     struct relay *relay;
     struct recheck recheck;
+    struct tap *tap; // while a session is recorded
     struct reply reply;
     bool is_streaming;
     struct holding holding;
@@ -43,7 +46,7 @@ struct exchange {
 static struct trail trail_of(const struct exchange *exchange)
 {
     return (struct trail){&exchange->reply, admission_findings(exchange->admission),
-                          admission_permit(exchange->admission), exchange->would_refuse};
+                          admission_permit(exchange->admission), exchange->would_refuse, exchange->tap};
 }
 
 static const struct permit_terms *terms_of(const struct exchange *exchange)
@@ -66,7 +69,7 @@ static const char *phase_of(const struct exchange *exchange)
     };
     if (exchange->stage == ADMITTING || exchange->stage == COMPARING)
         return admitting[admission_findings(exchange->admission)->stage];
-    return exchange->stage == AUDITING ? "auditing" : relaying[relay_stage(exchange->relay)];
+    return exchange->stage != RELAYING ? "auditing" : relaying[relay_stage(exchange->relay)];
 }
 
 static struct route_stats *stats_of(const struct exchange *exchange)
@@ -98,6 +101,7 @@ static void end(void *owner, enum outcome outcome, const char *message)
     gate->stats.open_requests--;
 
     exchange->stage = ENDED;
+    exchange->tap = NULL;
     list_remove(&exchange->link);
     timer_stop(exchange->audit_deadline);
     audit_receipt_cancel(&exchange->receipt);
@@ -139,12 +143,30 @@ static void recheck_all(struct task *task)
 
 // From the permit to the relay
 
-static void start_relay(struct exchange *exchange)
+static void start_relay(void *owner)
 {
+    struct exchange *exchange = owner;
     exchange->stage = RELAYING;
     timer_stop(exchange->audit_deadline);
     recheck_watch(&exchange->recheck, exchange->admission);
-    relay_start(exchange->relay, admission_permit(exchange->admission), &exchange->reply);
+    relay_start(exchange->relay, admission_permit(exchange->admission), &exchange->reply, exchange->tap);
+}
+
+static void start_recording_or_relay(struct exchange *exchange)
+{
+    static const struct tap_events events = {start_relay, end};
+    const struct permit_terms *terms = terms_of(exchange);
+    if (!terms->upstream.recorded) {
+        start_relay(exchange);
+        return;
+    }
+    struct trail trail = trail_of(exchange);
+    struct verb_text verb;
+    struct audit_event event;
+    trail_describe(&trail, STAGE_REQUEST_RECEIVED, &verb, &event);
+    exchange->stage = TAPPING;
+    timer_start(exchange->audit_deadline, RECORDING_TIMEOUT);
+    exchange->tap = tap_open(exchange->all->gate->recorder, &event, terms->party, &events, exchange);
 }
 
 static void on_audited(struct audit_receipt *receipt, bool written)
@@ -152,7 +174,7 @@ static void on_audited(struct audit_receipt *receipt, bool written)
     struct exchange *exchange = CONTAINER_OF(receipt, struct exchange, receipt);
     struct error error;
     if (written) {
-        start_relay(exchange);
+        start_recording_or_relay(exchange);
         return;
     }
     if (receipt->over_share) {
@@ -175,7 +197,7 @@ static void on_compared(void *owner, const char *would_refuse)
         struct trail trail = trail_of(exchange);
         trail_record_early(exchange->all->gate->audit, &trail, STAGE_REQUEST_RECEIVED);
     }
-    start_relay(exchange);
+    start_recording_or_relay(exchange);
 }
 
 static void compare(struct exchange *exchange, const struct permit *permit)
@@ -210,7 +232,7 @@ static void on_permitted(void *owner, const struct permit *permit)
         return;
     }
     if (!route->sensitive) {
-        start_relay(exchange);
+        start_recording_or_relay(exchange);
         return;
     }
     struct trail trail = trail_of(exchange);
@@ -241,7 +263,11 @@ static void on_streaming(void *owner)
 static void on_audit_deadline(void *context)
 {
     struct exchange *exchange = context;
-    on_audited(&exchange->receipt, false);
+    if (exchange->stage == TAPPING)
+        end(exchange, OUTCOME_RECORDING_FAILED,
+            "this session must be recorded, and the disk does not answer");
+    else
+        on_audited(&exchange->receipt, false);
 }
 
 // Events of the call

@@ -8,6 +8,8 @@
 //   ADMITTING  COMPARING  the same under --observe-only, where the enforcing verdict is wanted too
 //   COMPARING  RELAYING   that verdict comes, or takes too long
 //   AUDITING   RELAYING   every audit sink has written the event
+//   any above  TAPPING    in place of RELAYING, for a session that is to be recorded
+//   TAPPING    RELAYING   its recording has begun
 //   any        ENDED      a refusal, the relay's end, a revocation, or the caller leaves
 //
 // Ending cuts every way by which a callback could arrive, and gives the call back to the server. The memory

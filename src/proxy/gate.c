@@ -108,7 +108,10 @@ static bool configure(struct gate *gate, struct error *error)
         return fail(error, "--local-user and --local-groups: give names in UTF-8, of at most 64 KiB in all");
     struct audit_options audit = options->audit;
     audit.memory_limit = memory_plan_for(options->memory_limit).audit;
-    return (gate->audit = audit_new(&audit, error)) != NULL;
+    gate->admitter.records_sessions = options->recorder.store.folder != NULL;
+    return (gate->audit = audit_new(&audit, error)) &&
+           (!gate->admitter.records_sessions ||
+            (gate->recorder = recorder_new(&options->recorder, gate->audit, error)));
 }
 
 struct gate *gate_new(const struct gate_options *options, struct error *error)
@@ -162,7 +165,7 @@ bool gate_start(struct gate *gate, struct error *error)
         return fail_memory(error);
     if (options->observe_only && !(gate->admitter.observed = kubelet_features_new(gate->upstream)))
         return fail_memory(error);
-    return audit_start(gate->audit, error);
+    return audit_start(gate->audit, error) && (!gate->recorder || recorder_start(gate->recorder, error));
 }
 
 void gate_free(struct gate *gate)
@@ -177,6 +180,7 @@ void gate_free(struct gate *gate)
     authenticator_free(gate->admitter.authenticator);
     cache_free(&gate->admitter.authorizer.cache);
     cache_free(&gate->admitter.authorizer.pod_cache);
+    recorder_free(gate->recorder);
     audit_free(gate->audit);
     identity_unref(gate->admitter.anonymous);
     identity_unref(gate->admitter.local_user);

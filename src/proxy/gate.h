@@ -5,6 +5,7 @@
 #include "admission/admitter.h"
 #include "audit/audit.h"
 #include "proxy/serving.h"
+#include "record/recording.h"
 #include "relay/snapshot.h"
 #include "relay/stats.h"
 
@@ -32,6 +33,7 @@ struct gate_options {
     size_t memory_limit, max_pending_reviews, max_open_per_caller, caller_burst;
     double caller_qps, unverified_token_qps;
     struct audit_options audit;
+    struct recorder_options recorder;
 };
 
 struct gate {
@@ -45,6 +47,7 @@ struct gate {
     struct admitter admitter;
     struct shelf shelf;
     struct audit *audit;
+    struct recorder *recorder; // NULL unless sessions are recorded
     struct stats stats;
 };
 

@@ -173,5 +173,8 @@ void trail_record_end(struct audit *audit, const struct trail *trail, enum outco
     } else if (outcome == OUTCOME_NO_VERDICT && trail->findings->stage == ADMISSION_AUTHORIZING) {
         event.reason = SPAN("internal error");
     }
-    audit_record(audit, &event);
+    if (trail->tap)
+        tap_close(trail->tap, &event);
+    else
+        audit_record(audit, &event);
 }

@@ -5,12 +5,14 @@
 #include "admission/admission.h"
 #include "audit/audit.h"
 #include "relay/reply.h"
+#include "relay/tap.h"
 
 struct trail {
     const struct reply *reply;
     const struct findings *findings;
     const struct permit *permit; // NULL unless the request was allowed
     const char *would_refuse;    // or NULL
+    struct tap *tap;             // NULL unless it is recorded; trail_record_end closes it
 };
 
 // Room for the one text of an event that is in no request: its method in lower case.

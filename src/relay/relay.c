@@ -7,8 +7,6 @@
 
 #include <stdlib.h>
 
-// With this much waiting for one side, the other is not read.
-#define BACKLOG_LIMIT (32 * KIB)
 // A relay ends, and its request stops counting against the caller's limit, only with less than this to send.
 #define FINAL_BACKLOG_LIMIT (4 * KIB)
 
@@ -22,6 +20,7 @@ struct relay {
     enum relay_stage stage;
     const struct permit_terms *terms;
     struct reply *reply;
+    struct tap *tap;
     bool is_streaming;
     struct fetch_node node;
     struct fetch fetch;
@@ -65,7 +64,7 @@ static void fail_view(struct relay *relay, enum outcome outcome, struct error *e
 static void pause_source(struct relay *relay, bool paused)
 {
     snapshot_pause(&relay->reader, paused);
-    fetch_pause(&relay->fetch, paused);
+    fetch_pause(&relay->fetch, paused || tap_is_behind(relay->tap));
 }
 
 static void note_progress(struct relay *relay)
@@ -113,6 +112,9 @@ static void on_source_head(void *owner, const struct head *answer)
         end(relay, outcome, error.text);
         return;
     }
+    if (answer->status == 101 && relay->tap &&
+        !tap_enter_tunnel(relay->tap, relay->reply->call, &relay->fetch, answer))
+        return;
     relay->stage = answer->status == 101 ? RELAY_TUNNEL : RELAY_RELAYING;
     if (relay->terms->view.kind == VIEW_NONE)
         pass_head_on(relay, answer);
@@ -137,6 +139,8 @@ static bool pass_through_view(struct relay *relay, struct span bytes, bool is_la
 static void on_source_data(void *owner, struct span bytes)
 {
     struct relay *relay = owner;
+    if (relay->stage == RELAY_TUNNEL && relay->tap && !tap_take_output(relay->tap, bytes))
+        return;
     note_progress(relay);
     if (!relay->sender.view)
         reply_write(relay->reply, bytes);
@@ -162,10 +166,10 @@ static void on_source_end(void *owner)
 static void on_source_drained(void *owner)
 {
     struct relay *relay = owner;
-    call_pause(relay->reply->call, false);
+    call_pause(relay->reply->call, tap_is_behind(relay->tap));
 }
 
-void relay_start(struct relay *relay, const struct permit *permit, struct reply *reply)
+void relay_start(struct relay *relay, const struct permit *permit, struct reply *reply, struct tap *tap)
 {
     static const struct fetch_events events = {on_source_head, on_source_data, on_source_drained,
                                                on_source_end, on_source_failed};
@@ -173,6 +177,7 @@ void relay_start(struct relay *relay, const struct permit *permit, struct reply 
     relay->stage = RELAY_WAITING;
     relay->terms = terms;
     relay->reply = reply;
+    relay->tap = tap;
     relay->is_streaming = false;
     holding_assign(&relay->holding, terms->party);
 
@@ -222,6 +227,10 @@ void relay_on_caller_drained(struct relay *relay)
 void relay_on_caller_data(struct relay *relay, struct span bytes)
 {
     relay->reply->bytes_received += bytes.len;
+    if (relay->tap) {
+        tap_take_input(relay->tap, bytes);
+        return;
+    }
     fetch_write(&relay->fetch, bytes);
     if (fetch_backlog(&relay->fetch) > BACKLOG_LIMIT)
         call_pause(relay->reply->call, true);
@@ -230,7 +239,9 @@ void relay_on_caller_data(struct relay *relay, struct span bytes)
 // What the caller sent before it left still reaches the command.
 void relay_on_caller_left(struct relay *relay)
 {
-    if (relay->stage == RELAY_TUNNEL)
+    if (relay->stage == RELAY_TUNNEL && relay->tap)
+        tap_hang_up(relay->tap);
+    else if (relay->stage == RELAY_TUNNEL)
         fetch_hang_up(&relay->fetch);
 }
 
@@ -259,6 +270,7 @@ enum relay_stage relay_stage(const struct relay *relay)
 void relay_stop(struct relay *relay)
 {
     relay->stage = RELAY_IDLE;
+    relay->tap = NULL;
     timer_stop(relay->silence);
     snapshot_leave(&relay->reader);
     fetch_cancel(&relay->fetch);

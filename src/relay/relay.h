@@ -16,6 +16,7 @@
 #include "kube/kubelets.h"
 #include "relay/reply.h"
 #include "relay/snapshot.h"
+#include "relay/tap.h"
 
 enum relay_stage {
     RELAY_IDLE,
@@ -37,8 +38,8 @@ struct relay *relay_new(const struct kubelets *kubelets, struct shelf *shelf,
 // It must be idle. Accepts NULL.
 void relay_free(struct relay *relay);
 
-// The permit and the reply must last until relay_clear.
-void relay_start(struct relay *relay, const struct permit *permit, struct reply *reply);
+// The permit and the reply must last until relay_clear. `tap` is NULL unless a tunnel is to be recorded.
+void relay_start(struct relay *relay, const struct permit *permit, struct reply *reply, struct tap *tap);
 enum relay_stage relay_stage(const struct relay *relay);
 
 // The owner passes on these events of the call.

@@ -6,6 +6,9 @@
 #include "http/call.h"
 #include "relay/stats.h"
 
+// With this much waiting for one side, the other is not read.
+#define BACKLOG_LIMIT (32 * KIB)
+
 struct reply {
     struct call *call;
     struct route_stats *stats;
