@@ -133,10 +133,10 @@ static bool check_line(struct http1_parser *parser, struct span line)
         return malformed(parser, "a line starts with a space; folded headers are not supported");
     if (parser->lines++ == 0)
         return true;
-    if (parser->lines - 1 > HEADER_COUNT_LIMIT)
-        return request_refuse_headers(parser->message.refusal);
     struct span rest = line;
     struct span name = span_cut(&rest, ':');
+    if (header_counts_toward_limit(name) && ++parser->counted_headers > HEADER_COUNT_LIMIT)
+        return request_refuse_headers(parser->message.refusal);
     if (name.len == 0 || name.len == line.len || span_has(name, ' ') || span_has(name, '\t'))
         return malformed(parser, "a header must be a name without spaces, a colon and a value");
     return true;

@@ -23,18 +23,39 @@ static uint16_t kind_of(struct span name)
     return span_is(name, ":authority") ? KIND_AUTHORITY : (uint16_t)header_id_of(name);
 }
 
+static void add_extension(struct request *request, struct span name, struct span value)
+{
+    struct buf *lines = &request->extension_lines;
+    if (header_holds_control(name) || span_has(name, ':') || header_holds_control(value)) {
+        refuse(&request->refusal, OUTCOME_BAD_REQUEST, "a header holds a control character");
+        return;
+    }
+    buf_add(lines, name);
+    buf_add_char(lines, ':');
+    buf_add(lines, value);
+    buf_add_char(lines, '\n');
+    if (lines->failed)
+        refuse(&request->refusal, OUTCOME_OUT_OF_MEMORY, NULL);
+}
+
 void http2_request_add(struct request *request, struct http2_fields *fields, struct span name,
                        struct span value)
 {
     struct record record = {kind_of(name), (uint16_t)value.len};
     fields->size += name.len + value.len + strlen(": \r\n");
-    fields->count += record.kind == KIND_AUTHORITY || !span_starts_with(name, SPAN(":"));
+    fields->count += record.kind == KIND_AUTHORITY ||
+                     (!span_starts_with(name, SPAN(":")) && header_counts_toward_limit(name));
     if (record.kind == KIND_PATH && value.len > URL_SIZE_LIMIT)
         request_refuse_url(&request->refusal);
     if (fields->size > HEAD_SIZE_LIMIT || fields->count > HEADER_COUNT_LIMIT)
         request_refuse_headers(&request->refusal);
-    if (fields->finished || request->refusal.outcome != OUTCOME_OK || record.kind == HEADER_UNKNOWN)
+    if (fields->finished || request->refusal.outcome != OUTCOME_OK)
         return;
+    if (record.kind == HEADER_UNKNOWN) {
+        if (header_is_extension(name))
+            add_extension(request, name, value);
+        return;
+    }
 
     if (buf_reserve(&request->text, sizeof record + value.len)) {
         buf_add(&request->text, (struct span){(const char *)&record, sizeof record});
@@ -51,6 +72,7 @@ void http2_request_finish(struct request *request, struct http2_fields *fields)
     if (fields->finished)
         return;
     fields->finished = true;
+    request->is_http2 = true;
     for (struct span rest = buf_span(&request->text); rest.len > 0;) {
         struct record record;
         memcpy(&record, rest.ptr, sizeof record);

@@ -116,7 +116,7 @@ bool head_lists(const struct head *head, enum header_id id, struct span wanted)
     return false;
 }
 
-static bool holds_control(struct span value)
+bool header_holds_control(struct span value)
 {
     // No early exit, so that the compiler checks many bytes at a time.
     unsigned char found = 0;
@@ -130,7 +130,7 @@ static bool holds_control(struct span value)
 bool head_validate(struct head *head, struct refusal *refusal)
 {
     for (size_t i = 0; i < head->count; i++)
-        if (holds_control(head->headers[i].value))
+        if (header_holds_control(head->headers[i].value))
             return refuse(refusal, OUTCOME_BAD_REQUEST, "a header value holds a control character");
 
     // RFC 9112, section 6.3: each of these is a way to smuggle a message.

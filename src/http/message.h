@@ -122,6 +122,8 @@ struct entries {
 bool entries_next(struct entries *entries, struct span *entry);
 bool head_lists(const struct head *head, enum header_id id, struct span wanted);
 
+// A tab does not count.
+bool header_holds_control(struct span value);
 // Sets `length`, and refuses a head whose values or body length have a second reading.
 MUST_USE bool head_validate(struct head *head, struct refusal *refusal);
 // "Name: value" and CRLF.

@@ -12,6 +12,8 @@ void request_reset(struct request *request)
     buf_clear(&request->text);
     request->text.secret = true;
     buf_free(&request->body);
+    buf_free(&request->extension_lines);
+    request->extension_lines.secret = true;
     request->refusal = (struct refusal){0};
     request->path = request->query = request->host = request->upgrade = SPAN("");
     request->hop_by_hop = 0;
@@ -139,6 +141,37 @@ bool request_add_body(struct request *request, struct span bytes)
     return !request->body.failed || refuse(&request->refusal, OUTCOME_OUT_OF_MEMORY, NULL);
 }
 
+static bool starts_with_fold(struct span text, struct span start)
+{
+    return span_equal_fold(span_head(text, start.len), start);
+}
+
+bool header_is_extension(struct span name)
+{
+    return starts_with_fold(name, SPAN("X-")) && header_id_of(name) == HEADER_UNKNOWN;
+}
+
+bool header_counts_toward_limit(struct span name)
+{
+    return !starts_with_fold(name, SPAN("X-Remote-"));
+}
+
+bool request_next_extension(const struct request *request, size_t *cursor, struct span *name,
+                            struct span *value)
+{
+    // The request line cannot pass for an extension, since llhttp knows no method that starts with X-.
+    struct span lines = buf_span(request->is_http2 ? &request->extension_lines : &request->text);
+    for (struct span rest = span_skip(lines, *cursor); rest.len > 0;) {
+        struct span line = span_cut(&rest, '\n');
+        *cursor = lines.len - rest.len;
+        *name = span_cut(&line, ':');
+        *value = span_trim(line);
+        if (header_is_extension(*name))
+            return true;
+    }
+    return false;
+}
+
 bool request_is_head(const struct request *request)
 {
     return span_is(request->head.method, "HEAD");
@@ -146,7 +179,7 @@ bool request_is_head(const struct request *request)
 
 static bool is_zero_weight(struct span parameter)
 {
-    if (!span_equal_fold(span_head(parameter, 3), SPAN("q=0")))
+    if (!starts_with_fold(parameter, SPAN("q=0")))
         return false;
     for (size_t i = 3; i < parameter.len; i++)
         if (parameter.ptr[i] != '.' && parameter.ptr[i] != '0')

@@ -9,6 +9,8 @@
 struct request {
     struct buf text; // what the spans point into
     struct buf body;
+    struct buf extension_lines; // from HTTP/2, written as HTTP/1 has them in `text`
+    bool is_http2;
     struct refusal refusal;
     // Set by request_validate:
     struct span path, query; // still encoded; the query includes its "?"
@@ -24,7 +26,7 @@ void request_free(struct request *request);
 
 static inline size_t request_memory(const struct request *request)
 {
-    return request->text.capacity + request->body.capacity;
+    return request->text.capacity + request->body.capacity + request->extension_lines.capacity;
 }
 
 // Both set `refusal` when they fail.
@@ -32,6 +34,15 @@ MUST_USE bool request_validate(struct request *request);
 MUST_USE bool request_add_body(struct request *request, struct span bytes);
 bool request_refuse_headers(struct refusal *refusal);
 bool request_refuse_url(struct refusal *refusal);
+
+// An extension is a header whose name starts with X- and that has no header_id. None is ever forwarded.
+bool header_is_extension(struct span name);
+// A front proxy sends one header for each group of a user, so those count only toward the size of a head.
+bool header_counts_toward_limit(struct span name);
+// Walks the extensions of a request that was not refused, in order; `*cursor` starts at 0. A name may be in
+// any case. A value is trimmed, and holds no control byte but tabs.
+bool request_next_extension(const struct request *request, size_t *cursor, struct span *name,
+                            struct span *value);
 
 bool request_is_head(const struct request *request);
 bool request_accepts_gzip(const struct request *request);

@@ -80,6 +80,9 @@ static void require_valid(const struct request *request)
     REQUIRE(head->length == LENGTH_UNKNOWN || head->length == (int64_t)request->body.len);
     REQUIRE(head->is_http10 || (head_has(head, HEADER_HOST) && request->host.len > 0));
     REQUIRE(request->upgrade.len == 0 || !(state.http2 || head->is_http10));
+    struct span name, value;
+    for (size_t cursor = 0; request_next_extension(request, &cursor, &name, &value);)
+        REQUIRE(!holds_control(name) && !span_has(name, ' ') && !holds_control(value));
     for (size_t i = 0; i < head->count; i++)
         REQUIRE(!holds_control(head->headers[i].value));
 }

@@ -47,6 +47,9 @@ START_TEST(ambiguous_requests_are_refused)
         GET "A\r\n\r\n",
         GET ": b\r\n\r\n",
         GET "Accept: \x01\r\n\r\n",
+        GET "X-A: \x01\r\n\r\n",
+        GET "X-A: a\x7f\r\n\r\n",
+        "X-A / HTTP/1.1\r\nHost: a\r\n\r\n",
         GET "Authorization: a\r\nAuthorization: a\r\n\r\n",
         GET "Upgrade: a\r\nUpgrade: a\r\n\r\n",
         GET "Connection: close, authorization\r\n\r\n",
@@ -150,6 +153,44 @@ START_TEST(the_host_is_read_without_its_port_and_brackets)
 }
 END_TEST
 
+static void assert_extensions(const struct request *request, const char *expected)
+{
+    AUTO_BUF struct buf found = {0};
+    struct span name, value;
+    for (size_t cursor = 0; request_next_extension(request, &cursor, &name, &value);)
+        buf_printf(&found, "%.*s=%.*s;", SPAN_ARG(name), SPAN_ARG(value));
+    ck_assert_str_eq(buf_string(&found), expected);
+}
+
+START_TEST(extensions_are_kept_in_order_and_groups_are_not_counted)
+{
+    AUTO_BUF struct buf text = {0};
+    struct reading reading;
+    struct request request = {0};
+    struct http2_fields fields = {0};
+    const char *const headers[][2] = {{"x-a", " b:c "}, {"xy", "d"}, {"x-real-ip", "e"}, {"X-A", ""}};
+    request_reset(&request);
+    buf_add_text(&text, GET);
+    for (size_t i = 0; i < COUNT_OF(headers); i++) {
+        buf_printf(&text, "%s:%s\r\n", headers[i][0], headers[i][1]);
+        http2_request_add(&request, &fields, span_of(headers[i][0]), span_of(headers[i][1]));
+    }
+    http2_request_finish(&request, &fields);
+    buf_add_text(&text, "\r\n");
+    read_in_every_way(&reading, HTTP_REQUEST, false, buf_span(&text));
+    assert_extensions(&reading.message, "x-a=b:c;X-A=;");
+    assert_extensions(&request, "x-a=b:c;X-A=;");
+    request_free(&reading.message);
+    request_free(&request);
+
+    text.len -= 2;
+    for (int i = 0; i < 500; i++)
+        buf_add_text(&text, "X-Remote-Group: a\r\n");
+    buf_add_text(&text, "\r\n");
+    ck_assert_int_eq(status_of(HTTP_REQUEST, buf_span(&text)), 200);
+}
+END_TEST
+
 START_TEST(answers)
 {
     const struct {
@@ -195,6 +236,8 @@ START_TEST(http2_has_the_same_rules)
         {1, "host", SPAN("b"), 1, OUTCOME_BAD_REQUEST},
         {1, "authorization", SPAN("a"), 2, OUTCOME_BAD_REQUEST},
         {1, "accept", SPAN("a\r\nb: c"), 1, OUTCOME_BAD_REQUEST},
+        {1, "x-a", SPAN("a\nx-b: c"), 1, OUTCOME_BAD_REQUEST},
+        {1, "x-remote-group", SPAN("a"), 500, OUTCOME_OK},
         {1, "content-length", SPAN("65537"), 1, OUTCOME_BODY_TOO_LARGE},
         {1, "unknown", SPAN("a"), 99, OUTCOME_OK},
         {1, "unknown", SPAN("a"), 100, OUTCOME_HEADERS_TOO_LARGE},
@@ -224,6 +267,7 @@ void unit_tests(TCase *tests)
     tcase_add_test(tests, limits_are_exact);
     tcase_add_test(tests, requests_are_understood);
     tcase_add_test(tests, the_host_is_read_without_its_port_and_brackets);
+    tcase_add_test(tests, extensions_are_kept_in_order_and_groups_are_not_counted);
     tcase_add_test(tests, answers);
     tcase_add_test(tests, http2_has_the_same_rules);
 }
