@@ -5,6 +5,8 @@
 #include "admission/objections.h"
 #include "admission/tokens.h"
 #include "base/log.h"
+#include "policy/api_routes.h"
+#include "views/device_list.h"
 
 #include <stdarg.h>
 #include <stdlib.h>
@@ -37,7 +39,10 @@ struct admission {
     void *owner;
     struct timer *deadline;
     struct path path;
-    struct kubelet_rule kubelet_rule;
+    union { // what a match may point to, besides the policy
+        struct kubelet_rule kubelet_rule;
+        struct span api_segments[PATH_SEGMENT_LIMIT];
+    };
     struct buf request_path, decoded_token;
     struct permit permit;
 };
@@ -64,9 +69,26 @@ static void turn_away_for_memory(struct admission *admission)
     turn_away(admission, OUTCOME_OUT_OF_MEMORY, OUT_OF_MEMORY_MESSAGE);
 }
 
+static void find_match(struct admission *admission, struct span method)
+{
+    const struct admitter *admitter = admission->admitter;
+    struct findings *findings = &admission->findings;
+    findings->is_api_call = admitter->api_routes && is_api_path(&admission->path);
+    if (findings->is_api_call) {
+        findings->match = api_match(admitter->api_routes, admission->policy, method, &admission->path,
+                                    admission->api_segments);
+        return;
+    }
+    findings->match = policy_match(admission->policy, method, &admission->path);
+    if (admitter->observed && !admission->must_enforce && !is_gates_own_route(&findings->match)) {
+        kubelet_rule_replace(&admission->kubelet_rule, &findings->match, method, admitter->observed);
+        findings->facts.legacy = true;
+    }
+}
+
 static bool match_route(struct admission *admission, const struct request *request)
 {
-    struct admitter *admitter = admission->admitter;
+    const struct admitter *admitter = admission->admitter;
     struct findings *findings = &admission->findings;
     struct refusal refusal = request->refusal;
     admission->request = request;
@@ -78,14 +100,10 @@ static bool match_route(struct admission *admission, const struct request *reque
                     (!admission->local || check_local_host(request, &refusal)) &&
                     path_parse(&admission->path, request->path, &refusal);
     if (is_sound)
-        findings->match = policy_match(admission->policy, request->head.method, &admission->path);
-    if (is_sound && admitter->observed && !admission->must_enforce && !is_gates_own_route(&findings->match)) {
-        kubelet_rule_replace(&admission->kubelet_rule, &findings->match, request->head.method,
-                             admitter->observed);
-        findings->facts.legacy = true;
-    }
-    admitter->kubelets->ops->choose_node(admitter->kubelets, findings->match.named_node,
-                                         &findings->facts.node, &admission->wrong_node);
+        find_match(admission, request->head.method);
+    if (!findings->is_api_call || findings->match.named_node.len > 0)
+        admitter->kubelets->ops->choose_node(admitter->kubelets, findings->match.named_node,
+                                             &findings->facts.node, &admission->wrong_node);
     if (!is_sound)
         turn_away(admission, refusal.outcome, "%s", refusal.detail ? refusal.detail : "try again");
     return is_sound;
@@ -114,6 +132,7 @@ void admission_recheck(struct admission *admission, const struct permit *earlier
     const struct admission *first = CONTAINER_OF(earlier, struct admission, permit);
     admission->local = first->local;
     admission->is_recheck = true;
+    admission->findings.by_front_proxy = first->findings.by_front_proxy;
     admission->findings.party = party_ref(first->findings.party);
     if (match_route(admission, first->request))
         consider(admission, earlier->terms.identity);
@@ -146,6 +165,7 @@ static void on_authenticated(struct authentication *authentication)
     const char *reason = authentication->reason;
     admission->findings.tried_certificate = authentication->tried_certificate;
     admission->findings.tried_token = authentication->tried_token;
+    admission->findings.by_front_proxy = authentication->by_front_proxy;
     admission->findings.stale = authentication->stale;
     buf_free(&admission->decoded_token);
     if (authentication->outcome == OUTCOME_OK)
@@ -186,9 +206,10 @@ static bool find_party(struct admission *admission)
         findings->party = party_ref(admission->credentials.address);
         return true;
     }
-    findings->is_api_server =
+    bool speaks_for_tenants =
         strings_have(&admission->admitter->api_server_users, span_of(identity->username));
-    bool is_for_tenant = findings->is_api_server && match_capture(&findings->match, SPAN("pod")).len > 0;
+    findings->is_api_server = speaks_for_tenants || findings->by_front_proxy;
+    bool is_for_tenant = speaks_for_tenants && match_capture(&findings->match, SPAN("pod")).len > 0;
     findings->party = party_of_user(
         identity, is_for_tenant ? match_capture(&findings->match, SPAN("namespace")) : SPAN(""));
     if (findings->party)
@@ -228,12 +249,12 @@ static void consider(struct admission *admission, const struct identity *identit
 
     struct error error;
     enum outcome objection =
-        find_objection(admitter, admission->request, match, identity->username, admission->local, &error);
+        find_objection(admitter, admission->request, &admission->findings, admission->local, &error);
     if (admission->wrong_node.outcome != OUTCOME_OK)
         turn_away(admission, admission->wrong_node.outcome, "%s", admission->wrong_node.detail);
-    else if (objection != OUTCOME_OK)
+    else if (!match->route || objection != OUTCOME_OK)
         turn_away(admission, objection, "%s", error.text);
-    else if (match->route->anonymous)
+    else if (match->route->anonymous || match->route->source == SOURCE_DOCUMENT)
         issue_permit(admission, &(struct decision){.view = match->path->view},
                      loop_now() + admitter->authorizer.allow_ttl);
     else if (identity == admitter->anonymous) // a recheck, after a reload has closed the route
@@ -318,18 +339,28 @@ static void issue_permit(struct admission *admission, const struct decision *dec
         .node = findings->facts.node,
         .port = findings->match.named_port,
         .upstream = {.target = terms->upstream.target, .headers = terms->upstream.headers},
+        .document = findings->match.path->document,
         .expires = expires,
     };
     if (decision->view != VIEW_NONE)
         terms->view = (struct view_options){
             .kind = decision->view,
             .namespace = match_capture(&findings->match, SPAN("namespace")),
+            .pod = findings->is_api_call ? match_capture(&findings->match, SPAN("pod")) : SPAN(""),
             .annotation_prefixes = admission->policy->annotation_prefixes,
             .gzip = request_accepts_gzip(admission->request),
         };
     terms->upstream.recorded = admission->admitter->records_sessions;
     if (!upstream_request_write(&terms->upstream, admission->request, &findings->match, decision->view)) {
         turn_away_for_memory(admission);
+        return;
+    }
+    struct error error;
+    if (decision->view == VIEW_DEVICE_LIST &&
+        !device_listing_read(&terms->view.listing, admission->request->query,
+                             head_get(&admission->request->head, HEADER_ACCEPT), &terms->upstream.target,
+                             &error)) {
+        turn_away(admission, OUTCOME_BAD_REQUEST, "%s", error.text);
         return;
     }
     findings->stage = ADMISSION_PERMITTED;

@@ -13,28 +13,8 @@
 #pragma once
 
 #include "admission/admitter.h"
+#include "admission/findings.h"
 #include "admission/permit.h"
-
-enum admission_stage {
-    ADMISSION_READING,
-    ADMISSION_AUTHENTICATING,
-    ADMISSION_AUTHORIZING,
-    ADMISSION_PERMITTED,
-};
-
-// What admission has found out so far, for the audit event. Zeroed memory has found nothing.
-struct findings {
-    enum admission_stage stage; // stays where it was after a refusal
-    const struct policy *policy;
-    struct match match;
-    struct request_facts facts;
-    const struct identity *identity; // NULL until it is known
-    struct party *party;             // whose limits apply; NULL until the identity is known
-    bool is_api_server;
-    bool tried_certificate, tried_token;
-    bool stale;         // an expired identity or allow stood in for a verdict
-    const char *reason; // the authorizer's own words, or NULL
-};
 
 // One of the last two ends each start, perhaps before the start returns.
 struct admission_events {

@@ -9,7 +9,8 @@
 #include "kube/kubelets.h"
 
 struct admitter {
-    struct policy *policy; // replaced by a reload
+    struct policy *policy;     // replaced by a reload
+    struct policy *api_routes; // of the aggregated API, or NULL
     const struct kubelets *kubelets;
     struct authenticator *authenticator;
     struct authorizer authorizer;

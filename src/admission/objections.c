@@ -27,10 +27,13 @@ static bool may_be_relayed(const struct request *request, const struct route *ro
 }
 
 enum outcome find_objection(const struct admitter *admitter, const struct request *request,
-                            const struct match *match, const char *user, bool local, struct error *error)
+                            const struct findings *findings, bool local, struct error *error)
 {
-    const struct route *route = match->route;
-    if (!route && match->other_methods != 0)
+    const struct route *route = findings->match.route;
+    const char *user = findings->identity->username;
+    // The aggregator marks its calls as the proxy for nodes does, but it names the user.
+    bool refuses_relayed = admitter->refuses_relayed_calls && !findings->by_front_proxy;
+    if (!route && findings->match.other_methods != 0)
         return object(OUTCOME_WRONG_METHOD, "use one of the methods in the Allow header");
     if (!route)
         return object(OUTCOME_NO_ROUTE,
@@ -42,8 +45,7 @@ enum outcome find_objection(const struct admitter *admitter, const struct reques
     if (barrier)
         return object(OUTCOME_ROUTE_OFF, "no permission lets %.256s use the route %s: %s", user, route->name,
                       barrier);
-    if ((route->sensitive || admitter->refuses_relayed_calls) && !route->is_kubelets_rule &&
-        may_be_relayed(request, route))
+    if ((route->sensitive || refuses_relayed) && !route->is_kubelets_rule && may_be_relayed(request, route))
         return object(OUTCOME_FORBIDDEN,
                       "%.256s may not relay the route %s through nodes/proxy; call it directly", user,
                       route->name);

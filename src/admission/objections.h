@@ -2,6 +2,7 @@
 #pragma once
 
 #include "admission/admitter.h"
+#include "admission/findings.h"
 #include "http/request.h"
 
 // Of a request that came through the local listener.
@@ -9,4 +10,4 @@ MUST_USE bool check_local_host(const struct request *request, struct refusal *re
 
 // OUTCOME_OK if the request is worth authorizing. Any other outcome comes with an error for the caller.
 enum outcome find_objection(const struct admitter *admitter, const struct request *request,
-                            const struct match *match, const char *user, bool local, struct error *error);
+                            const struct findings *findings, bool local, struct error *error);

@@ -15,7 +15,8 @@ struct permit_terms {
     const struct grant *grant; // NULL on an anonymous route
     bool used_own_node;
     struct span node;
-    uint16_t port; // that the caller named for the node, or 0
+    uint16_t port;        // that the caller named for the node, or 0
+    const char *document; // for SOURCE_DOCUMENT
     struct upstream_request upstream;
     struct view_options view;
     int64_t expires; // by then it must have been checked again

@@ -20,5 +20,6 @@ void tokens_find(const struct request *request, struct buf *decoded, struct cred
                 ++count == 1 && base64url_decode(span_skip(entry, WEBSOCKET_TOKEN_PREFIX.len), decoded);
     credentials->tokens[FROM_AUTHORIZATION_HEADER] = bearer_token(request);
     credentials->tokens[FROM_WEBSOCKET_SUBPROTOCOL] = is_valid ? buf_span(decoded) : SPAN("");
+    credentials->headers = request;
     credentials->has_malformed_subprotocol = count > 0 && !is_valid;
 }

@@ -228,25 +228,48 @@ static void try_next_token(struct authentication *authentication)
 
 // NOLINTEND(misc-no-recursion)
 
+// The proxy has vouched for the request, so no token in it counts.
+static void finish_by_headers(struct authentication *authentication, const struct header_names *names)
+{
+    struct identity *identity = identity_from_headers(names, authentication->credentials->headers);
+    authentication->by_front_proxy = true;
+    set_reason(authentication, "the front proxy's headers must name exactly one user");
+    finish(authentication, identity ? OUTCOME_OK : OUTCOME_UNAUTHENTICATED, identity);
+    identity_unref(identity);
+}
+
+// False if the tokens are to be tried.
+static bool use_certificate(struct authentication *authentication, const struct client_trust *trust)
+{
+    const struct certificate_proof *proof = authentication->credentials->proof;
+    if (trust->front_proxy.is_expected && !trust->front_proxy.store) {
+        set_reason(authentication, "it has not yet said who its front proxy is");
+        finish(authentication, OUTCOME_NO_VERDICT, NULL);
+        return true;
+    }
+    enum review_answer answer = certificate_identify(trust, authentication->credentials);
+    authentication->tried_certificate = true;
+    if (answer == REVIEW_REFUSED)
+        snprintf(authentication->reason, sizeof authentication->reason,
+                 "the client certificate is not accepted (%s); send a valid one, or a token", proof->problem);
+    else if (answer == REVIEW_NO_VERDICT)
+        finish(authentication, OUTCOME_OUT_OF_MEMORY, NULL);
+    else if (proof->is_front_proxy)
+        finish_by_headers(authentication, &trust->front_proxy.headers);
+    else
+        finish(authentication, OUTCOME_OK, proof->identity);
+    return answer != REVIEW_REFUSED;
+}
+
 void authentication_start(struct authentication *authentication)
 {
     const struct client_trust *trust = authentication->authenticator->options.client_trust;
-    const struct credentials *credentials = authentication->credentials;
     authentication->screening.run = screen;
     authentication->waiter.done = on_reviewed;
-    if (trust->store && credentials->leaf) {
-        enum review_answer answer = certificate_identify(trust, credentials);
-        authentication->tried_certificate = true;
-        if (answer != REVIEW_REFUSED) {
-            finish(authentication, answer == REVIEW_ACCEPTED ? OUTCOME_OK : OUTCOME_OUT_OF_MEMORY,
-                   credentials->proof->identity);
-            return;
-        }
-        snprintf(authentication->reason, sizeof authentication->reason,
-                 "the client certificate is not accepted (%s); send a valid one, or a token",
-                 credentials->proof->problem);
-    }
-    try_next_token(authentication);
+    bool has_certificate =
+        authentication->credentials->leaf && (trust->store || trust->front_proxy.is_expected);
+    if (!has_certificate || !use_certificate(authentication, trust))
+        try_next_token(authentication);
 }
 
 void authentication_give_up(struct authentication *authentication)

@@ -1,4 +1,5 @@
-// Finds out who is calling: by the client certificate, and failing that by each token in turn.
+// Finds out who is calling: by the client certificate (or the headers, if it is the front proxy's), and
+// failing that by each token in turn.
 //
 // A token goes through these steps, and stops at the first that knows the answer:
 //   1. The cache, or a review of the same token that is already on its way.
@@ -38,7 +39,7 @@ struct authentication {
     // The result: OUTCOME_OK with an identity, or another outcome with a reason.
     enum outcome outcome;
     struct identity *identity;
-    bool stale, tried_certificate, tried_token;
+    bool stale, tried_certificate, tried_token, by_front_proxy;
     char reason[REVIEW_REASON_SIZE];
 
     enum token_source next_source;

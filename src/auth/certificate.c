@@ -53,33 +53,48 @@ static bool write_user_info(struct buf *out, X509 *certificate)
     return true;
 }
 
+// Leaves the certificate's subject in the proof if it is accepted.
+static enum review_answer identify_by(X509_STORE *store, const struct credentials *credentials,
+                                      int64_t *until)
+{
+    struct certificate_proof *proof = credentials->proof;
+    identity_unref(proof->identity);
+    proof->identity = NULL;
+    proof->problem = "no CA is trusted for it";
+    if (!store)
+        return REVIEW_REFUSED;
+    int verdict = chain_verify(store, credentials->leaf, credentials->chain, CHAIN_FOR_CLIENT, until);
+    proof->problem = chain_problem_text(verdict);
+    if (verdict != X509_V_OK)
+        return verdict == X509_V_ERR_OUT_OF_MEM ? REVIEW_NO_VERDICT : REVIEW_REFUSED;
+
+    AUTO_BUF struct buf text = {0};
+    errno = 0;
+    AUTO_JSON cJSON *user =
+        write_user_info(&text, credentials->leaf) ? json_parse_strict(buf_span(&text)) : NULL;
+    proof->identity = text.failed ? NULL : identity_from_user_info(user);
+    proof->problem = "its subject needs exactly one common name";
+    if (proof->identity)
+        return REVIEW_ACCEPTED;
+    return text.failed || errno == ENOMEM ? REVIEW_NO_VERDICT : REVIEW_REFUSED;
+}
+
 enum review_answer certificate_identify(const struct client_trust *trust,
                                         const struct credentials *credentials)
 {
     struct certificate_proof *proof = credentials->proof;
-    int64_t now = clock_wall_micros() / 1000000;
+    int64_t now = clock_wall_micros() / 1000000, until = 0;
     if (proof->trust_generation == trust->generation && now < proof->until)
         return proof->identity ? REVIEW_ACCEPTED : REVIEW_REFUSED;
-    identity_unref(proof->identity);
-    proof->identity = NULL;
     proof->until = 0;
 
-    int64_t until;
-    int verdict = chain_verify(trust->store, credentials->leaf, credentials->chain, CHAIN_FOR_CLIENT, &until);
-    enum review_answer answer = verdict == X509_V_OK               ? REVIEW_ACCEPTED
-                                : verdict == X509_V_ERR_OUT_OF_MEM ? REVIEW_NO_VERDICT
-                                                                   : REVIEW_REFUSED;
-    proof->problem = chain_problem_text(verdict);
-    if (answer == REVIEW_ACCEPTED) {
-        AUTO_BUF struct buf text = {0};
-        errno = 0;
-        AUTO_JSON cJSON *user =
-            write_user_info(&text, credentials->leaf) ? json_parse_strict(buf_span(&text)) : NULL;
-        proof->identity = text.failed ? NULL : identity_from_user_info(user);
-        proof->problem = "its subject needs exactly one common name";
-        if (!proof->identity)
-            answer = text.failed || errno == ENOMEM ? REVIEW_NO_VERDICT : REVIEW_REFUSED;
-    }
+    // The front proxy comes first, so that it is never an ordinary caller, even if one CA signs both.
+    const struct strings *names = &trust->front_proxy.allowed_names;
+    enum review_answer answer = identify_by(trust->front_proxy.store, credentials, &until);
+    proof->is_front_proxy = answer == REVIEW_ACCEPTED &&
+                            (names->count == 0 || strings_have(names, span_of(proof->identity->username)));
+    if (!proof->is_front_proxy && answer != REVIEW_NO_VERDICT)
+        answer = identify_by(trust->store, credentials, &until);
     proof->spoilt |= answer == REVIEW_NO_VERDICT;
     if (answer == REVIEW_REFUSED && proof->spoilt)
         return REVIEW_NO_VERDICT;

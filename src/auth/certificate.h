@@ -4,10 +4,19 @@
 
 #include "auth/cache.h"
 #include "auth/credentials.h"
+#include "auth/request_headers.h"
 
-// The client CA. Whoever replaces `store` also increases `generation`.
+struct front_proxy_trust {
+    bool is_expected;
+    X509_STORE *store;            // NULL until the settings have been read
+    struct strings allowed_names; // none allows any
+    struct header_names headers;
+};
+
+// Whose certificates count. Whoever changes any of it also increases `generation`.
 struct client_trust {
-    X509_STORE *store;
+    X509_STORE *store; // of ordinary callers, or NULL
+    struct front_proxy_trust front_proxy;
     uint64_t generation;
 };
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/certificate_proof.h"
+#include "http/request.h"
 #include "net/party.h"
 
 #include <openssl/x509.h>
@@ -18,6 +19,7 @@ struct credentials {
     X509 *leaf;                             // or NULL
     STACK_OF(X509) * chain;
     struct certificate_proof *proof; // of the connection
+    const struct request *headers;   // in which a front proxy names the user
     struct party *address;           // pays for reviews until the user is known
     struct party *payer;             // pays for memory and time until then
 };

@@ -1,1 +1,2 @@
-sources += files('authenticate.c', 'authorize.c', 'cache.c', 'certificate.c', 'review_queue.c', 'reviewer.c')
+sources += files('authenticate.c', 'authorize.c', 'cache.c', 'certificate.c', 'front_proxy.c', 'request_headers.c',
+                 'review_queue.c', 'reviewer.c')

@@ -236,9 +236,8 @@ static void send_review(struct review *review)
 static void send_queued(struct task *task)
 {
     struct reviewer *reviewer = CONTAINER_OF(task, struct reviewer, send);
-    while (reviewer->stages[DISPLACED].first)
-        conclude(review_of(reviewer->stages[DISPLACED].first),
-                 &(struct review_result){.reason = "too many reviews are pending"});
+    for (struct link *link; (link = list_pop(&reviewer->stages[DISPLACED]));)
+        conclude(review_of(link), &(struct review_result){.reason = "too many reviews are pending"});
     if (loop_now() < reviewer->throttled_until) {
         timer_start(reviewer->throttle_end, reviewer->throttled_until - loop_now());
         return;

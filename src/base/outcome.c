@@ -14,6 +14,7 @@ const struct outcome_row outcomes[OUTCOME_COUNT] = {
     [OUTCOME_NO_COMMON_PROTOCOL] = {403, "no_common_protocol", "Forbidden"},
     [OUTCOME_NO_ROUTE] = {404, "no_route", "Not found"},
     [OUTCOME_UNKNOWN_NODE] = {404, "unknown_node", "Not found"},
+    [OUTCOME_UNKNOWN_POD] = {404, "unknown_pod", "Not found"},
     [OUTCOME_WRONG_METHOD] = {405, "wrong_method", "Method not allowed"},
     [OUTCOME_RATE_LIMITED] = {429, "rate_limited", "Too many requests"},
     [OUTCOME_TOO_MANY_OPEN] = {429, "too_many_open", "Too many requests"},

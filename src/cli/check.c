@@ -53,10 +53,9 @@ static const char *credential_problem(const struct remote *remote, const char *u
 // The API server
 
 // The status, or 0 if it is not even worth asking anything else.
-static int use_right(struct checker *checker, const char *right, struct span path, struct span body,
-                     struct buf *answer)
+static int use_right_at(struct checker *checker, struct remote *api, const char *right, struct span path,
+                        struct span body, struct buf *answer)
 {
-    struct remote *api = checker->gate->api;
     struct transfer_request request = {
         .path = path, .body = body, .timeout = TIMEOUT, .size_limit = NODE_SIZE_LIMIT};
     struct error error;
@@ -74,6 +73,25 @@ static int use_right(struct checker *checker, const char *right, struct span pat
     else
         report(checker, GOOD, "API server: the gate may %s", right);
     return status == 401 ? 0 : status;
+}
+
+static int use_right(struct checker *checker, const char *right, struct span path, struct span body,
+                     struct buf *answer)
+{
+    return use_right_at(checker, checker->gate->api, right, path, body, answer);
+}
+
+static void check_api_service(struct checker *checker)
+{
+    AUTO_BUF struct buf answer = {0};
+    use_right_at(checker, checker->gate->sources.pod_reader, "list pods",
+                 SPAN("/api/v1/pods?fieldSelector=metadata.name%3Dnone"), SPAN(""), &answer);
+    if (!checker->gate->options->front_proxy.ca_file)
+        use_right(
+            checker, "list the ConfigMap extension-apiserver-authentication in kube-system",
+            SPAN(
+                "/api/v1/namespaces/kube-system/configmaps?fieldSelector=metadata.name%3Dextension-apiserver-authentication"),
+            SPAN(""), &answer);
 }
 
 static void check_signing_keys(struct checker *checker)
@@ -307,6 +325,8 @@ static int run_checks(struct serve_options *options)
         bool reachable = check_reviews(&checker);
         if (reachable)
             check_signing_keys(&checker);
+        if (reachable && options->gate.api_service)
+            check_api_service(&checker);
         if (options->node_account.namespace)
             check_upstream_as_node_account(&checker, &options->node_account);
         else if (!options->gate.gateway || (reachable && pick_node(&checker)))

@@ -89,10 +89,13 @@ static void do_upkeep(void *context)
 static const char *why_unready(void *context)
 {
     const struct process *process = context;
-    const struct kubelets *kubelets = process->gate->kubelets;
+    const struct kubelets *kubelets = process->gate->sources.kubelets;
     const char *without_account = node_account_why_unready(process->node_account);
     if (process->stage != SERVING)
         return "shutting down";
+    const struct front_proxy_trust *front_proxy = &process->gate->serving.client_trust.front_proxy;
+    if (front_proxy->is_expected && !front_proxy->store)
+        return "reading the front proxy's settings from kube-system/extension-apiserver-authentication";
     return without_account ? without_account : kubelets->ops->why_unready(kubelets);
 }
 

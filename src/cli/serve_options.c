@@ -12,7 +12,7 @@
 // Flags that are turned into something else before the gate sees them.
 struct raw_flags {
     const char *upstream, *socket_mode, *memory_limit;
-    bool upstream_given, http2_disabled;
+    bool upstream_given, describes_front_proxy, http2_disabled;
     struct strings curves, sandbox_ports;
     size_t log_megabytes, recording_megabytes, recordings_megabytes;
 };
@@ -158,6 +158,14 @@ static bool validate(struct serve_options *options, const struct raw_flags *raw,
     if (gate->observe_only && (gate->gateway || !gate->node_name))
         return fail(error,
                     "--observe-only stands in for one node's kubelet; give --node-name, and not --gateway");
+    if (gate->api_service && (!gate->gateway || !gate->secure_listener))
+        return fail(error,
+                    "--api-service and --requestheader-client-ca-file need --gateway and its TLS listener");
+    if ((raw->describes_front_proxy && !gate->front_proxy.ca_file) ||
+        (gate->pod_reader_token_file && !gate->api_service))
+        return fail(
+            error,
+            "the other --requestheader flags need --requestheader-client-ca-file, and --pod-reader-token-file needs --api-service");
     if (!gate->audit.log.path && !gate->audit.webhook_config_file)
         return fail(error, "--audit-log-path may be empty only with --audit-webhook-config-file");
     if (gate->recorder.key_file && !gate->recorder.store.folder)
@@ -243,6 +251,25 @@ bool serve_options_parse(const char *command, const char *description, int argc,
         FLAG("gateway", BOOL, gate->gateway, NULL, NULL, "Serve /api/v1/nodes/NODE/proxy/... for every node."),
         FLAG("kubelet-preferred-address-types", LIST, gate->address_types, "TYPES", ADDRESS_TYPES,
              "Which of a node's addresses a gateway dials."),
+
+        HEADING("Aggregated API"),
+        FLAG("api-service", BOOL, gate->api_service, NULL, NULL,
+             "Have a gateway serve /apis/kubelet-gate/v1 for the API server. The next flag implies it."),
+        FLAG("requestheader-client-ca-file", STRING, gate->front_proxy.ca_file, "FILE", NULL,
+             "The CA of the API server's front proxy. Unless given, this and the next five come from the ConfigMap "
+             "kube-system/extension-apiserver-authentication."),
+        FLAG("requestheader-allowed-names", LIST, gate->front_proxy.allowed_names, "NAMES", NULL,
+             "The common names that the front proxy may have. Unless given, any."),
+        FLAG("requestheader-username-headers", LIST, gate->front_proxy.headers.username, "NAMES", "X-Remote-User",
+             "The headers in which it names the user."),
+        FLAG("requestheader-uid-headers", LIST, gate->front_proxy.headers.uid, "NAMES", NULL,
+             "The headers in which it gives the user's UID."),
+        FLAG("requestheader-group-headers", LIST, gate->front_proxy.headers.group, "NAMES", "X-Remote-Group",
+             "The headers in which it names the user's groups."),
+        FLAG("requestheader-extra-headers-prefix", LIST, gate->front_proxy.headers.extra_prefix, "PREFIXES", "X-Remote-Extra-",
+             "How the headers of the user's extra information begin."),
+        FLAG("pod-reader-token-file", STRING, gate->pod_reader_token_file, "FILE", NULL,
+             "A token with which to get and list pods. Unless given, the credential of --kubeconfig."),
 
         HEADING("Authentication and authorization"),
         FLAG("policy-file", STRING, gate->policy_file, "FILE", NULL,
@@ -346,10 +373,14 @@ bool serve_options_parse(const char *command, const char *description, int argc,
         options->secure.text = NULL;
     gate->secure_listener = options->secure.text != NULL;
     gate->serving.tls.http2 = !raw.http2_disabled;
-    gate->serving.tls.request_client_certificate = gate->serving.client_ca_file != NULL;
+    gate->api_service |= gate->front_proxy.ca_file != NULL;
+    gate->serving.tls.request_client_certificate = gate->serving.client_ca_file || gate->api_service;
     gate->audit.log.max_size = (uint64_t)raw.log_megabytes * MIB;
     gate->recorder.max_size = (uint64_t)raw.recording_megabytes * MIB;
     gate->recorder.store.max_total = (uint64_t)raw.recordings_megabytes * MIB;
+    for (size_t i = 0; i < COUNT_OF(flags); i++)
+        raw.describes_front_proxy |=
+            flags[i].given && span_starts_with(span_of(flags[i].name), SPAN("requestheader-"));
     raw.upstream_given = flag_was_given(&line, "upstream");
 
     struct error error;

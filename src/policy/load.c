@@ -31,7 +31,7 @@ static bool load_view(const struct node *map, enum view_kind *view, struct error
     if (!node_get_string(map, "view", &name, error))
         return false;
     AUTO_BUF struct buf known = {0};
-    for (int kind = VIEW_NONE + 1; name && kind < VIEW_KIND_COUNT; kind++) {
+    for (int kind = VIEW_NONE + 1; name && kind < VIEW_DEVICE_LIST; kind++) {
         if (strcmp(view_types[kind].name, name) == 0)
             *view = kind;
         buf_printf(&known, "%s%s", known.len > 0 ? ", " : "", view_types[kind].name);

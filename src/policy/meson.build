@@ -1,4 +1,4 @@
-sources += files('decide.c', 'load.c', 'load_check.c', 'match.c', 'path.c', 'pattern.c', 'policy.c')
+sources += files('api_routes.c', 'decide.c', 'load.c', 'load_check.c', 'match.c', 'path.c', 'pattern.c', 'policy.c')
 
 sources += custom_target(
   input: meson.project_source_root() / 'policy' / 'kubelet.yaml',

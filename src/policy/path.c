@@ -14,23 +14,31 @@ static int hex_value(char c)
     return c <= '9' ? c - '0' : (c | 0x20) - 'a' + 10;
 }
 
-// `decoded` has room for it.
+bool percent_decode(struct buf *out, struct span text)
+{
+    while (span_has(text, '%')) {
+        buf_add(out, span_cut(&text, '%'));
+        if (text.len < 2 || hex_value(text.ptr[0]) < 0 || hex_value(text.ptr[1]) < 0)
+            return false;
+        buf_add_char(out, (char)(hex_value(text.ptr[0]) * 16 + hex_value(text.ptr[1])));
+        text = span_skip(text, 2);
+    }
+    buf_add(out, text);
+    return true;
+}
+
+// `decoded` has room for it, so that the earlier segments do not move.
 static bool decode_segment(struct span encoded, struct buf *decoded, struct refusal *refusal)
 {
-    for (size_t i = 0; i < encoded.len; i++) {
-        int c = (unsigned char)encoded.ptr[i];
-        if (c == '%') {
-            if (i + 2 >= encoded.len || hex_value(encoded.ptr[i + 1]) < 0 ||
-                hex_value(encoded.ptr[i + 2]) < 0)
-                return ambiguous(refusal, "the path has a % that two hex digits do not follow");
-            c = hex_value(encoded.ptr[i + 1]) * 16 + hex_value(encoded.ptr[i + 2]);
-            i += 2;
-        }
+    size_t start = decoded->len;
+    if (!percent_decode(decoded, encoded))
+        return ambiguous(refusal, "the path has a % that two hex digits do not follow");
+    for (size_t i = start; i < decoded->len; i++) {
+        unsigned char c = (unsigned char)decoded->data[i];
         if (c == '/' || c == '\\')
             return ambiguous(refusal, "the path may not hold a backslash or an encoded slash");
         if (c < ' ' || c == 0x7f)
             return ambiguous(refusal, "the path may not hold a control character");
-        decoded->data[decoded->len++] = (char)c;
     }
     return true;
 }

@@ -39,17 +39,27 @@ struct grant {
     const char *text; // "create nodes.kubelet-gate/exec, create pods/exec"
 };
 
+// Where a route's answer comes from. All but the first are for the aggregated API alone.
+enum route_source {
+    SOURCE_NODE,        // the upstream, or the kubelet of the node that the path names
+    SOURCE_NODE_OF_POD, // the kubelet that runs the path's pod
+    SOURCE_POD_LIST,    // the API server
+    SOURCE_DOCUMENT,    // the path's own text
+};
+
 struct route_path {
     struct pattern pattern;
     struct pattern upstream;
     enum view_kind view;
-    bool legacy;     // whether legacy grants count here
-    int64_t max_age; // its own or the route's, or NOT_SHARED if neither has one
+    bool legacy;          // whether legacy grants count here
+    int64_t max_age;      // its own or the route's, or NOT_SHARED if neither has one
+    const char *document; // JSON, for SOURCE_DOCUMENT
     size_t line;
 };
 
 struct route {
     const char *name;
+    enum route_source source;
     unsigned methods; // method_bit of each
     struct route_path *paths;
     size_t path_count;

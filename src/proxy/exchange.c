@@ -64,8 +64,8 @@ static const char *phase_of(const struct exchange *exchange)
         [ADMISSION_PERMITTED] = "authorizing",
     };
     static const char *const relaying[] = {
-        [RELAY_IDLE] = "waiting",  [RELAY_WAITING] = "waiting",   [RELAY_RELAYING] = "relaying",
-        [RELAY_TUNNEL] = "tunnel", [RELAY_FLUSHING] = "flushing",
+        [RELAY_IDLE] = "waiting",      [RELAY_LOCATING] = "waiting", [RELAY_WAITING] = "waiting",
+        [RELAY_RELAYING] = "relaying", [RELAY_TUNNEL] = "tunnel",    [RELAY_FLUSHING] = "flushing",
     };
     if (exchange->stage == ADMITTING || exchange->stage == COMPARING)
         return admitting[admission_findings(exchange->admission)->stage];
@@ -90,9 +90,9 @@ static void end(void *owner, enum outcome outcome, const char *message)
     if (exchange->stage == ADMITTING)
         reply->stats = stats_of(exchange);
     if (refuses)
-        reply_refusal(
-            reply, outcome, span_of(message),
-            (struct advice){trail.findings->match.other_methods, gate->admitter.limiter.per_second});
+        reply_refusal(reply, outcome, span_of(message),
+                      (struct advice){trail.findings->match.other_methods, trail.findings->is_api_call,
+                                      gate->admitter.limiter.per_second});
     trail_record_end(gate->audit, &trail, outcome, phase_of(exchange), span_of(has_begun ? NULL : message));
 
     reply->stats->ended[outcome]++;
@@ -339,7 +339,7 @@ static struct exchange *reuse_or_make(struct exchanges *all)
     *exchange = (struct exchange){
         .all = all,
         .admission = admission_new(&all->gate->admitter, &admission_events, exchange),
-        .relay = relay_new(all->gate->kubelets, &all->gate->shelf, &relay_events, exchange),
+        .relay = relay_new(&all->gate->sources, &relay_events, exchange),
         .audit_deadline = timer_new(on_audit_deadline, exchange),
         .holding.cut = on_cut,
         .release.run = release,

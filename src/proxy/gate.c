@@ -1,6 +1,8 @@
 #include "proxy/gate.h"
 
+#include "base/log.h"
 #include "kube/cluster.h"
+#include "policy/api_routes.h"
 #include "proxy/memory_plan.h"
 
 #include <stdlib.h>
@@ -27,7 +29,7 @@ static bool adopt_policy(struct gate *gate, struct policy *policy, struct error 
     const struct gate_options *options = gate->options;
     if (options->routes.count > 0 && !policy_keep_routes(policy, &options->routes, error))
         return fail_in(error, "--routes");
-    if (policy->node_scoped && !gate->kubelets->names_nodes)
+    if (policy->node_scoped && !gate->sources.kubelets->names_nodes)
         return fail(error,
                     "--node-name: the policy checks rights on a node; give its name, or set NODE_NAME");
     if (!stats_add_routes(&gate->stats, policy))
@@ -77,14 +79,42 @@ static bool describe_upstream(const void *context, struct arena *arena, struct f
            borrow_cluster_ca(options, arena, files, &config->ca, error);
 }
 
+static bool describe_pod_reader(const void *context, struct arena *arena, struct file_set *files,
+                                struct remote_config *config, struct error *error)
+{
+    const struct gate_options *options = context;
+    if (!describe_api_server(options->kubeconfig, arena, files, config, error))
+        return false;
+    if (options->pod_reader_token_file) {
+        config->certificate = config->key = (struct source){0};
+        config->token =
+            (struct source){.path = options->pod_reader_token_file, .origin = "--pod-reader-token-file"};
+    }
+    return true;
+}
+
+static bool configure_api_service(struct gate *gate, struct error *error)
+{
+    const struct gate_options *options = gate->options;
+    struct remote *reader = gate->sources.pod_reader =
+        remote_new("pod_reader", describe_pod_reader, options, error);
+    if (!reader || !(gate->admitter.api_routes = api_routes_new(error)) ||
+        !(gate->front_proxy = front_proxy_new(&options->front_proxy, &gate->serving.client_trust, error)))
+        return false;
+    if (reader->token.len > 0 && span_equal(buf_span(&reader->token), buf_span(&gate->upstream->token)))
+        log_warning(
+            "every node is shown the token that reads pods; give --pod-reader-token-file another account's");
+    return stats_add_routes(&gate->stats, gate->admitter.api_routes) || fail_memory(error);
+}
+
 static bool configure(struct gate *gate, struct error *error)
 {
     const struct gate_options *options = gate->options;
-    gate->kubelets = options->gateway ? kubelets_of_cluster(&options->address_types)
-                                      : kubelets_of_one_node(options->node_name);
-    if (!gate->kubelets)
+    gate->sources.kubelets = options->gateway ? kubelets_of_cluster(&options->address_types)
+                                              : kubelets_of_one_node(options->node_name);
+    if (!gate->sources.kubelets)
         return fail_memory(error);
-    gate->admitter.kubelets = gate->kubelets;
+    gate->admitter.kubelets = gate->sources.kubelets;
     gate->admitter.api_server_users = options->api_server_users;
     gate->admitter.refuses_relayed_calls = options->refuse_relayed_calls;
     gate->admitter.honours_nodes_proxy = options->legacy_nodes_proxy;
@@ -94,11 +124,13 @@ static bool configure(struct gate *gate, struct error *error)
         return fail_in(error, "--kubeconfig");
     if (!(gate->upstream = remote_new("upstream", describe_upstream, options, error)))
         return false;
-    gate->kubelets->remote = gate->upstream;
+    gate->sources.kubelets->remote = gate->upstream;
     if (options->secure_listener &&
         !serving_init(&gate->serving, &options->serving, options->node_name, error))
         return false;
 
+    if (options->api_service && !configure_api_service(gate, error))
+        return false;
     gate->admitter.anonymous =
         identity_new("system:anonymous", &(struct strings){(const char *[]){"system:unauthenticated"}, 1});
     if (!gate->admitter.anonymous)
@@ -130,7 +162,7 @@ bool gate_start(struct gate *gate, struct error *error)
     const struct gate_options *options = gate->options;
     const struct memory_plan plan = memory_plan_for(options->memory_limit);
     budget_set(plan.budget);
-    gate->shelf = (struct shelf){.byte_limit = plan.snapshots, .largest = plan.largest_snapshot};
+    gate->sources.shelf = (struct shelf){.byte_limit = plan.snapshots, .largest = plan.largest_snapshot};
     gate->upstream->pool.idle_limit = plan.idle_connections;
     gate->reviewer = reviewer_new(&(struct reviewer_options){
         .api = gate->api,
@@ -161,9 +193,11 @@ bool gate_start(struct gate *gate, struct error *error)
         .burst = options->caller_burst > 0 ? (double)options->caller_burst : MAX(2 * options->caller_qps, 1),
     };
     if (!gate->reviewer || !gate->admitter.authenticator ||
-        !gate->kubelets->ops->start(gate->kubelets, gate->api))
+        !gate->sources.kubelets->ops->start(gate->sources.kubelets, gate->api))
         return fail_memory(error);
     if (options->observe_only && !(gate->admitter.observed = kubelet_features_new(gate->upstream)))
+        return fail_memory(error);
+    if (gate->front_proxy && !front_proxy_start(gate->front_proxy, gate->api))
         return fail_memory(error);
     return audit_start(gate->audit, error) && (!gate->recorder || recorder_start(gate->recorder, error));
 }
@@ -172,9 +206,9 @@ void gate_free(struct gate *gate)
 {
     if (!gate)
         return;
-    shelf_free(&gate->shelf);
-    if (gate->kubelets)
-        gate->kubelets->ops->free(gate->kubelets);
+    shelf_free(&gate->sources.shelf);
+    if (gate->sources.kubelets)
+        gate->sources.kubelets->ops->free(gate->sources.kubelets);
     kubelet_features_free(gate->admitter.observed);
     reviewer_free(gate->reviewer);
     authenticator_free(gate->admitter.authenticator);
@@ -184,6 +218,9 @@ void gate_free(struct gate *gate)
     audit_free(gate->audit);
     identity_unref(gate->admitter.anonymous);
     identity_unref(gate->admitter.local_user);
+    front_proxy_free(gate->front_proxy);
+    policy_unref(gate->admitter.api_routes);
+    remote_free(gate->sources.pod_reader);
     serving_free(&gate->serving);
     remote_free(gate->upstream);
     remote_free(gate->api);

@@ -4,9 +4,10 @@
 
 #include "admission/admitter.h"
 #include "audit/audit.h"
+#include "auth/front_proxy.h"
 #include "proxy/serving.h"
 #include "record/recording.h"
-#include "relay/snapshot.h"
+#include "relay/relay.h"
 #include "relay/stats.h"
 
 // Strings are NULL when not given.
@@ -21,6 +22,9 @@ struct gate_options {
     bool upstream_skip_verification;
     bool gateway;
     struct strings address_types;
+    bool api_service;
+    struct front_proxy_options front_proxy;
+    const char *pod_reader_token_file;
 
     const char *policy_file;
     struct strings routes, audiences;
@@ -42,10 +46,10 @@ struct gate {
     struct task *policy_changed; // deferred after each reload of the policy, unless it is NULL
     struct serving serving;
     struct remote *api, *upstream;
-    struct kubelets *kubelets;
+    struct sources sources;
     struct reviewer *reviewer; // made by gate_start, as are the admitter's authenticator and authorizer
     struct admitter admitter;
-    struct shelf shelf;
+    struct front_proxy *front_proxy; // with the aggregated API
     struct audit *audit;
     struct recorder *recorder; // NULL unless sessions are recorded
     struct stats stats;

@@ -46,7 +46,7 @@ void gate_write_metrics(const struct gate *gate, struct buf *out)
     reviewer_write_metrics(gate->reviewer, out);
     authenticator_write_metrics(gate->admitter.authenticator, out);
     write_caches(gate, out);
-    shelf_write_metrics(&gate->shelf, out);
+    shelf_write_metrics(&gate->sources.shelf, out);
     party_write_metrics(out);
     budget_write_metrics(out);
     audit_write_metrics(gate->audit, out);
@@ -56,5 +56,5 @@ void gate_write_metrics(const struct gate *gate, struct buf *out)
                          gate->upstream->pool.connections_made);
     metrics_write_single(out, "upstream_idle_connections", "gauge", "Pooled connections to the upstream.",
                          gate->upstream->pool.idle.count);
-    gate->kubelets->ops->write_metrics(gate->kubelets, out);
+    gate->sources.kubelets->ops->write_metrics(gate->sources.kubelets, out);
 }

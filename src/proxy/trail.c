@@ -79,7 +79,9 @@ static void describe_allow(const struct trail *trail, struct audit_event *event)
     const struct permit_terms *terms = permit_terms(trail->permit);
     const struct grant *grant = terms->grant;
     event->decision = SPAN("allow");
-    event->reason = span_of(grant ? trail->findings->reason : "the route is open to anonymous callers");
+    event->reason = span_of(grant                     ? trail->findings->reason
+                            : terms->route->anonymous ? "the route is open to anonymous callers"
+                                                      : "the route is open to every user");
     event->grant = span_of(grant ? grant->text : NULL);
     event->legacy = grant && grant->legacy;
     event->own_node = terms->used_own_node;
@@ -108,7 +110,8 @@ void trail_describe(const struct trail *trail, enum audit_stage stage, struct ve
         .sensitive = findings->match.route && findings->match.route->sensitive,
         .stale = findings->stale,
         .would_refuse = span_of(trail->would_refuse),
-        .relayed = head_has(head, HEADER_FORWARDED_URI),
+        .relayed = head_has(head, HEADER_FORWARDED_URI) && !findings->by_front_proxy,
+        .api_server_audit_id = findings->by_front_proxy ? head_get(head, HEADER_AUDIT_ID) : SPAN(""),
         .local = call->peer->local,
     };
     if (stage != STAGE_REQUEST_RECEIVED)

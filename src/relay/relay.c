@@ -1,6 +1,7 @@
 #include "relay/relay.h"
 
 #include "base/log.h"
+#include "kube/pod_locator.h"
 #include "net/party_memory.h"
 #include "relay/upstream_refusal.h"
 #include "relay/view_sender.h"
@@ -11,8 +12,7 @@
 #define FINAL_BACKLOG_LIMIT (4 * KIB)
 
 struct relay {
-    const struct kubelets *kubelets;
-    struct shelf *shelf;
+    struct sources *sources;
     const struct relay_events *events;
     void *owner;
     struct timer *silence; // how long either side may make no progress
@@ -22,6 +22,7 @@ struct relay {
     struct reply *reply;
     struct tap *tap;
     bool is_streaming;
+    struct pod_locator locator;
     struct fetch_node node;
     struct fetch fetch;
     struct snapshot_reader reader; // while it has a snapshot, the fetch is not started
@@ -44,6 +45,8 @@ static void on_source_failed(void *owner, enum failure failure, const char *prob
     if (failure != FAILURE_OUT_OF_MEMORY)
         log_often("the upstream failed on the route %s: %s%s", relay->terms->route->name, problem, hint);
     error_set(&error, "the upstream failed: %s%s", problem, hint);
+    if (relay->terms->route->source == SOURCE_NODE_OF_POD && relay->node.name[0])
+        error_prefix(&error, "the pod is on the node %s", relay->node.name);
     end(relay, failure_outcome(failure), error.text);
 }
 
@@ -107,7 +110,7 @@ static void on_source_head(void *owner, const struct head *answer)
 {
     struct relay *relay = owner;
     struct error error;
-    enum outcome outcome = read_upstream_refusal(answer, relay->terms, relay->kubelets->remote, &error);
+    enum outcome outcome = read_upstream_refusal(answer, relay->terms, relay->fetch.remote, &error);
     if (outcome != OUTCOME_OK) {
         end(relay, outcome, error.text);
         return;
@@ -116,7 +119,10 @@ static void on_source_head(void *owner, const struct head *answer)
         !tap_enter_tunnel(relay->tap, relay->reply->call, &relay->fetch, answer))
         return;
     relay->stage = answer->status == 101 ? RELAY_TUNNEL : RELAY_RELAYING;
-    if (relay->terms->view.kind == VIEW_NONE)
+    // The API server's own Status says best what is wrong with a selector, or that a list must start again.
+    bool is_about_query =
+        relay->terms->route->source == SOURCE_POD_LIST && (answer->status == 400 || answer->status == 410);
+    if (relay->terms->view.kind == VIEW_NONE || is_about_query)
         pass_head_on(relay, answer);
     else if ((outcome = view_sender_open(&relay->sender, &relay->terms->view, answer, &error)) != OUTCOME_OK)
         fail_view(relay, outcome, &error);
@@ -169,35 +175,18 @@ static void on_source_drained(void *owner)
     call_pause(relay->reply->call, tap_is_behind(relay->tap));
 }
 
-void relay_start(struct relay *relay, const struct permit *permit, struct reply *reply, struct tap *tap)
+static void send_request(struct relay *relay, struct remote *remote, const struct fetch_node *node)
 {
     static const struct fetch_events events = {on_source_head, on_source_data, on_source_drained,
                                                on_source_end, on_source_failed};
-    const struct permit_terms *terms = permit_terms(permit);
+    const struct permit_terms *terms = relay->terms;
     relay->stage = RELAY_WAITING;
-    relay->terms = terms;
-    relay->reply = reply;
-    relay->tap = tap;
-    relay->is_streaming = false;
-    holding_assign(&relay->holding, terms->party);
-
-    struct error error;
-    enum outcome outcome =
-        relay->kubelets->ops->locate(relay->kubelets, terms->node, terms->port, &relay->node, &error);
-    if (outcome == OUTCOME_UPSTREAM_FAILED) {
-        on_source_failed(relay, FAILURE_CONNECTION, error.text);
-        return;
-    }
-    if (outcome != OUTCOME_OK) {
-        end(relay, outcome, error.text);
-        return;
-    }
     relay->fetch = (struct fetch){
         .events = &events,
         .owner = relay,
         .party = terms->party,
-        .remote = relay->kubelets->remote,
-        .node = relay->node.name[0] ? &relay->node : NULL,
+        .remote = remote,
+        .node = node,
         .method = terms->upstream.method,
         .target = buf_span(&terms->upstream.target),
         .headers = buf_span(&terms->upstream.headers),
@@ -205,13 +194,65 @@ void relay_start(struct relay *relay, const struct permit *permit, struct reply 
         .upgrade = terms->upstream.upgrade,
         .repeatable = terms->upstream.repeatable,
     };
-    note_progress(relay);
     relay->reader = (struct snapshot_reader){
         .fetch = &relay->fetch, .max_age = terms->upstream.max_age, .timeout = terms->route->timeout};
+    note_progress(relay);
     if (terms->upstream.max_age == NOT_SHARED)
         fetch_start(&relay->fetch);
     else
-        snapshot_read(relay->shelf, &relay->reader);
+        snapshot_read(&relay->sources->shelf, &relay->reader);
+}
+
+static void send_to_node(struct relay *relay, struct span node)
+{
+    const struct kubelets *kubelets = relay->sources->kubelets;
+    struct error error;
+    enum outcome outcome = kubelets->ops->locate(kubelets, node, relay->terms->port, &relay->node, &error);
+    if (outcome == OUTCOME_OK)
+        send_request(relay, kubelets->remote, relay->node.name[0] ? &relay->node : NULL);
+    else if (outcome == OUTCOME_UPSTREAM_FAILED)
+        on_source_failed(relay, FAILURE_CONNECTION, error.text);
+    else
+        end(relay, outcome, error.text);
+}
+
+static void on_located(struct pod_locator *locator, enum outcome outcome, const char *text)
+{
+    struct relay *relay = CONTAINER_OF(locator, struct relay, locator);
+    if (outcome == OUTCOME_OK)
+        send_to_node(relay, span_of(text));
+    else
+        end(relay, outcome, text);
+}
+
+void relay_start(struct relay *relay, const struct permit *permit, struct reply *reply, struct tap *tap)
+{
+    const struct permit_terms *terms = permit_terms(permit);
+    relay->terms = terms;
+    relay->reply = reply;
+    relay->tap = tap;
+    relay->is_streaming = false;
+    relay->node.name[0] = '\0';
+    holding_assign(&relay->holding, terms->party);
+
+    switch (terms->route->source) {
+    case SOURCE_NODE:
+        send_to_node(relay, terms->node);
+        break;
+    case SOURCE_NODE_OF_POD:
+        relay->stage = RELAY_LOCATING;
+        if (!pod_locator_start(&relay->locator, relay->sources->pod_reader, terms->party,
+                               terms->view.namespace, terms->view.pod))
+            end(relay, OUTCOME_OUT_OF_MEMORY, "");
+        break;
+    case SOURCE_POD_LIST:
+        send_request(relay, relay->sources->pod_reader, NULL);
+        break;
+    case SOURCE_DOCUMENT:
+        reply_document(reply, span_of(terms->document));
+        end(relay, OUTCOME_OK, "");
+        break;
+    }
 }
 
 void relay_on_caller_drained(struct relay *relay)
@@ -272,6 +313,7 @@ void relay_stop(struct relay *relay)
     relay->stage = RELAY_IDLE;
     relay->tap = NULL;
     timer_stop(relay->silence);
+    pod_locator_cancel(&relay->locator);
     snapshot_leave(&relay->reader);
     fetch_cancel(&relay->fetch);
     holding_release(&relay->holding);
@@ -282,14 +324,16 @@ void relay_clear(struct relay *relay)
     view_sender_close(&relay->sender);
 }
 
-struct relay *relay_new(const struct kubelets *kubelets, struct shelf *shelf,
-                        const struct relay_events *events, void *owner)
+struct relay *relay_new(struct sources *sources, const struct relay_events *events, void *owner)
 {
     struct relay *relay = malloc(sizeof *relay);
     if (!relay)
         return NULL;
-    *relay = (struct relay){
-        .kubelets = kubelets, .shelf = shelf, .events = events, .owner = owner, .holding.cut = on_cut};
+    *relay = (struct relay){.sources = sources,
+                            .locator.done = on_located,
+                            .events = events,
+                            .owner = owner,
+                            .holding.cut = on_cut};
     if ((relay->silence = timer_new(on_silence, relay)))
         return relay;
     free(relay);

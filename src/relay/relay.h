@@ -2,6 +2,8 @@
 // source is a fetch, a tunnel, or a snapshot that it shares with others.
 //
 //   Stage     Next      When
+//   IDLE      LOCATING  the permit is for the kubelet of a pod, so the API server is asked where that runs
+//   LOCATING  WAITING   it has answered, and the request is sent
 //   IDLE      WAITING   relay_start has sent the request
 //   WAITING   RELAYING  the head of the answer comes
 //   WAITING   TUNNEL    that head is a 101, after which bytes pass both ways
@@ -20,10 +22,18 @@
 
 enum relay_stage {
     RELAY_IDLE,
+    RELAY_LOCATING,
     RELAY_WAITING,
     RELAY_RELAYING,
     RELAY_TUNNEL,
     RELAY_FLUSHING,
+};
+
+// Where answers come from. The gate owns all of it.
+struct sources {
+    struct kubelets *kubelets;
+    struct shelf shelf;
+    struct remote *pod_reader; // the API server, with the credential that may read pods
 };
 
 struct relay_events {
@@ -33,8 +43,7 @@ struct relay_events {
 };
 
 // NULL when out of memory.
-struct relay *relay_new(const struct kubelets *kubelets, struct shelf *shelf,
-                        const struct relay_events *events, void *owner);
+struct relay *relay_new(struct sources *sources, const struct relay_events *events, void *owner);
 // It must be idle. Accepts NULL.
 void relay_free(struct relay *relay);
 

@@ -1,6 +1,7 @@
 #include "relay/reply.h"
 
 #include "base/clock.h"
+#include "base/json.h"
 #include "base/log.h"
 
 void reply_init(struct reply *reply, struct call *call, struct route_stats *stats)
@@ -58,12 +59,43 @@ static void write_without_mapping(struct buf *out, struct span text)
     }
 }
 
+static void write_status(struct buf *out, int status, struct span message)
+{
+    static const struct {
+        int status;
+        const char *reason;
+    } reasons[] = {{400, "BadRequest"},    {401, "Unauthorized"},       {403, "Forbidden"},
+                   {404, "NotFound"},      {405, "MethodNotAllowed"},   {429, "TooManyRequests"},
+                   {502, "InternalError"}, {503, "ServiceUnavailable"}, {504, "Timeout"}};
+    buf_add_text(out, "{\"kind\":\"Status\",\"apiVersion\":\"v1\",\"metadata\":{},\"status\":\"Failure\"");
+    json_write_member(out, "message", message);
+    for (size_t i = 0; i < COUNT_OF(reasons); i++)
+        if (reasons[i].status == status)
+            json_write_member(out, "reason", span_of(reasons[i].reason));
+    buf_printf(out, ",\"code\":%d}", status);
+}
+
+void reply_document(struct reply *reply, struct span json)
+{
+    struct head response;
+    head_reset(&response);
+    response.status = 200;
+    response.length = (int64_t)json.len;
+    head_add(&response, HEADER_CONTENT_TYPE, SPAN("application/json"));
+    reply_start(reply, &response);
+    reply_write(reply, json);
+}
+
 void reply_refusal(struct reply *reply, enum outcome outcome, struct span message, struct advice advice)
 {
     AUTO_BUF struct buf line = {0};
     AUTO_BUF struct buf advice_text = {0};
-    buf_printf(&line, "%s - ", outcomes[outcome].title);
-    write_without_mapping(&line, message);
+    if (advice.as_status) {
+        write_status(&line, outcomes[outcome].status, message);
+    } else {
+        buf_printf(&line, "%s - ", outcomes[outcome].title);
+        write_without_mapping(&line, message);
+    }
     buf_add_char(&line, '\n');
     struct span body = line.failed ? SPAN("The gate is out of memory; try again\n") : buf_span(&line);
 
@@ -71,7 +103,8 @@ void reply_refusal(struct reply *reply, enum outcome outcome, struct span messag
     head_reset(&response);
     response.status = outcomes[outcome].status;
     response.length = (int64_t)body.len;
-    head_add(&response, HEADER_CONTENT_TYPE, SPAN("text/plain; charset=utf-8"));
+    head_add(&response, HEADER_CONTENT_TYPE,
+             advice.as_status ? SPAN("application/json") : SPAN("text/plain; charset=utf-8"));
     head_add(&response, HEADER_CONTENT_TYPE_OPTIONS, SPAN("nosniff"));
     add_advice(&response, advice, &advice_text);
     reply_start(reply, &response);

@@ -25,9 +25,13 @@ void reply_init(struct reply *reply, struct call *call, struct route_stats *stat
 void reply_start(struct reply *reply, struct head *response);
 void reply_write(struct reply *reply, struct span bytes);
 
-// What a refusal may have to tell in its headers.
+// A whole answer, with the status 200.
+void reply_document(struct reply *reply, struct span json);
+
+// What shapes a refusal, besides its outcome.
 struct advice {
     unsigned methods;           // for a 405
+    bool as_status;             // a Kubernetes Status object, in place of the line
     double requests_per_second; // for a 429; 0 if there is no such limit
 };
 

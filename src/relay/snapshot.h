@@ -4,9 +4,9 @@
 //   Stage     Next      When
 //   WAITING   FETCHING  the fetch before it, of the same request, is over or has had its time
 //   FETCHING  WHOLE     the answer has ended; a 200 stays on the shelf until it is too old
-//   FETCHING  PIPED     it has grown too large: its first reader gets the rest as a stream, the others fetch
-//   their own FETCHING  FAILED    the fetch fails, and so does each reader PIPED     WHOLE or FAILED, as from
-//   FETCHING
+//   FETCHING  PIPED     it is too large: the first reader streams the rest, and the others fetch their own
+//   FETCHING  FAILED    the fetch fails, and so does each reader
+//   PIPED     WHOLE     the answer has ended (or FAILED, likewise)
 //
 // Only the first reader reads while the answer arrives, since one who has begun cannot start again elsewhere.
 // A snapshot frees itself once it has no reader, is off the shelf, and is no longer FETCHING. While it is on

@@ -40,6 +40,10 @@ enum outcome read_upstream_refusal(const struct head *answer, const struct permi
     }
     if (answer->status != 401 && answer->status != 403)
         return OUTCOME_OK;
-    explain_own_refusal(answer->status, terms, remote, error);
+    if (terms->route->source == SOURCE_POD_LIST)
+        error_set(error, "the API server refused the gateway itself with %d; it needs list pods",
+                  answer->status);
+    else
+        explain_own_refusal(answer->status, terms, remote, error);
     return OUTCOME_UPSTREAM_REFUSED;
 }
