@@ -5,10 +5,19 @@
 #include "report/output/progress.h"
 #include "report/summary/page.h"
 #include "report/summary/print.h"
+#include "session/transcripts.h"
+#include "session/unseal.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <unistd.h>
+
+struct report {
+    const char *page, *key_file; // from flags
+    struct log_selection logs;
+    struct summary summary;
+    struct transcripts transcripts;
+};
 
 // `--html audit*.log` takes the first log for the page's name.
 static bool may_replace(const char *path)
@@ -22,48 +31,115 @@ static bool may_replace(const char *path)
     return is_page;
 }
 
-static bool write_page(const char *path, const struct summary *summary, struct span notices,
-                       struct error *error)
+static void take_request(void *context, const struct log_event *event)
 {
-    // As private as the log that it comes from.
-    int fd = strcmp(path, "-") == 0 ? dup(STDOUT_FILENO)
-                                    : open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
-    FILE *out = fd >= 0 ? fdopen(fd, "w") : NULL;
-    bool written = out && summary_print_html(out, summary, notices, NULL) && !ferror(out);
-    written &= out && fclose(out) == 0;
-    return written || fail(error, "--html: cannot write %s: %s", path, strerror(errno));
+    summary_take(&((struct report *)context)->summary, event);
 }
 
-static int print_report(struct summary *summary, struct log_reader *reader, bool json, const char *page)
+static enum record_kind take_recording(void *context, const struct record *record)
 {
+    return archive_take_record(&((struct report *)context)->transcripts.archive, record);
+}
+
+// Only the page has transcripts, so nothing is decoded for the other forms.
+static bool prepare_transcripts(struct report *report, struct error *error)
+{
+    if (!report->page)
+        return true;
+    report->summary.keeps_tunnels = true;
+    report->logs.peek = take_recording;
+    return !report->key_file ||
+           (report->transcripts.archive.key = unseal_read_key(report->key_file, error)) ||
+           fail_in(error, "--key");
+}
+
+// False if some recordings could not be kept.
+static bool finish_transcripts(struct report *report, struct buf *notices)
+{
+    struct archive *archive = &report->transcripts.archive;
     struct error error;
-    summary_finish(summary);
-    bool complete =
-        summary_write_notices(summary, &reader->records.notices) && !people_overflowed(&reader->people);
-    if (page && !write_page(page, summary, buf_span(&reader->records.notices), &error))
+    bool complete = archive_finish(archive, &error);
+    if (!complete)
+        buf_printf(notices, "some transcripts are missing: %s\n", error.text);
+    size_t recordings = 0, shown = 0;
+    for (const struct session *session = NULL; (session = archive_next(archive, session));)
+        recordings += session->has_lines;
+    for (size_t i = 0; i < report->summary.tunnels.count; i++) {
+        const struct session *session =
+            archive_find(archive, report->summary.tunnels.rows[i]->fields[ROW_EXAMPLE]);
+        shown += session && session->has_lines;
+    }
+    if (recordings > shown)
+        buf_printf(notices,
+                   "left out %zu of %zu recordings, whose requests are not selected or not in these logs\n",
+                   recordings - shown, recordings);
+    return complete;
+}
+
+static bool write_page(struct report *report, struct span notices, struct error *error)
+{
+    const struct transcript_source transcripts = {transcripts_find, &report->transcripts};
+    // As private as the log that it comes from.
+    int fd = strcmp(report->page, "-") == 0
+                 ? dup(STDOUT_FILENO)
+                 : open(report->page, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
+    FILE *out = fd >= 0 ? fdopen(fd, "w") : NULL;
+    bool written = out && summary_print_html(out, &report->summary, notices, &transcripts) && !ferror(out);
+    written &= out && fclose(out) == 0;
+    return written || fail(error, "--html: cannot write %s: %s", report->page, strerror(errno));
+}
+
+static int print_report(struct report *report, bool json)
+{
+    struct log_reader *reader = &report->logs.reader;
+    struct buf *notices = &reader->records.notices;
+    struct error error;
+    summary_finish(&report->summary);
+    bool complete = summary_write_notices(&report->summary, notices) && !people_overflowed(&reader->people);
+    complete &= finish_transcripts(report, notices);
+    if (report->page && !write_page(report, buf_span(notices), &error))
         return report_failure(&error);
     if (json)
-        summary_print_json(stdout, summary, reader);
-    else if (!span_is(span_of(page), "-"))
-        summary_print(stdout, summary);
-    print_notices(buf_span(&reader->records.notices));
+        summary_print_json(stdout, &report->summary, reader);
+    else if (!span_is(span_of(report->page), "-"))
+        summary_print(stdout, &report->summary);
+    print_notices(buf_span(notices));
     return complete ? EXIT_OK : EXIT_FAILED;
+}
+
+static int run_report(const struct command_line *line, struct report *report, bool json)
+{
+    struct error error;
+    int exit_code;
+    if (json && span_is(span_of(report->page), "-"))
+        return usage_error(line->name, "--html - and --output json both need standard output");
+    if (report->page && !may_replace(report->page))
+        return usage_error(line->name, "--html: %s exists and is not a page; name another file",
+                           report->page);
+    if (report->key_file && !report->page)
+        return usage_error(line->name, "--key is for the transcripts on the page, so it needs --html");
+    if (!prepare_transcripts(report, &error))
+        return report_failure(&error);
+    return read_logs(line, &report->logs, &report->summary.policy, &exit_code) ? print_report(report, json)
+                                                                               : exit_code;
 }
 
 int command_audit_report(int argc, char **argv)
 {
-    struct summary summary = {0};
-    struct log_selection logs;
-    log_selection_init(&logs, summary_take, &summary);
-    logs.selects_impersonators = true;
-    const char *output = NULL, *page = NULL;
+    struct report report = {0};
+    const char *output = NULL;
+    transcripts_init(&report.transcripts);
+    log_selection_init(&report.logs, take_request, &report);
+    report.logs.selects_impersonators = true;
     struct flag flags[] = {
         OUTPUT_FLAG(output, "table"),
-        {"html", .kind = FLAG_STRING, .value = &page, .placeholder = "FILE",
-         .help =
-             "Also write one self-contained page, with a heat map and a timeline. - prints only the page."},
-        LOG_FLAGS(logs),
-        JOIN_FLAGS(logs.reader.people),
+        {"html", .kind = FLAG_STRING, .value = &report.page, .placeholder = "FILE",
+         .help = "Also write one self-contained page, with a heat map, a timeline, and a transcript of each "
+                 "recording among the LOGs. - prints only the page."},
+        {"key", .kind = FLAG_STRING, .value = &report.key_file, .placeholder = "FILE",
+         .help = "The private key that opens sealed recordings for the page, in PEM."},
+        LOG_FLAGS(report.logs),
+        JOIN_FLAGS(report.logs.reader.people),
     };
     struct command_line line = {
         "audit report", "[LOG...]",
@@ -73,17 +149,11 @@ int command_audit_report(int argc, char **argv)
     int exit_code;
     bool json;
     if (flags_parse(&line, argc, argv, &exit_code) &&
-        choose_output(&line, output, "table", &json, &exit_code)) {
-        if (json && span_is(span_of(page), "-"))
-            exit_code = usage_error(line.name, "--html - and --output json both need standard output");
-        else if (page && !may_replace(page))
-            exit_code =
-                usage_error(line.name, "--html: %s exists and is not a page; name another file", page);
-        else if (read_logs(&line, &logs, &summary.policy, &exit_code))
-            exit_code = print_report(&summary, &logs.reader, json, page);
-    }
-    summary_free(&summary);
-    log_selection_free(&logs);
+        choose_output(&line, output, "table", &json, &exit_code))
+        exit_code = run_report(&line, &report, json);
+    summary_free(&report.summary);
+    transcripts_free(&report.transcripts);
+    log_selection_free(&report.logs);
     arena_free(&line.arena);
     return exit_code;
 }
