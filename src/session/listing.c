@@ -5,6 +5,7 @@
 #include <inttypes.h>
 
 enum field {
+    STARTED, // to the microsecond, which orders the rows of one second
     ID,
     PERSON,
     POD,
@@ -58,6 +59,7 @@ static bool add_row(struct tally *rows, const struct session *session, const str
 {
     struct buf texts[FIELD_COUNT] = {0};
     struct span fields[FIELD_COUNT];
+    buf_add(&texts[STARTED], label_of(session, LABEL_TIME));
     buf_add_text(&texts[ID], session->id);
     buf_add(&texts[PERSON], person_of(session));
     buf_printf(&texts[POD], "%.*s/%.*s", SPAN_ARG(label_of(session, LABEL_NAMESPACE)),
@@ -78,7 +80,7 @@ static bool add_row(struct tally *rows, const struct session *session, const str
         added &= !texts[i].failed;
     }
     if (added && is_selected(session, filter, fields[POD]))
-        added = tally_note(rows, fields, FIELD_COUNT, 1, session->time) != NULL;
+        added = tally_note(rows, fields, FIELD_COUNT, ID + 1, session->time) != NULL;
     for (size_t i = 0; i < FIELD_COUNT; i++)
         buf_free(&texts[i]);
     return added;
