@@ -98,6 +98,11 @@ bool sandbox_allow_writing(struct sandbox *sandbox, const char *file, struct err
     return allow_around(sandbox, file, WRITING, error);
 }
 
+bool sandbox_allow_writing_in(struct sandbox *sandbox, const char *folder, struct error *error)
+{
+    return allow(sandbox, folder, WRITING, error);
+}
+
 // Not all of /etc, which on a node holds the cluster's keys.
 static bool allow_resolver(struct sandbox *sandbox, struct error *error)
 {

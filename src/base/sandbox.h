@@ -29,6 +29,8 @@ MUST_USE bool sandbox_open(struct sandbox *sandbox, struct error *error);
 // symlink leads to.
 MUST_USE bool sandbox_allow_reading(struct sandbox *sandbox, const char *file, struct error *error);
 MUST_USE bool sandbox_allow_writing(struct sandbox *sandbox, const char *file, struct error *error);
+// That folder alone, for files that are yet to be made.
+MUST_USE bool sandbox_allow_writing_in(struct sandbox *sandbox, const char *folder, struct error *error);
 // Call before any thread starts: Landlock binds only this thread and those that it makes later. What the
 // kernel lacks is logged and skipped.
 MUST_USE bool sandbox_enter(struct sandbox *sandbox, struct error *error);
