@@ -14,6 +14,7 @@ fuzz_targets = {
   'policy': [],
   'redacted_pods': [],
   'request': [],
+  'request_headers': [],
   'response': [],
   'review': [],
   'stream': [],
