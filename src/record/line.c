@@ -7,8 +7,9 @@
 #define HEAD_AND_SEAL_BOUND 160
 
 const char *const line_type_names[LINE_TYPE_COUNT] = {"start", "protocol", "input", "output", "end"};
-const char *const label_names[LABEL_COUNT] = {"time", "user",        "node",     "namespace",
-                                              "pod",  "subresource", "sealedKey"};
+// Not "time", which log collectors take for their own, and rewrite or remove.
+const char *const label_names[LABEL_COUNT] = {"started", "user",        "node",     "namespace",
+                                              "pod",     "subresource", "sealedKey"};
 
 void line_write_head(struct buf *out, const struct recording_line *line)
 {

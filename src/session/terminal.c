@@ -24,11 +24,9 @@ static bool are_drawing_modes(struct span modes)
     return true;
 }
 
-// `body` is what follows ESC [.
-static bool sequence_only_draws(struct span body)
+// Of ESC [ PARAMETERS FINAL.
+static bool sequence_only_draws(struct span parameters, char final)
 {
-    char final = body.ptr[body.len - 1];
-    struct span parameters = span_head(body, body.len - 1);
     if (final == 'h' || final == 'l')
         return span_is(parameters, "4") || // inserting
                (span_starts_with(parameters, SPAN("?")) && are_drawing_modes(span_skip(parameters, 1)));
@@ -56,8 +54,9 @@ static void take_sequence_byte(struct terminal_filter *filter, unsigned char byt
         filter->state = IN_STRING;
     } else if (byte >= (filter->state == IN_SEQUENCE ? '@' : '0')) {
         // After a bare ESC: saving the cursor, moving it by a line, and choosing the line-drawing characters.
-        if (fits && (filter->state == IN_SEQUENCE ? sequence_only_draws(span_skip(token, 2))
-                                                  : is_one_of(span_skip(token, 1), "7 8 D E M (0 (B )0 )B")))
+        if (fits && (filter->state == IN_SEQUENCE
+                         ? sequence_only_draws(span_skip(span_head(token, token.len - 1), 2), (char)byte)
+                         : is_one_of(span_skip(token, 1), "7 8 D E M (0 (B )0 )B")))
             take(context, TOKEN_SEQUENCE, token);
         filter->state = IN_TEXT;
         filter->held_len = 0;

@@ -91,7 +91,8 @@ class Recording:
     def __init__(self, protocol, steps, target=SHELL, user="alice", time="2026-01-02T15:04:05.000000Z", pause=1000):
         self.id, self.target, self.user, self.time = str(uuid.uuid4()), target, user, time
         self.lines = []
-        labels = dict(version=1, time=time, user=user, node="node-1", namespace="team-a", pod="web", subresource="exec")
+        labels = dict(version=1, started=time, user=user, node="node-1", namespace="team-a", pod="web",
+                      subresource="exec")
         steps = [("start", target.encode()), ("protocol", protocol.name.encode()), *steps, ("end", b"ok")]
         for number, (kind, data) in enumerate(steps):
             line = dict(recording=self.id, line=number, micros=number * pause, type=kind,
