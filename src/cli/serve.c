@@ -164,12 +164,10 @@ static bool confine(const struct process *process, struct error *error)
     struct confinement confinement = {.error = error};
     const char *audit_log = audit_log_file(process->gate->audit);
     const char *recordings = process->options.gate.recorder.store.folder;
-    AUTO_BUF struct buf recording = {0}; // the sandbox allows the folder of a file
-    buf_printf(&recording, "%s/any" RECORDING_EXTENSION, recordings ? recordings : "");
     const char *sensitive_log = audit_sensitive_log_file(process->gate->audit);
     return (sandbox_open(&confinement.sandbox, error) && watch_each_path(allow_watched_file, &confinement) &&
             (!audit_log || sandbox_allow_writing(&confinement.sandbox, audit_log, error)) &&
-            (!recordings || sandbox_allow_writing(&confinement.sandbox, buf_string(&recording), error)) &&
+            (!recordings || sandbox_allow_writing_in(&confinement.sandbox, recordings, error)) &&
             (!sensitive_log || sandbox_allow_writing(&confinement.sandbox, sensitive_log, error)) &&
             sandbox_enter(&confinement.sandbox, error)) ||
            fail_in(error, "--sandbox (set it to false to run unconfined)");

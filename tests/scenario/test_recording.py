@@ -1,0 +1,325 @@
+"""serve --record-sessions-dir: what is recorded, and that nothing runs unrecorded whatever the disk does."""
+import base64
+import contextlib
+import ctypes
+import hashlib
+import json
+import os
+import pathlib
+import resource
+import signal
+import subprocess
+import threading
+import time
+import uuid
+
+import pytest
+
+from harness import PATIENCE, WEBSOCKET, run, wait_for
+from harness.flood import Flood
+from harness.kubelet import switch_protocols
+from harness.wire import Broken
+from recordings import EXIT_7, PROTOCOLS, SHELL, STATUS, STDIN, STDOUT, WebSocket, conversation
+from trouble import EXEC, EXEC_RIGHTS, assert_echoes, start_either, with_mounts
+
+MIB = 1 << 20
+MESSAGES = [(STDOUT, b"$ "), (STDIN, b"cat secret\r"), (STDOUT, b"cat secret\r\nhunter2\r\n"), (STATUS, EXIT_7)]
+TRANSCRIPT = "$ cat secret\nhunter2\n"
+
+
+@pytest.fixture
+def folder(tmp_path):
+    (tmp_path / "sessions").mkdir()
+    return tmp_path / "sessions"
+
+
+@pytest.fixture
+def admin(api):
+    return api.admin()
+
+
+@pytest.fixture
+def gate(lab, folder):
+    return lab.start_gate(record_sessions_dir=folder)
+
+
+def open_tunnel(gate, user, target=EXEC, headers=WEBSOCKET):
+    client = gate.connect()
+    response = client.send("GET", target, user, headers)
+    assert response.status == 101, response
+    return response, client.wire
+
+
+def file_of(folder, response):
+    return folder / f"{response.headers.get('Audit-Id')}.jsonl"
+
+
+def recorded(path, kind):
+    lines = map(json.loads, path.read_bytes().splitlines())
+    return b"".join(base64.b64decode(line["data"]) for line in lines if line["type"] == kind)
+
+
+def converse(gate, kubelet, user, protocol):
+    steps = conversation(protocol, *MESSAGES)
+
+    def play(wire, side):
+        for kind, data in steps:
+            assert wire.send(data) is None if kind == side else wire.receive_exactly(len(data)) == data
+    kubelet.on(SHELL.partition("?")[0], lambda request: (switch_protocols(request), play(request.wire, "output"),
+                                                         request.close()))
+    response, wire = open_tunnel(gate, user, SHELL, protocol.headers)
+    play(wire, "input")
+    gate.last_event(response)
+    return response
+
+
+def assert_refused(gate, kubelet, user, words):
+    before = len(kubelet.requests)
+    response = gate.connect().send("GET", EXEC, user, WEBSOCKET)
+    assert (response.status, gate.outcome(response)) == (503, "recording_failed") and words in response.text
+    assert len(kubelet.requests) == before
+
+
+def assert_ended_for(gate, response, path, words):
+    annotations = gate.last_event(response)["annotations"]
+    assert annotations["kubelet-gate/outcome"] == "recording_failed"
+    assert words in annotations["kubelet-gate/recording-error"]
+    assert annotations["kubelet-gate/recording-sha256"] == hashlib.sha256(path.read_bytes()).hexdigest()
+
+
+def echo_until_cut(wire):
+    with pytest.raises((Broken, OSError)):
+        for _ in range(1000):
+            wire.send(b"x" * 30000)
+            wire.receive_exactly(30000)
+
+
+@pytest.mark.parametrize("name, confined", [("spdy", False), ("v4.base64.channel.k8s.io", False),
+                                            ("v5.channel.k8s.io", True)], ids=["spdy", "base64", "confined"])
+def test_a_session_is_recorded_and_verified(lab, kubelet, admin, folder, name, confined):
+    gate = start_either(lab, confined, record_sessions_dir=folder, prefix=["sh", "-c", 'umask 0; exec "$@"', "sh"])
+    response = converse(gate, kubelet, admin, PROTOCOLS[name]())
+
+    path, annotations = file_of(folder, response), gate.last_event(response)["annotations"]
+    assert list(folder.iterdir()) == [path] and path.stat().st_mode & 0o777 == 0o600
+    assert annotations["kubelet-gate/recording"] == path.name
+    assert annotations["kubelet-gate/recording-sha256"] == hashlib.sha256(path.read_bytes()).hexdigest()
+    result = run("session", "export", "--text", path, gate.audit_path)
+    assert (result.stdout, result.stderr) == (TRANSCRIPT, "")
+    [session] = json.loads(run("session", "list", "-o", "json", folder, gate.audit_path).stdout)["sessions"]
+    assert {key: session[key] for key in ("person", "namespace", "pod", "command", "exitCode", "integrity")} == dict(
+        person=admin.name, namespace="team-a", pod="web", command="sh", exitCode=7, integrity="verified")
+    assert admin.token not in path.read_text()
+
+
+@pytest.mark.parametrize("observing", [None, True], ids=["enforcing", "observing"])
+def test_attach_is_recorded_without_extensions_and_port_forward_is_not(lab, kubelet, admin, folder, observing):
+    gate = lab.start_gate(record_sessions_dir=folder, observe_only=observing)
+    headers = [*WEBSOCKET, ("Sec-WebSocket-Extensions", "permessage-deflate")]
+    attach, _ = open_tunnel(gate, admin, "/attach/team-a/web/app?output=1", headers)
+    open_tunnel(gate, admin, "/portForward/team-a/web", headers)
+    tunnels = [request for request in kubelet.requests if request.headers.get("Upgrade")]
+    assert [request.headers.get("Sec-WebSocket-Extensions") for request in tunnels] == [None, "permessage-deflate"]
+    assert list(folder.iterdir()) == [file_of(folder, attach)]
+
+
+def test_the_file_has_each_byte_before_the_kubelet_does(gate, kubelet, admin, folder):
+    data, seen = os.urandom(3 * MIB), []
+
+    def check_then_keep(request):
+        [path] = folder.iterdir()
+        switch_protocols(request)
+        for piece in iter(request.wire.receive, b""):
+            seen.append(piece)
+            assert path.stat().st_size > sum(map(len, seen)) * 4 // 3
+        request.peer_left = True
+    kubelet.on("*", check_then_keep)
+    response, wire = open_tunnel(gate, admin)
+    wire.send(data)
+    wire.hang_up()
+
+    wait_for(lambda: kubelet.requests[0].peer_left, "the end of the tunnel")
+    assert b"".join(seen) == data == recorded(file_of(folder, response), "input")
+
+
+@pytest.mark.parametrize("algorithm", [["RSA"], ["EC", "-pkeyopt", "ec_paramgen_curve:P-256"]], ids=["rsa", "ec"])
+def test_a_sealed_recording_opens_only_with_its_key(lab, kubelet, admin, folder, tmp_path, algorithm):
+    private, other, public = tmp_path / "private.pem", tmp_path / "other.pem", tmp_path / "public.pem"
+    for path in (private, other):
+        subprocess.run(["openssl", "genpkey", "-quiet", "-algorithm", *algorithm, "-out", path], check=True)
+    subprocess.run(["openssl", "pkey", "-in", private, "-pubout", "-out", public], check=True)
+    gate = start_either(lab, algorithm == ["RSA"], record_sessions_dir=folder, record_sessions_key=public)
+    path = file_of(folder, converse(gate, kubelet, admin, WebSocket("v5.channel.k8s.io")))
+
+    assert b"hunter2" not in recorded(path, "output") and b"command" not in recorded(path, "start")
+    assert run("session", "export", "--text", path, key=private).stdout == TRANSCRIPT
+    for flags, words in [({}, "give the private key"), ({"key": other}, "another key")]:
+        result = run("session", "export", path, **flags)
+        assert (result.returncode, result.stdout) == (1, "") and words in result.stderr
+    assert "verified, sealed" in run("session", "list", path, gate.audit_path).stdout
+
+    envelope = base64.b64decode(json.loads(path.read_text().splitlines()[0])["sealedKey"])
+    assert len(subprocess.check_output(["openssl", "cms", "-decrypt", "-inform", "DER", "-binary", "-inkey", private],
+                                       input=envelope)) == 32
+    for old, new in [('"type":"input"', '"type":"output"'), (admin.name, "someone-else")]:
+        result = run("session", "export", input=path.read_text().replace(old, new), key=private)
+        assert result.returncode == 1 and "seal is broken" in result.stderr
+
+
+def test_a_wrong_folder_or_key_stops_the_start(lab, folder, tmp_path):
+    signing = tmp_path / "ed25519.pem"
+    subprocess.run(f"openssl genpkey -algorithm ed25519 | openssl pkey -pubout > {signing}", shell=True, check=True)
+    for flags, words in [(dict(record_sessions_dir=folder / "absent"), "create that folder"),
+                         (dict(record_sessions_key=lab.serving.key), "holds a private key"),
+                         (dict(record_sessions_key=lab.kubeconfig), "no PEM public key"),
+                         (dict(record_sessions_key=signing), "cannot be sealed to"),
+                         (dict(record_sessions_key=signing, record_sessions_dir=None), "needs --record-sessions-dir")]:
+        result = run("serve", **lab.flags(**{"record_sessions_dir": folder, **flags}))
+        assert result.returncode != 0 and words in result.stderr
+
+
+def test_no_recording_no_tunnel(gate, kubelet, admin, folder):
+    folder.rmdir()
+    assert_refused(gate, kubelet, admin, "No such file")
+    assert gate.get("/metrics", admin).status == 200
+
+
+def test_a_tunnel_ends_at_the_size_limit(lab, admin, folder):
+    gate = lab.start_gate(record_sessions_dir=folder, record_sessions_maxsize=1)
+    response, wire = open_tunnel(gate, admin)
+    echo_until_cut(wire)
+    assert_ended_for(gate, response, file_of(folder, response), "--record-sessions-maxsize")
+    assert 0.9 * MIB < file_of(folder, response).stat().st_size <= MIB
+
+
+def test_input_that_cannot_be_written_does_not_run(gate, kubelet, admin, folder):
+    received = []
+    kubelet.on("*", lambda request: (switch_protocols(request), received.append(request.wire.receive_rest())))
+    response, wire = open_tunnel(gate, admin)
+    resource.prlimit(gate.process.pid, resource.RLIMIT_FSIZE, (8000, resource.RLIM_INFINITY))
+    wire.send(b"x" * 10000)
+    assert_ended_for(gate, response, file_of(folder, response), "File too large")
+    assert wait_for(lambda: received, "the end of the tunnel") == [b""]
+
+
+def test_a_full_disk(lab, kubelet, admin, folder, cannot_run):
+    gate = lab.start_gate(record_sessions_dir=folder, sandbox=False, prefix=with_mounts(
+        cannot_run, f"mount -t tmpfs -o size=256k tmpfs {folder}"))
+    inside = pathlib.Path(f"/proc/{gate.process.pid}/root{folder}")
+    response, wire = open_tunnel(gate, admin)
+    echo_until_cut(wire)
+    assert_ended_for(gate, response, file_of(inside, response), "No space left")
+
+    with pytest.raises(OSError):
+        (inside / "filler").write_bytes(bytes(MIB))
+    assert_refused(gate, kubelet, admin, "No space left")
+    (inside / "filler").unlink()
+    assert_echoes(open_tunnel(gate, admin)[1])
+
+
+@contextlib.contextmanager
+def thread_stopped(thread, cannot_run):
+    """Stops one thread of the gate, as a disk that does not answer would."""
+    seize, interrupt, detach, any_thread = 0x4206, 0x4207, 17, 0x40000000
+    ptrace = ctypes.CDLL(None, use_errno=True).ptrace
+    if ptrace(seize, thread, None, None) != 0:
+        cannot_run(f"cannot stop a thread: {os.strerror(ctypes.get_errno())}")
+    ptrace(interrupt, thread, None, None)
+    os.waitpid(thread, any_thread)
+    try:
+        yield
+    finally:
+        ptrace(detach, thread, None, None)
+
+
+def test_a_slow_disk_slows_that_tunnel_alone(gate, kubelet, admin, folder, cannot_run):
+    def threads():
+        return set(map(int, os.listdir(f"/proc/{gate.process.pid}/task")))
+    _, other = open_tunnel(gate, admin)
+    flood, stopped, before, received = Flood(), threading.Event(), threads(), []
+    kubelet.on("/attach/team-a/web/app", lambda request: (
+        switch_protocols(request), stopped.wait(), flood.pour(request.wire.send), request.close()))
+    response, wire = open_tunnel(gate, admin, "/attach/team-a/web/app?output=1")
+    [writer] = threads() - before
+    reader = threading.Thread(target=lambda: received.append(wire.receive_rest()))
+    reader.start()
+
+    with thread_stopped(writer, cannot_run):
+        stopped.set()
+        flood.wait_until_held_back()
+        assert_echoes(other)
+        assert gate.get("/metrics", admin).status == 200
+        flood.stop()
+    reader.join()
+    assert gate.outcome(response) == "ok"
+    assert received == [recorded(file_of(folder, response), "output")] and len(received[0]) == flood.sent
+
+
+def test_after_kill_9_a_recording_reads_up_to_the_cut(gate, kubelet, admin, folder):
+    protocol = WebSocket("v4.channel.k8s.io")
+    response, wire = open_tunnel(gate, admin, SHELL, protocol.headers)
+    wire.send(frame := protocol.frame(STDIN, b"reboot\r"))
+    wire.receive_exactly(len(frame))
+    gate.expected_exit = -signal.SIGKILL
+    gate.process.kill()
+    gate.process.wait(PATIENCE)
+
+    result = run("session", "export", "--text", "--input", file_of(folder, response), gate.audit_path)
+    assert result.stdout == "in  | reboot\n" and "unfinished" in result.stderr
+
+
+def test_a_shutdown_closes_open_recordings(lab, admin, folder):
+    gate = lab.start_gate(record_sessions_dir=folder, shutdown_timeout="1ms")
+    response, _ = open_tunnel(gate, admin)
+    gate.process.send_signal(signal.SIGTERM)
+    gate.process.wait(PATIENCE)
+    [session] = json.loads(run("session", "list", "-o", "json", folder, gate.audit_path).stdout)["sessions"]
+    assert (session["integrity"], session["outcome"]) == ("verified", "shutdown")
+
+
+def old_file(folder, hours, size=0, name=None):
+    path = folder / (name or f"{uuid.uuid4()}.jsonl")
+    path.write_bytes(bytes(size))
+    os.utime(path, (time.time() - hours * 3600,) * 2)
+    return path
+
+
+def test_recordings_expire_unless_they_are_open(lab, admin, folder):
+    expired, foreign = old_file(folder, 1), old_file(folder, 1, name="notes.jsonl")
+    gate = lab.start_gate(record_sessions_dir=folder, record_sessions_maxage="1s")
+    assert not expired.exists()
+    idle, _ = open_tunnel(gate, admin)
+    ended, wire = open_tunnel(gate, admin)
+    wire.close()
+    wait_for(lambda: not file_of(folder, ended).exists(), "the closed recording to expire")
+    assert set(folder.iterdir()) == {foreign, file_of(folder, idle)}
+
+
+def test_the_oldest_make_room_and_young_ones_never_do(lab, kubelet, api, folder):
+    oldest, older = old_file(folder, 50, 200_000), old_file(folder, 30, 100_000)
+    young = old_file(folder, 23, MIB - 310_000)
+    gate = lab.start_gate(record_sessions_dir=folder, record_sessions_maxtotal=1)
+    _, wire = open_tunnel(gate, api.admin())
+    wire.send(bytes(20000))
+    wire.receive_exactly(20000)
+    assert not oldest.exists() and older.exists()
+
+    for _ in range(2):
+        response, wire = open_tunnel(gate, api.admin())
+        echo_until_cut(wire)
+    assert_ended_for(gate, response, file_of(folder, response), "none in it is old enough")
+    assert young.exists() and not older.exists()
+    assert sum(path.stat().st_size for path in folder.iterdir()) <= MIB
+
+
+def test_a_flood_of_tunnels_uses_up_only_its_own_share(lab, kubelet, api, admin, folder):
+    gate = lab.start_gate(record_sessions_dir=folder, record_sessions_maxtotal=1)
+    tenant = api.user(*EXEC_RIGHTS)
+    first, _ = open_tunnel(gate, admin)
+    statuses = []
+    while statuses[-1:] != [503] and len(statuses) < 100:
+        with gate.connect() as client:
+            statuses.append(client.send("GET", EXEC, tenant, WEBSOCKET).status)
+    assert_refused(gate, kubelet, tenant, "its share")
+    assert_echoes(open_tunnel(gate, admin)[1])
+    assert file_of(folder, first).exists()
