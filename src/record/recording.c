@@ -101,7 +101,7 @@ static bool charge_memory(struct recording *recording)
 static void on_quiet(void *context)
 {
     struct recording *recording = context;
-    if (recording_backlog(recording) > 0)
+    if (recording->busy || recording->filling.len > 0)
         return;
     buf_free(&recording->filling);
     buf_free(&recording->batch);
