@@ -18,3 +18,5 @@ int command_audit_report(int argc, char **argv);
 int command_session_list(int argc, char **argv);
 int command_session_export(int argc, char **argv);
 int command_session_play(int argc, char **argv);
+// For a command line that starts with a flag.
+int command_as_rbac_proxy(int argc, char **argv);

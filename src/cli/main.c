@@ -58,6 +58,8 @@ static int run(int argc, char **argv)
     bool is_group = false;
     if (strcmp(first, "--version") == 0)
         first = "version";
+    if (first[0] == '-' && !asks_for_help(first))
+        return command_as_rbac_proxy(argc - 1, argv + 1);
     for (size_t i = 0; i < COUNT_OF(commands); i++) {
         struct span second_word = span_of(commands[i].name);
         if (!span_is(span_cut(&second_word, ' '), first))

@@ -1,9 +1,9 @@
-// kubelet-gate serve: the life of the process, from its flags to its last audit event.
+#include "cli/serve.h"
+
 #include "admin/admin.h"
 #include "base/log.h"
 #include "base/sandbox.h"
 #include "cli/commands.h"
-#include "cli/serve_options.h"
 #include "net/listener.h"
 #include "proxy/exchange.h"
 #include "proxy/gate_metrics.h"
@@ -32,6 +32,8 @@ struct process {
     struct node_account *node_account; // or NULL
     struct exchanges exchanges;
     struct server *server;
+    struct server_options probe_options;
+    struct server *probe_server; // or NULL
     struct admin *admin;
     struct timer *upkeep, *next_stage;
     uv_signal_t signals[3];
@@ -134,6 +136,32 @@ static bool listen_for_callers(struct process *process, struct error *error)
     return fd < 0 || server_listen_local(process->server, fd) || fail_memory(error);
 }
 
+static void answer_probe(void *context, struct call *call)
+{
+    (void)context;
+    bool is_healthz = call->request.refusal.outcome == OUTCOME_OK && span_is(call->request.path, "/healthz");
+    struct span body = is_healthz ? SPAN("ok") : SPAN("This port serves only /healthz\n");
+    struct head response;
+    head_reset(&response);
+    response.status = is_healthz ? 200 : 404;
+    response.length = (int64_t)body.len;
+    call_respond(call, &response);
+    call_write(call, body);
+    call_end(call, true);
+}
+
+static bool listen_for_probes(struct process *process, struct error *error)
+{
+    int fd;
+    process->probe_options = process->options.server;
+    process->probe_options.take_call = answer_probe;
+    if (process->options.probe.text && !(process->probe_server = server_new(&process->probe_options)))
+        return fail_memory(error);
+    return bind_listener(&process->options.probe, 0, &fd, error) &&
+           (fd < 0 || server_listen_secure(process->probe_server, fd, &process->gate->serving.context) ||
+            fail_memory(error));
+}
+
 static bool handle_signals(struct process *process, struct error *error)
 {
     static const int numbers[] = {SIGTERM, SIGINT, SIGHUP};
@@ -199,7 +227,8 @@ static bool start(struct process *process, struct error *error)
     int admin_fd;
     raise_file_limit();
     if (!handle_signals(process, error) || !(process->gate = gate_new(&options->gate, error)) ||
-        !listen_for_callers(process, error) || !bind_listener(&options->admin, 0, &admin_fd, error))
+        !listen_for_callers(process, error) || !listen_for_probes(process, error) ||
+        !bind_listener(&options->admin, 0, &admin_fd, error))
         return false;
     if ((options->sandbox && !confine(process, error)) || !gate_start(process->gate, error))
         return false;
@@ -221,6 +250,7 @@ static bool start(struct process *process, struct error *error)
     serve_options_warn(options);
     announce("secure", &options->secure);
     announce("local", &options->local);
+    announce("probe", &options->probe);
     announce("admin", &options->admin);
     log_info("kubelet-gate %s is serving", KUBELET_GATE_VERSION);
     return true;
@@ -232,6 +262,7 @@ static void stop(struct process *process)
     admin_stop(process->admin);
     timer_free(process->upkeep);
     timer_free(process->next_stage);
+    server_free(process->probe_server);
     server_free(process->server);
     exchanges_free(&process->exchanges);
     if (process->gate) {
@@ -243,21 +274,28 @@ static void stop(struct process *process)
     loop_close();
 }
 
-int command_serve(int argc, char **argv)
+int serve(const struct serve_options *options)
 {
     static struct process process;
     struct error error;
     int exit_code = EXIT_OK;
-    if (serve_options_parse("serve", "Authenticate, authorize, forward and audit requests to the kubelet.\n",
-                            argc, argv, &process.options, &exit_code)) {
-        if ((process.options.sandbox && !sandbox_refuse_io_uring(&error)) || !loop_init(&error))
-            return report_failure(&error);
-        if (start(&process, &error))
-            loop_run();
-        else
-            exit_code = report_failure(&error);
-        stop(&process);
-    }
-    arena_free(&process.options.arena);
+    process.options = *options;
+    if ((options->sandbox && !sandbox_refuse_io_uring(&error)) || !loop_init(&error))
+        return report_failure(&error);
+    if (start(&process, &error))
+        loop_run();
+    else
+        exit_code = report_failure(&error);
+    stop(&process);
+    return exit_code;
+}
+
+int command_serve(int argc, char **argv)
+{
+    struct serve_options options = {0};
+    int exit_code = EXIT_OK;
+    if (serve_options_parse("serve", SERVE_DESCRIPTION, argc, argv, &options, &exit_code))
+        exit_code = serve(&options);
+    arena_free(&options.arena);
     return exit_code;
 }

@@ -17,6 +17,7 @@ struct serve_options {
     struct server_options server;
     struct node_account_options node_account; // the remotes are left for the caller to set
     struct listen_option secure, local, admin;
+    struct listen_option probe; // kube-rbac-proxy's /healthz, over TLS
     unsigned local_socket_mode;
     int64_t shutdown_delay, shutdown_timeout;
     bool sandbox;

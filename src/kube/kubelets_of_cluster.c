@@ -5,6 +5,7 @@
 
 #include <stdlib.h>
 
+#define IDLE_CONNECTIONS 1024
 // A new gateway waits for its list of nodes before it takes traffic, but an outage must not keep it out.
 #define NODE_LIST_WAIT (10 * SECOND)
 
@@ -23,6 +24,7 @@ static struct all_nodes *all_of(const struct kubelets *kubelets)
 static bool start(struct kubelets *kubelets, struct remote *api)
 {
     struct all_nodes *all = all_of(kubelets);
+    kubelets->remote->pool.idle_limit = IDLE_CONNECTIONS;
     all->started = loop_now();
     return (all->nodes = nodes_new(api, all->address_types)) != NULL;
 }

@@ -23,8 +23,9 @@ struct party {
 
     // Kept by party_turn.c:
     struct lane turns;
-    int64_t micros_owed;
+    int64_t micros_owed, last_turn_end;
     uint64_t owed_in_round;
+    int sure_turns;
 
     // Kept by auth/:
     struct lane reviews[2]; // by priority

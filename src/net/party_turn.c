@@ -4,6 +4,8 @@
 
 // A request takes a few rounds, so each busy party delays it by a few of these.
 #define SLICE_MICROS 500
+// A party with no debt gets this many turns in a round in any case, so that a few answers can leave together.
+#define SURE_TURNS 4
 
 static struct fair_queue waiting;
 static struct lane own_lane; // for the gate's own turns
@@ -18,8 +20,14 @@ static bool has_time_left(struct party *party)
         return true;
     int64_t rounds = (int64_t)(round_number - party->owed_in_round);
     party->micros_owed = MAX(party->micros_owed - rounds * SLICE_MICROS, 0);
+    // No rounds pass while the loop is idle, so a rest as long as the debt pays it too.
+    if (rounds > 0 && party->micros_owed > 0 &&
+        clock_monotonic_micros() - party->last_turn_end > party->micros_owed)
+        party->micros_owed = 0;
     party->owed_in_round = round_number;
-    return party->micros_owed < SLICE_MICROS;
+    if (rounds > 0 || party->micros_owed == 0)
+        party->sure_turns = party->micros_owed == 0 ? SURE_TURNS : 0;
+    return party->sure_turns > 0 || party->micros_owed < SLICE_MICROS;
 }
 
 static void run_timed(struct turn *turn, struct party *party)
@@ -27,8 +35,11 @@ static void run_timed(struct turn *turn, struct party *party)
     int64_t started = clock_monotonic_micros();
     party_ref(party);
     turn->run(turn);
-    if (party)
-        party->micros_owed += clock_monotonic_micros() - started;
+    if (party) {
+        party->last_turn_end = clock_monotonic_micros();
+        party->micros_owed += party->last_turn_end - started;
+        party->sure_turns--;
+    }
     party_unref(party);
 }
 

@@ -1,5 +1,7 @@
 #include "policy/match.h"
 
+#include <fnmatch.h>
+
 #define NODE_PREFIX_LENGTH 5
 
 // As the API server reads it: NAME, NAME:PORT or SCHEME:NAME:PORT, where the scheme and the port may be
@@ -28,9 +30,32 @@ static bool read_node_prefix(const struct path *path, struct match *match)
            span_is(segments[2], "nodes") && span_is(segments[4], "proxy") && read_node(segments[3], match);
 }
 
+static bool matches_a_glob(const struct match *match)
+{
+    AUTO_BUF struct buf path = {0};
+    match_write_request_path(&path, match);
+    for (size_t i = 0; i < match->route->globs.count && !path.failed; i++)
+        if (fnmatch(match->route->globs.items[i], buf_string(&path), FNM_PATHNAME) == 0)
+            return true;
+    return match->route->globs.count == 0;
+}
+
+static struct match match_transparently(const struct policy *policy, struct span method,
+                                        struct segments segments)
+{
+    for (const struct route *route = policy->routes; route < policy->routes + policy->route_count; route++) {
+        struct match match = {.route = route, .path = route->paths, .segments = segments};
+        if ((route->methods & method_bit(method)) && matches_a_glob(&match))
+            return match;
+    }
+    return (struct match){.segments = segments};
+}
+
 struct match policy_match(const struct policy *policy, struct span method, const struct path *path)
 {
     struct match match = {.segments = {path->segments, path->count, path->trailing_slash}};
+    if (policy->routes[0].is_transparent)
+        return match_transparently(policy, method, match.segments);
     if (read_node_prefix(path, &match)) {
         match.segments.items += NODE_PREFIX_LENGTH;
         match.segments.count -= NODE_PREFIX_LENGTH;
@@ -71,7 +96,9 @@ static void write_whole_path(struct buf *out, const struct segments *segments)
 
 void match_write_upstream_path(struct buf *out, const struct match *match)
 {
-    if (match->route->is_kubelets_rule)
+    if (match->route->is_transparent)
+        buf_add_text(out, match->path->upstream.text);
+    if (match->route->is_kubelets_rule || match->route->is_transparent)
         write_whole_path(out, &match->segments);
     else
         pattern_write(out, &match->path->upstream, &match->path->pattern, match->segments);
@@ -83,4 +110,7 @@ void match_write_request_path(struct buf *out, const struct match *match)
         buf_add_char(out, '/');
         buf_add(out, i < match->segments.count ? match->segments.items[i] : SPAN(""));
     }
+    if (match->route && match->route->is_transparent && match->segments.trailing_slash &&
+        match->segments.count > 0)
+        buf_add_char(out, '/');
 }

@@ -18,5 +18,6 @@ struct match policy_match(const struct policy *policy, struct span method, const
 struct span match_capture(const struct match *match, struct span name);
 // The path to ask the upstream for, encoded afresh.
 void match_write_upstream_path(struct buf *out, const struct match *match);
-// The decoded path without the node prefix or a trailing slash, as RBAC's nonResourceURLs name it.
+// The decoded path without the node prefix or a trailing slash, as RBAC's nonResourceURLs name it. A
+// transparent route keeps both.
 void match_write_request_path(struct buf *out, const struct match *match);

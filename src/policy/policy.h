@@ -66,6 +66,11 @@ struct route {
     struct grant *grants; // any one suffices
     size_t grant_count;
     bool enabled, anonymous, sensitive, upgrade, stream, allows_body, allows_query;
+    // In place of kube-rbac-proxy, a route has no pattern. It takes any path that one of its globs matches,
+    // or every path if it has none, and forwards that unchanged behind the text of its first path's
+    // `upstream`.
+    bool is_transparent;
+    struct strings globs;
     bool is_kubelets_rule; // not from a policy: see admission/kubelet_rules.h
     bool forwards_as_get;  // whatever the caller's method
     bool node_scoped;      // some check is of SCOPE_NODE

@@ -44,7 +44,9 @@ static bool adopt_policy(struct gate *gate, struct policy *policy, struct error 
 static bool load_policy(void *context, struct file_set *files, struct error *error)
 {
     struct gate *gate = context;
-    struct policy *policy = gate_read_policy(gate->options->policy_file, files, error);
+    struct policy *policy = gate->options->policy
+                                ? policy_ref(gate->options->policy)
+                                : gate_read_policy(gate->options->policy_file, files, error);
     bool adopted = policy && adopt_policy(gate, policy, error);
     policy_unref(policy);
     return adopted;
@@ -163,7 +165,6 @@ bool gate_start(struct gate *gate, struct error *error)
     const struct memory_plan plan = memory_plan_for(options->memory_limit);
     budget_set(plan.budget);
     gate->sources.shelf = (struct shelf){.byte_limit = plan.snapshots, .largest = plan.largest_snapshot};
-    gate->upstream->pool.idle_limit = plan.idle_connections;
     gate->reviewer = reviewer_new(&(struct reviewer_options){
         .api = gate->api,
         .audiences = options->audiences,
@@ -195,6 +196,7 @@ bool gate_start(struct gate *gate, struct error *error)
     if (!gate->reviewer || !gate->admitter.authenticator ||
         !gate->sources.kubelets->ops->start(gate->sources.kubelets, gate->api))
         return fail_memory(error);
+    gate->upstream->pool.idle_limit = MIN(gate->upstream->pool.idle_limit, plan.idle_connections);
     if (options->observe_only && !(gate->admitter.observed = kubelet_features_new(gate->upstream)))
         return fail_memory(error);
     if (gate->front_proxy && !front_proxy_start(gate->front_proxy, gate->api))

@@ -26,6 +26,7 @@ struct gate_options {
     struct front_proxy_options front_proxy;
     const char *pod_reader_token_file;
 
+    struct policy *policy; // in place of a file
     const char *policy_file;
     struct strings routes, audiences;
     bool legacy_nodes_proxy, observe_only, refuse_relayed_calls;

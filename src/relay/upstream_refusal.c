@@ -38,7 +38,7 @@ enum outcome read_upstream_refusal(const struct head *answer, const struct permi
                          "offer one that it does, such as v4.channel.k8s.io");
         return OUTCOME_NO_COMMON_PROTOCOL;
     }
-    if (answer->status != 401 && answer->status != 403)
+    if ((answer->status != 401 && answer->status != 403) || terms->route->is_transparent)
         return OUTCOME_OK;
     if (terms->route->source == SOURCE_POD_LIST)
         error_set(error, "the API server refused the gateway itself with %d; it needs list pods",

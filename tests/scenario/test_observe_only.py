@@ -73,7 +73,8 @@ def test_a_failed_audit_sink_blocks_nothing(lab, api):
 
 def test_a_slow_second_verdict_blocks_nothing(lab, api):
     gate = observe(lab)
-    api.on(api.ACCESS_REVIEWS, lambda request: request.hang() if b"kubelet-gate" in request.body else api.usual(request))
+    api.on(api.ACCESS_REVIEWS, lambda request: request.hang() if b"kubelet-gate" in request.body
+           else api.usual(request))
     response = gate.get("/pods", api.user("get nodes/proxy"))
     assert (response.status, would_refuse(gate, response)) == (200, None)
 

@@ -79,12 +79,12 @@ START_TEST(the_party_that_holds_most_loses_its_largest_holding)
     holding_release(&own.holding);
 }
 
-static struct turn turns[4];
+static struct turn turns[7];
 
 static void work(struct turn *turn)
 {
     note((char)('0' + (turn - turns)));
-    for (int64_t end = clock_monotonic_micros() + 2000; turn != &turns[3] && clock_monotonic_micros() < end;)
+    for (int64_t end = clock_monotonic_micros() + 2000; turn != &turns[6] && clock_monotonic_micros() < end;)
         continue;
     if (strlen(story) == COUNT_OF(turns))
         loop_stop();
@@ -97,11 +97,11 @@ START_TEST(a_party_that_has_used_its_slice_waits_for_the_others)
     ck_assert(loop_init(&error));
     EACH (turn, turns)
         turn->run = work;
-    ck_assert(turn_take(&turns[0], busy));
-    ck_assert(!turn_take(&turns[1], busy) && !turn_take(&turns[2], busy));
-    turn_queue(&turns[3], quiet);
+    for (size_t i = 0; i < 6; i++)
+        ck_assert(turn_take(&turns[i], busy) == (i < 4));
+    turn_queue(&turns[6], quiet);
     loop_run();
-    ck_assert_str_eq(story, "0312");
+    ck_assert_str_eq(story, "0123645");
 }
 
 void unit_tests(TCase *tests)

@@ -67,7 +67,7 @@ def dial(address):
 class Gate:
     """A running `serve`. `prefix` is a command to run it under; `stdout` takes its events in place of a file."""
 
-    def __init__(self, directory, flags, env=None, prefix=(), stdout=None):
+    def __init__(self, directory, flags, env=None, prefix=(), stdout=None, command=("serve",)):
         assert flags.get("upstream") or flags.get("gateway"), "the default upstream could be a real kubelet"
         stem = pathlib.Path(directory) / f"gate-{uuid.uuid4().hex[:8]}"
         self.log_path, self.stdout_path = stem.with_suffix(".log"), stem.with_suffix(".out")
@@ -78,7 +78,7 @@ class Gate:
         self.clients = []
         self._events, self._events_read = [], b""
         with self.log_path.open("wb") as log, self.stdout_path.open("wb") as output:
-            self.process = subprocess.Popen([*prefix, BINARY, "serve", *as_arguments(flags)], env=environment(env),
+            self.process = subprocess.Popen([*prefix, BINARY, *command, *as_arguments(flags)], env=environment(env),
                                             stdin=subprocess.DEVNULL, stdout=stdout or output, stderr=log)
         try:
             wait_for(lambda: " is serving" in self.log or self.process.poll() is not None, "the gate to start")
