@@ -17,6 +17,7 @@ fuzz_targets = {
   'request_headers': [],
   'response': [],
   'review': [],
+  'session': [],
   'stream': [],
   'tenant_metrics': [],
   'tenant_pods': [],
