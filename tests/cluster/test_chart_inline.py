@@ -36,6 +36,12 @@ def page_by_port_forward(cluster):
         return Server("http://" + re.search(r"127\.0\.0\.1:\d+", forward.stdout.readline())[0]).get("/").text
 
 
+def statuses_of_relayed_calls(cluster):
+    holder = cluster.account("get nodes/proxy")
+    return {cluster.api_server.get(f"/api/v1/nodes/{NODE}/proxy{path}", holder).status
+            for path in ("/pods", "/containerLogs/team-a/web/main", "/logs/")}
+
+
 def test_inline_from_install_to_uninstall(cluster, tenants):
     with Release(cluster, "privileged") as release, namespace(cluster, unique("agents")) as agents:
         values = VALUES | dict(
@@ -59,12 +65,14 @@ def test_inline_from_install_to_uninstall(cluster, tenants):
             assert agent.curl(f"{NODE_IP}:10250", "/pods").status == 403
             kubelets_port = Server(f"https://{NODE_IP}:10250", cluster.ca)
             assert kubelets_port.get("/pods", cluster.account("get nodes/proxy")).status == 403
+            assert statuses_of_relayed_calls(cluster) == {200}
             passed, logs = release.test()
             assert passed and "the gate may create nodes/proxy" in logs, logs
             assert all(f"kubectl {each}: the API server's call passed the gate" in logs for each in ("logs", "exec"))
 
-            release.install(**values, legacyNodesProxy=True)
+            release.install(**values, legacyNodesProxy=True, refuseRelayedCalls=True)
             assert release.wait()["metadata"]["uid"] != first["metadata"]["uid"]
+            assert statuses_of_relayed_calls(cluster) == {403}
             assert kubelets_port.get("/pods", cluster.account("get nodes/proxy")).status == 200
             assert hostname_by_exec(cluster) == "web"
 
