@@ -118,6 +118,16 @@ audit:
   policy: {} # or an audit.k8s.io/v1 Policy of your own
   webhookSecret: "" # also post them as this Secret's key `kubeconfig` says
 
+# Record every exec and attach that passes the gate. Recordings hold whatever was typed or shown, secrets included.
+sessionRecording:
+  enabled: false
+  hostPath: /var/lib/kubelet-gate/recordings # a folder on each node, for nothing else. It must not be under /var/log
+  publicKey: "" # in PEM. With it, only the holder of the private key can read a recording
+  maxSize: 1024 # MiB for one recording; its session ends there
+  maxTotal: 10240 # MiB for the folder
+  maxAge: 720h # older recordings are removed; "0" keeps them
+  minAge: 24h # younger ones are never removed to make room
+
 port: 10270 # inline uses kubelet.port
 adminPort: 10271 # probes and the gate's own metrics, in plain HTTP
 

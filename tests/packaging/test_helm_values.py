@@ -24,7 +24,8 @@ EVERYTHING = dict(
     prometheusRule={"create": True}, dashboard={"create": True})
 VARIANTS = SHAPES | {"everything": EVERYTHING, "rotating": INLINE | {"kubelet": ROTATING},
                      "kubeadm": {"upstream": {"trust": "kubelet-certificate"}, "clientCA": {"hostPath": "/ca.crt"}},
-                     "evidence": {"audit": {"hostPath": "/var/lib/audit"}},
+                     "evidence": {"audit": {"hostPath": "/var/lib/audit"},
+                                  "sessionRecording": ENABLED | {"publicKey": "-----BEGIN PUBLIC KEY-----"}},
                      "observing": INLINE | {"observeOnly": True, "refuseRelayedCalls": True},
                      "unverified": {"upstream": {"trust": "insecure-skip-verify"}}}
 
@@ -86,7 +87,7 @@ def test_docs_name_only_values_that_exist():
     text = "".join((ROOT / f"docs/{page}.md").read_text() for page in pages)
     named = re.findall(r"--set(?:-file)? '?([\w.]+)=", text)
     named += [name for name in re.findall(r"`(\w+(?:\.\w+)+)[=`]", text)
-              if name.split(".")[0] in DEFAULTS and not name.endswith((".crt", ".key"))]
+              if name.split(".")[0] in DEFAULTS and not name.endswith((".crt", ".key", ".log"))]
     assert len(named) > 20
     for name in named:
         level = DEFAULTS
@@ -107,6 +108,10 @@ def test_docs_name_only_values_that_exist():
     ({"audit": {"hostPath": "/var/lib/audit"}, "hostUsers": False}, "hostUsers=false cannot"),
     ({"observeOnly": True}, "forwards every kind of call"),
     ({"observeOnly": True, "shape": "gateway"}, "not for a gateway"),
+    ({"sessionRecording": ENABLED | {"hostPath": "/var/log/pods"}}, "sessionRecording.hostPath: the kubelet serves"),
+    ({"sessionRecording": ENABLED | {"hostPath": "/a"}, "audit": {"hostPath": "/a/"}}, "for recordings alone"),
+    ({"sessionRecording": {"publicKey": "-----BEGIN PRIVATE KEY-----"}}, "publicKey"),
+    ({"sessionRecording": {"maxAge": 30}}, "maxAge"),
     ({"extraRoutes": ["logs"]}, 'no route "logs"'),
     ({"extraRoutes": ["exec"]}, "for exec the gate needs nodes/proxy"),
     ({"tls": {"source": "secret", "secretName": "own", "publishTo": ["agents"]}}, "no CA to publish"),

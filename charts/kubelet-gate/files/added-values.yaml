@@ -15,3 +15,11 @@ audit: {hostPath: ""}
 gateway: {apiService: {create: false}}
 observeOnly: false
 refuseRelayedCalls: false
+sessionRecording:
+  enabled: false
+  hostPath: /var/lib/kubelet-gate/recordings
+  publicKey: ""
+  maxSize: 1024
+  maxTotal: 10240
+  maxAge: 720h
+  minAge: 24h

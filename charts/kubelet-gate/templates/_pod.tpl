@@ -131,7 +131,7 @@ env:
   {{- $args = concat $args (list "--api-service" "--pod-reader-token-file=/etc/kubelet-gate/pod-reader/token") -}}
 {{- end -}}
 
-{{- if or $v.policy $v.audit.policy }}{{ $_ := set $sources "config" (dict "configMap" (dict "name" $s.name)) }}{{ end -}}
+{{- if or $v.policy $v.audit.policy $s.recordingKey }}{{ $_ := set $sources "config" (dict "configMap" (dict "name" $s.name)) }}{{ end -}}
 {{- if $v.policy }}{{ $args = append $args "--policy-file=/etc/kubelet-gate/config/policy.yaml" }}{{ end -}}
 {{- if $v.audit.policy }}{{ $args = append $args "--audit-policy-file=/etc/kubelet-gate/config/audit.yaml" }}{{ end -}}
 {{- if $v.audit.skipAllowedScrapes }}{{ $args = append $args "--audit-policy-file=/usr/share/kubelet-gate/policy/audit.yaml" }}{{ end -}}
@@ -139,6 +139,15 @@ env:
   {{- $args = concat $args (list "--audit-log-path=/var/lib/kubelet-gate/audit/audit.log"
                                  "--audit-sensitive-log-path=/var/lib/kubelet-gate/audit/sensitive.log") -}}
 {{- end -}}
+{{- if $v.sessionRecording.enabled -}}
+  {{- $recording := $v.sessionRecording -}}
+  {{- $args = concat $args (list "--record-sessions-dir=/var/lib/kubelet-gate/recordings"
+                                 (print "--record-sessions-maxsize=" (int64 $recording.maxSize))
+                                 (print "--record-sessions-maxtotal=" (int64 $recording.maxTotal))
+                                 (print "--record-sessions-maxage=" $recording.maxAge)
+                                 (print "--record-sessions-minage=" $recording.minAge)) -}}
+{{- end -}}
+{{- if $s.recordingKey }}{{ $args = append $args "--record-sessions-key=/etc/kubelet-gate/config/recording-key.pem" }}{{ end -}}
 {{- with $v.audit.webhookSecret -}}
   {{- $_ := set $sources "audit-webhook" (dict "secret" (dict "secretName" .)) -}}
   {{- $args = append $args "--audit-webhook-config-file=/etc/kubelet-gate/audit-webhook/kubeconfig" -}}

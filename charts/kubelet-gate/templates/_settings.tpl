@@ -66,6 +66,8 @@ metadata:
 {{- /* The node's folders that the gate writes to, by the name of their volume. */ -}}
 {{- $_ := set $s "hostFolders" (dict) -}}
 {{- with $v.audit.hostPath }}{{ $_ := set $s.hostFolders "audit" (clean .) }}{{ end -}}
+{{- if $v.sessionRecording.enabled }}{{ $_ := set $s.hostFolders "recordings" (clean $v.sessionRecording.hostPath) }}{{ end -}}
+{{- $_ := set $s "recordingKey" (ternary $v.sessionRecording.publicKey "" $v.sessionRecording.enabled) -}}
 {{- /* Keys on a node belong to root, and so does a folder that the kubelet creates. */ -}}
 {{- $_ := set $s "runsAsRoot" (or (eq $s.tlsSource "kubelet") (not (empty $client.hostPath)) (not (empty $s.hostFolders))) -}}
 {{- $_ := set $s "readsHost" (or $s.runsAsRoot (eq $s.trust "kubelet-certificate") (not (empty $v.clientCA.hostPath))) -}}

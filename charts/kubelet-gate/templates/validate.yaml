@@ -98,6 +98,11 @@
     {{- fail (printf "%s: the kubelet serves all of /var/log to whoever has nodes/log; choose a folder such as /var/lib/kubelet-gate/%s" $value $volume) -}}
   {{- end -}}
 {{- end -}}
+{{- if and $s.hostFolders.audit $s.hostFolders.recordings -}}
+  {{- if hasPrefix (print $s.hostFolders.recordings "/") (print $s.hostFolders.audit "/") -}}
+    {{- fail "audit.hostPath must lie outside sessionRecording.hostPath, which is for recordings alone" -}}
+  {{- end -}}
+{{- end -}}
 {{- if eq $s.port (toString $v.adminPort) -}}
   {{- fail "adminPort must differ from the port that the gate serves" -}}
 {{- end -}}

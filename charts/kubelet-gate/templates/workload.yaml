@@ -27,7 +27,10 @@ spec:
   template:
     metadata:
       labels: {{- merge (include "kubelet-gate.selector" . | fromYaml) $v.podLabels | toYaml | nindent 8 }}
-      {{- with $v.podAnnotations }}
+      {{- $annotations := merge (dict) $v.podAnnotations }}
+      {{- /* The gate reads this key only when it starts, so a new key must replace the pods. */}}
+      {{- with $s.recordingKey }}{{ $_ := set $annotations "kubelet-gate/recording-key-sha256" (sha256sum .) }}{{ end }}
+      {{- with $annotations }}
       annotations: {{- toYaml . | nindent 8 }}
       {{- end }}
     spec:
