@@ -1,4 +1,5 @@
 """Where the tour plays: on a real cluster, or between stand-ins."""
+import base64
 import contextlib
 import os
 import shlex
@@ -8,11 +9,14 @@ from typing import Callable
 from websocket import ABNF
 
 import harness
-from calls import Caller, Server
-from gates import PROXY_RIGHTS, READ_RIGHTS, REVIEW_RIGHTS, AuditedServer, Gate
+from calls import Caller, Server, wait_for
+from gates import DISCOVERY_RIGHTS, PROXY_RIGHTS, READ_RIGHTS, REVIEW_RIGHTS, AuditedServer, Gate
 from harness.kubelet import METRICS_TYPE, switch_protocols
 from kube import ROOT, running_cluster
 from streams import STATUS, STDOUT
+from trainers import trainers
+
+GATEWAY_PORT = 10280
 
 
 @dataclass
@@ -22,23 +26,62 @@ class Stage:
     gate: AuditedServer
     curl: list  # the command that reaches the gate from a shell
     commands: list = field(default_factory=list)
+    aggregated: Callable = None  # starts a gateway behind the API server and a second node, and returns Aggregated
+
+
+@dataclass
+class Aggregated:
+    kubectl: Callable  # takes a caller and arguments
+    break_device: Callable  # of team-a's pod train-0
+    gateway: AuditedServer
 
 
 def script(name):
     return os.path.join(".", os.path.relpath(ROOT / "scripts" / name))
 
 
+def register(cluster, port):
+    """The gateway is no pod here, so its Service is only another name for the API server's own machine."""
+    cluster.apply({"apiVersion": "v1", "kind": "Service", "metadata": {"name": "gateway", "namespace": "default"},
+                   "spec": {"type": "ExternalName", "externalName": "localhost"}},
+                  {"apiVersion": "apiregistration.k8s.io/v1", "kind": "APIService",
+                   "metadata": {"name": "v1.kubelet-gate"},
+                   "spec": {"group": "kubelet-gate", "version": "v1", "groupPriorityMinimum": 100,
+                            "versionPriority": 100, "caBundle": base64.b64encode(cluster.ca.read_bytes()).decode(),
+                            "service": {"namespace": "default", "name": "gateway", "port": port}}})
+    wait_for("kubectl to know devices", lambda: cluster.kubectl("get", "devices", check=False).returncode == 0)
+
+
+def aggregate(cluster, stack):
+    identity = cluster.account(*REVIEW_RIGHTS, *DISCOVERY_RIGHTS, "get nodes/stats", name="gateway")
+    cluster.kubectl("create", "rolebinding", "gateway", "--namespace=kube-system", "--user", identity.user,
+                    "--role=extension-apiserver-authentication-reader")
+    certificate, key = cluster.issue("/CN=gateway", "subjectAltName=DNS:gateway.default.svc")
+    gateway = stack.enter_context(Gate(
+        cluster, identity, gateway=True, api_service=True, node_name=None,
+        pod_reader_token_file=cluster.token_file(cluster.account("get pods", "list pods", name="pod-reader")),
+        secure_listen_address=f"127.0.0.1:{GATEWAY_PORT}", tls_cert_file=certificate, tls_private_key_file=key))
+    register(cluster, GATEWAY_PORT)
+    plugin, devices = stack.enter_context(
+        trainers(cluster, cluster.add_node("node-b"), "team-a/train-0", "team-b/render-0"))
+    return Aggregated(lambda caller, *arguments: cluster.kubectl(
+        "--kubeconfig", cluster.kubeconfig(caller), *arguments, check=False),
+        lambda: plugin.set_health(devices["team-a/train-0"], "Unhealthy"), gateway)
+
+
 @contextlib.contextmanager
 def real_cluster():
     os.environ.pop("KUBELET_GATE_CLUSTER", None)
-    with running_cluster() as cluster:
+    with running_cluster() as cluster, contextlib.ExitStack() as stack:
         cluster.start_tenants()
         identity = cluster.account(*REVIEW_RIGHTS, *READ_RIGHTS, *PROXY_RIGHTS, name="kubelet-gate")
         enter = [script("cluster"), "enter"]
         with Gate(cluster, identity, secure_listen_address="127.0.0.1:10270") as gate:
             yield Stage(cluster.account, cluster.kubelet, gate, [*enter, "curl"],
                         [f"export KUBELET_GATE_CLUSTER={cluster.state}",
-                         shlex.join([*enter, "kubectl", "get", "pods", "--all-namespaces"])])
+                         shlex.join([*enter, "kubectl", "get", "pods", "--all-namespaces"]),
+                         shlex.join([*enter, "kubectl", "get", "devices", "--all-namespaces"])],
+                        lambda: aggregate(cluster, stack))
 
 
 def print_password(request):

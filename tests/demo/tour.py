@@ -6,6 +6,7 @@ import os
 import shlex
 import signal
 import sys
+import time
 from pathlib import Path
 
 sys.path += [str(Path(__file__).resolve().parents[1] / folder) for folder in ("cluster", "scenario")]
@@ -67,6 +68,41 @@ def show_audit(stage, decisions):
     print(f"\n  The last one in full:\n  {json.dumps(event, separators=(',', ':'))}")
 
 
+def kubectl(aggregated, caller, command, until):
+    """Shows a command once its output is as until() wants it, since a kubelet takes a moment to report."""
+    deadline = time.monotonic() + 60
+    while True:
+        result = aggregated.kubectl(caller, *command.split())
+        output = result.stdout + result.stderr
+        if until(output) or time.monotonic() > deadline:
+            break
+        time.sleep(0.2)
+    print(f"  {caller.user.rpartition(':')[2]} $ kubectl {command}")
+    for line in output.splitlines():
+        print(f"      {line[:200]}{' ...' * (len(line) > 200)}")
+    expect(until(output), "other output")
+    return output
+
+
+def tour_with_kubectl(stage):
+    heading("6. With a gateway behind the API server, a team sees its devices and usage on every node with kubectl.")
+    if not stage.aggregated:
+        print("  This step needs a real API server, so it is left out.")
+        return
+    aggregated = stage.aggregated()
+    member = stage.account("list devices.kubelet-gate", "get pods.kubelet-gate/stats", namespace="team-a",
+                           name="member-a")
+    listing, stats = "get devices -n team-a", "/apis/kubelet-gate/v1/namespaces/team-a/pods/train-0/stats"
+    seen = kubectl(aggregated, member, listing, lambda text: "node-b" in text and " Healthy" in text)
+    print("\n  The device plugin on the second node now reports a fault.\n")
+    aggregated.break_device()
+    seen += kubectl(aggregated, member, listing, lambda text: "Unhealthy" in text)
+    seen += kubectl(aggregated, member, f"get --raw {stats}", lambda text: '"podRef"' in text)
+    expect("team-b" not in seen and "render-0" not in seen, "no trace of team-b, whose pod runs on the same node")
+    kubectl(aggregated, member, "get devices -n team-b", lambda text: "Forbidden" in text)
+    print(f"\n  The gateway's audit log names {aggregated.gateway.wait_for_event(member, stats)['user']['username']}.")
+
+
 def tour(stage):
     scraper = stage.account("get nodes.kubelet-gate/metrics-resource", name="scraper")
     tenant = stage.account("get pods/log", "list pods", namespace="team-a", name="tenant-a")
@@ -95,6 +131,7 @@ def tour(stage):
                        (tenant, "/containerLogs/team-b/vault/main", "forbid"),
                        (tenant, "/namespaces/team-a/pods", "allow"), (tenant, "/namespaces/team-b/pods", "forbid"),
                        (agent, "/exec/team-b/vault/main", "forbid")])
+    tour_with_kubectl(stage)
     return scraper, tenant, agent
 
 
