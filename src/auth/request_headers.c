@@ -1,6 +1,6 @@
 #include "auth/request_headers.h"
 
-#include "policy/path.h"
+#include "base/percent.h"
 
 #include <ctype.h>
 

@@ -2,9 +2,9 @@
 
 #include "base/digest.h"
 #include "base/log.h"
+#include "base/percent.h"
 #include "http/fetch.h"
 #include "http/transfer.h"
-#include "policy/path.h"
 
 #include <stdlib.h>
 

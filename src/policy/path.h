@@ -16,10 +16,6 @@ struct path {
 
 MUST_USE bool path_parse(struct path *path, struct span encoded, struct refusal *refusal);
 void path_free(struct path *path);
-// False for a % that two hex digits do not follow.
-MUST_USE bool percent_decode(struct buf *out, struct span text);
-// Encodes all but letters, digits and -._~
-void percent_encode(struct buf *out, struct span text);
 
 // Kubernetes' DNS-1123 rules: a label names a namespace or container, a subdomain a pod or node.
 bool is_dns_label(struct span name);

@@ -1,5 +1,7 @@
 #include "policy/pattern.h"
 
+#include "base/percent.h"
+
 #include <ctype.h>
 
 // What is left of a path once /api/v1/nodes/NAME/proxy has been taken off.

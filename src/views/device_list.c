@@ -1,10 +1,10 @@
 #include "views/device_list.h"
 
+#include "base/percent.h"
 #include "views/devices.h"
 
 #include <ctype.h>
 #include <inttypes.h>
-#include <stdlib.h>
 
 #define LARGEST_COUNT INT32_MAX // so that the product of two cannot overflow
 
@@ -30,17 +30,11 @@ static struct span find_parameter(struct span query, const char *name)
 
 static bool decode_parameter(struct span query, const char *name, struct buf *out, struct error *error)
 {
-    for (struct span rest = find_parameter(query, name); rest.len > 0; rest = span_skip(rest, 1)) {
-        char byte = rest.ptr[0], digits[3];
-        if (byte == '%') {
-            if (!span_to_string(span_head(span_skip(rest, 1), 2), digits, sizeof digits) ||
-                strspn(digits, "0123456789abcdefABCDEF") != 2)
-                return fail(error, "%s has a bad percent escape", name);
-            buf_add_char(out, (char)strtoul(digits, NULL, 16));
-            rest = span_skip(rest, 2);
-        } else {
-            buf_add(out, byte == '+' ? SPAN(" ") : span_head(rest, 1));
-        }
+    for (struct span rest = find_parameter(query, name); rest.len > 0;) {
+        bool space_follows = span_has(rest, '+');
+        if (!percent_decode(out, span_cut(&rest, '+')))
+            return fail(error, "%s has a bad percent escape", name);
+        buf_add_text(out, space_follows ? " " : "");
     }
     return !out->failed || fail_memory(error);
 }
@@ -51,12 +45,7 @@ static void add_parameter(struct buf *query, const char *name, struct span value
     if (value.len == 0)
         return;
     buf_printf(query, "&%s=", name);
-    for (; value.len > 0; value = span_skip(value, 1)) {
-        if (is_plain(span_head(value, 1)))
-            buf_add_char(query, value.ptr[0]);
-        else
-            buf_printf(query, "%%%02X", (unsigned char)value.ptr[0]);
-    }
+    percent_encode(query, value);
 }
 
 static bool select_health(struct device_listing *listing, struct span value, bool is_equal,

@@ -1,11 +1,11 @@
 #include "report/cluster/api.h"
 
+#include "base/percent.h"
 #include "http/transfer.h"
 #include "kube/cluster.h"
 #include "kube/exec_plugin.h"
 #include "net/loop.h"
 #include "net/tls.h"
-#include "policy/path.h"
 #include "report/output/progress.h"
 
 #include <stdlib.h>
