@@ -230,7 +230,7 @@ class AuditFlood(Load):
     def count_requests(self, files):
         events = [json.loads(line) for path in self.folder.glob(files) for line in path.read_text().splitlines()]
         return sum(int(event["annotations"].get("kubelet-gate/count", 1)) for event in events
-                   if event["stage"] == "ResponseComplete")
+                   if "kubelet-gate/outcome" in event["annotations"])
 
     def check_stopped(self, gate, faults):
         for files, expected in ("all*", self.requests), ("sensitive*", self.runs):
