@@ -48,7 +48,7 @@ struct admission {
 };
 
 static void authenticate(struct admission *admission);
-static void consider(struct admission *admission, const struct identity *identity);
+static void check_caller(struct admission *admission, const struct identity *identity);
 static void authorize(struct admission *admission);
 static void issue_permit(struct admission *admission, const struct decision *decision, int64_t expires);
 
@@ -118,9 +118,9 @@ void admission_start(struct admission *admission, const struct request *request,
         return;
     const struct route *route = admission->findings.match.route;
     if (route && route->anonymous)
-        consider(admission, admission->admitter->anonymous);
+        check_caller(admission, admission->admitter->anonymous);
     else if (local)
-        consider(admission, admission->admitter->local_user);
+        check_caller(admission, admission->admitter->local_user);
     else
         authenticate(admission);
     if (!admission->is_over)
@@ -135,7 +135,7 @@ void admission_recheck(struct admission *admission, const struct permit *earlier
     admission->findings.by_front_proxy = first->findings.by_front_proxy;
     admission->findings.party = party_ref(first->findings.party);
     if (match_route(admission, first->request))
-        consider(admission, earlier->terms.identity);
+        check_caller(admission, earlier->terms.identity);
 }
 
 void admission_recheck_enforcing(struct admission *admission, const struct permit *earlier)
@@ -149,7 +149,7 @@ void admission_recheck_enforcing(struct admission *admission, const struct permi
 static bool needs_live_reviews(const struct admission *admission)
 {
     const struct route *route = admission->findings.match.route;
-    return route && route->sensitive && !route->is_kubelets_rule && !admission->is_recheck &&
+    return route && route->sensitive && !route->is_observe_only && !admission->is_recheck &&
            !admitter_route_barrier(admission->admitter, route);
 }
 
@@ -169,7 +169,7 @@ static void on_authenticated(struct authentication *authentication)
     admission->findings.stale = authentication->stale;
     buf_free(&admission->decoded_token);
     if (authentication->outcome == OUTCOME_OK)
-        consider(admission, authentication->identity);
+        check_caller(admission, authentication->identity);
     else if (authentication->outcome == OUTCOME_NO_VERDICT)
         turn_away(admission, OUTCOME_NO_VERDICT,
                   "no verdict on the token from the API server (%s); try again", reason);
@@ -198,7 +198,7 @@ static void authenticate(struct admission *admission)
 }
 
 // Inline, the API server speaks for every tenant, so its requests for a pod count by the pod's namespace.
-static bool find_party(struct admission *admission)
+static bool assign_party(struct admission *admission)
 {
     struct findings *findings = &admission->findings;
     const struct identity *identity = findings->identity;
@@ -221,7 +221,7 @@ static bool enter_limits(struct admission *admission)
 {
     const struct limiter *limiter = &admission->admitter->limiter;
     const struct identity *identity = admission->findings.identity;
-    enum outcome outcome = find_party(admission)
+    enum outcome outcome = assign_party(admission)
                                ? limiter_enter(limiter, admission->findings.party, loop_now())
                                : OUTCOME_OUT_OF_MEMORY;
     admission->is_counted = outcome == OUTCOME_OK;
@@ -238,7 +238,7 @@ static bool enter_limits(struct admission *admission)
     return outcome == OUTCOME_OK;
 }
 
-static void consider(struct admission *admission, const struct identity *identity)
+static void check_caller(struct admission *admission, const struct identity *identity)
 {
     struct admitter *admitter = admission->admitter;
     const struct match *match = &admission->findings.match;
@@ -267,7 +267,7 @@ static void forbid(struct admission *admission)
 {
     const struct findings *findings = &admission->findings;
     const char *user = findings->identity->username, *route = findings->match.route->name;
-    if (findings->match.route->is_kubelets_rule && admission->kubelet_rule.is_unknown_path) {
+    if (findings->match.route->is_observe_only && admission->kubelet_rule.is_unknown_path) {
         turn_away(admission, OUTCOME_NO_ROUTE, "the kubelet has no such path; check its spelling");
         return;
     }

@@ -3,10 +3,10 @@
 //
 //   Stage           Next            When
 //   READING         AUTHENTICATING  the path is sound, and its route (if any) is not anonymous
-//   READING         AUTHORIZING     the caller needs no credential: an anonymous route, or the local listener
-//   AUTHENTICATING  AUTHORIZING     a credential names a user
-//   AUTHORIZING     PERMITTED       the caller is within its limits, nothing objects, and a grant is allowed
-//   any             (refused)       a step fails, or no verdict has come within VERDICT_BUDGET
+//   READING         AUTHORIZING     no credential is needed: an anonymous route, the local listener, a
+//   recheck AUTHENTICATING  AUTHORIZING     a credential names a user AUTHORIZING     PERMITTED       the
+//   caller is within its limits, nothing objects, and a grant is allowed any             (refused)       a
+//   step fails, or no verdict has come within VERDICT_BUDGET
 //
 // Its owner makes it once, and may use it for one request after another. It owns the permit, and a reference
 // each to the policy, the identity and the party. admission_clear lets go of them all.

@@ -88,7 +88,7 @@ void kubelet_rule_replace(struct kubelet_rule *rule, struct match *match, struct
     rule->route.grants = rule->grants;
     rule->route.grant_count = rule->route.max_concurrent = 0;
     rule->route.anonymous = rule->route.node_scoped = false;
-    rule->route.enabled = rule->route.allows_body = rule->route.allows_query = rule->route.is_kubelets_rule =
+    rule->route.enabled = rule->route.allows_body = rule->route.allows_query = rule->route.is_observe_only =
         true;
     if (has_own_right)
         add_grant(rule, verb_of(method), prefix->subresource);

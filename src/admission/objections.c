@@ -45,7 +45,7 @@ enum outcome find_objection(const struct admitter *admitter, const struct reques
     if (barrier)
         return object(OUTCOME_ROUTE_OFF, "no permission lets %.256s use the route %s: %s", user, route->name,
                       barrier);
-    if ((route->sensitive || refuses_relayed) && !route->is_kubelets_rule && may_be_relayed(request, route))
+    if ((route->sensitive || refuses_relayed) && !route->is_observe_only && may_be_relayed(request, route))
         return object(OUTCOME_FORBIDDEN,
                       "%.256s may not relay the route %s through nodes/proxy; call it directly", user,
                       route->name);

@@ -1,5 +1,7 @@
 #include "admission/upstream_request.h"
 
+#include "base/percent.h"
+
 static void write_subprotocols(struct buf *out, struct span entries)
 {
     bool any = false;

@@ -1,7 +1,7 @@
 // One request from a caller and the way to answer it, the same for every HTTP version.
 //
-// The connection owns the memory of a call. Whoever is given the call may use it until either call_end or the
-// event `gone`; exactly one of the two happens.
+// The connection owns the memory of a call. Whoever is given the call may use it until call_end, or until
+// the event `gone` returns. Within `gone` it may still respond and call call_end.
 #pragma once
 
 #include "base/certificate_proof.h"
@@ -34,7 +34,7 @@ struct call_events {
 struct call;
 
 struct call_ops {
-    void (*respond)(struct call *call, const struct head *response);
+    int (*respond)(struct call *call, const struct head *response);
     void (*write)(struct call *call, struct span bytes);
     size_t (*backlog)(const struct call *call);
     void (*pause)(struct call *call, bool paused);
@@ -76,10 +76,11 @@ static inline void call_assign_connection(struct call *call, struct party *party
     call->ops->assign_connection(call, party);
 }
 
-// Adds the framing. A 101 with an Upgrade header makes the call a tunnel.
-static inline void call_respond(struct call *call, const struct head *response)
+// Adds the framing. A 101 with an Upgrade header makes the call a tunnel. Returns the status that the caller
+// gets. That is another one if its HTTP version cannot carry this answer, whose body is then dropped.
+static inline int call_respond(struct call *call, const struct head *response)
 {
-    call->ops->respond(call, response);
+    return call->ops->respond(call, response);
 }
 
 static inline void call_write(struct call *call, struct span bytes)

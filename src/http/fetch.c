@@ -275,6 +275,7 @@ static void on_closed(void *user, enum failure failure, const char *problem)
         fail_fetch(fetch, failure, "cannot connect", problem);
     else if (failure == FAILURE_OUT_OF_MEMORY)
         fail_fetch(fetch, failure, "it was cut off", problem);
+    // A tunnel has no framing of ours, so any close is its end. Its own protocol tells the caller of a cut.
     else if (fetch->stage == FETCH_TUNNEL || (orderly && http1_ends_at_close(&fetch->channel->parser)))
         finish(fetch, false);
     else if (fetch->stage == FETCH_ASKED && fetch->channel->reused)

@@ -107,7 +107,7 @@ static bool prepare_to_end_by_closing(struct session *session)
     return false;
 }
 
-static void respond(struct call *call, const struct head *response)
+static int respond(struct call *call, const struct head *response)
 {
     struct session *session = session_of(call);
     char digits[20];
@@ -118,7 +118,7 @@ static void respond(struct call *call, const struct head *response)
         status_has_body(response->status) && !session->bodiless && response->length == LENGTH_UNKNOWN;
     session->chunked = unsized && !call->request.head.is_http10;
     if (unsized && !session->chunked && !prepare_to_end_by_closing(session))
-        return;
+        return 505;
 
     send_bytes(session, SPAN("HTTP/1.1 "));
     send_bytes(session, format_number(digits, (uint64_t)response->status, 10));
@@ -141,6 +141,7 @@ static void respond(struct call *call, const struct head *response)
         send_header(session, HEADER_CONNECTION, SPAN("close"));
     }
     send_bytes(session, SPAN("\r\n"));
+    return response->status;
 }
 
 static void write_body(struct call *call, struct span bytes)

@@ -163,14 +163,14 @@ static nghttp2_nv field(struct span name, struct span value)
     return (nghttp2_nv){(uint8_t *)name.ptr, (uint8_t *)value.ptr, name.len, value.len, NGHTTP2_NV_FLAG_NONE};
 }
 
-static void respond(struct call *call, const struct head *response)
+static int respond(struct call *call, const struct head *response)
 {
     struct http2_stream *stream = stream_of(call);
     nghttp2_nv fields[COUNT_OF(response->headers) + 2];
     char status[12], length[24];
     size_t count = 0;
     if (is_gone(stream))
-        return;
+        return response->status;
     snprintf(status, sizeof status, "%d", response->status);
     fields[count++] = field(SPAN(":status"), span_of(status));
     for (size_t i = 0; i < response->count; i++)
@@ -183,6 +183,7 @@ static void respond(struct call *call, const struct head *response)
     nghttp2_data_provider body = {.read_callback = provide_data};
     submitted(stream->session,
               nghttp2_submit_response(stream->session->nghttp2, stream->id, fields, count, &body));
+    return response->status;
 }
 
 static void write_body(struct call *call, struct span bytes)

@@ -9,8 +9,7 @@
 // keeping them for all, so only this many streams do: those that were used last.
 #define WARM_STREAM_LIMIT 40
 
-// OpenSSL does not say what it holds for one connection. These were measured with 3.0 and 3.5, and rounded
-// up.
+// OpenSSL does not say what it holds for one connection. These are generous estimates.
 #define SESSION_MEMORY (20 * KIB)
 #define HANDSHAKE_MEMORY (96 * KIB)
 #define MID_RECORD_MEMORY (40 * KIB) // a record's buffer, and one for a message that spans records

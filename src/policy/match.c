@@ -1,5 +1,7 @@
 #include "policy/match.h"
 
+#include "base/percent.h"
+
 #include <fnmatch.h>
 
 #define NODE_PREFIX_LENGTH 5
@@ -98,7 +100,7 @@ void match_write_upstream_path(struct buf *out, const struct match *match)
 {
     if (match->route->is_transparent)
         buf_add_text(out, match->path->upstream.text);
-    if (match->route->is_kubelets_rule || match->route->is_transparent)
+    if (match->route->is_observe_only || match->route->is_transparent)
         write_whole_path(out, &match->segments);
     else
         pattern_write(out, &match->path->upstream, &match->path->pattern, match->segments);

@@ -71,9 +71,9 @@ struct route {
     // `upstream`.
     bool is_transparent;
     struct strings globs;
-    bool is_kubelets_rule; // not from a policy: see admission/kubelet_rules.h
-    bool forwards_as_get;  // whatever the caller's method
-    bool node_scoped;      // some check is of SCOPE_NODE
+    bool is_observe_only; // stands for the kubelet's own rule: see admission/kubelet_rules.h
+    bool forwards_as_get; // whatever the caller's method
+    bool node_scoped;     // some check is of SCOPE_NODE
     int64_t timeout;
     size_t max_concurrent;       // 0 for no limit
     const char *pod_subresource; // for the audit events of a path that names a pod

@@ -33,7 +33,7 @@ struct exchange {
     struct comparison *comparison; // only under --observe-only
     const char *would_refuse;
     struct audit_receipt receipt;
-    struct timer *audit_deadline;
+    struct timer *start_deadline; // for AUDITING and TAPPING
     struct relay *relay;
     struct recheck recheck;
     struct tap *tap; // while a session is recorded
@@ -96,14 +96,15 @@ static void end(void *owner, enum outcome outcome, const char *message)
     trail_record_end(gate->audit, &trail, outcome, phase_of(exchange), span_of(has_begun ? NULL : message));
 
     reply->stats->ended[outcome]++;
-    reply->stats->forwarding -= exchange->stage != ADMITTING;
+    reply->stats->forwarding -=
+        exchange->stage != ADMITTING; // on_permitted counts it as it leaves that stage
     reply->stats->streams -= exchange->is_streaming;
     gate->stats.open_requests--;
 
     exchange->stage = ENDED;
-    exchange->tap = NULL;
+    exchange->tap = NULL; // trail_record_end has closed it, and it frees itself
     list_remove(&exchange->link);
-    timer_stop(exchange->audit_deadline);
+    timer_stop(exchange->start_deadline);
     audit_receipt_cancel(&exchange->receipt);
     relay_stop(exchange->relay);
     recheck_stop(&exchange->recheck);
@@ -147,7 +148,7 @@ static void start_relay(void *owner)
 {
     struct exchange *exchange = owner;
     exchange->stage = RELAYING;
-    timer_stop(exchange->audit_deadline);
+    timer_stop(exchange->start_deadline);
     recheck_watch(&exchange->recheck, exchange->admission);
     relay_start(exchange->relay, admission_permit(exchange->admission), &exchange->reply, exchange->tap);
 }
@@ -165,7 +166,7 @@ static void start_recording_or_relay(struct exchange *exchange)
     struct audit_event event;
     trail_describe(&trail, STAGE_REQUEST_RECEIVED, &verb, &event);
     exchange->stage = TAPPING;
-    timer_start(exchange->audit_deadline, RECORDING_TIMEOUT);
+    timer_start(exchange->start_deadline, RECORDING_TIMEOUT);
     exchange->tap = tap_open(exchange->all->gate->recorder, &event, terms->party, &events, exchange);
 }
 
@@ -195,7 +196,7 @@ static void on_compared(void *owner, const char *would_refuse)
     exchange->reply.stats->would_refuse += would_refuse != NULL;
     if (terms_of(exchange)->route->sensitive) {
         struct trail trail = trail_of(exchange);
-        trail_record_early(exchange->all->gate->audit, &trail, STAGE_REQUEST_RECEIVED);
+        trail_record_unawaited(exchange->all->gate->audit, &trail, STAGE_REQUEST_RECEIVED);
     }
     start_recording_or_relay(exchange);
 }
@@ -227,7 +228,7 @@ static void on_permitted(void *owner, const struct permit *permit)
         return;
     }
     stats->forwarding++;
-    if (route->is_kubelets_rule) {
+    if (route->is_observe_only) {
         compare(exchange, permit);
         return;
     }
@@ -238,8 +239,8 @@ static void on_permitted(void *owner, const struct permit *permit)
     struct trail trail = trail_of(exchange);
     exchange->stage = AUDITING;
     exchange->receipt = (struct audit_receipt){.done = on_audited};
-    timer_start(exchange->audit_deadline, AUDIT_TIMEOUT);
-    trail_record_first(exchange->all->gate->audit, &trail, &exchange->receipt);
+    timer_start(exchange->start_deadline, AUDIT_TIMEOUT);
+    trail_record_awaited(exchange->all->gate->audit, &trail, &exchange->receipt);
 }
 
 static void on_identified(void *owner)
@@ -257,10 +258,10 @@ static void on_streaming(void *owner)
     struct trail trail = trail_of(exchange);
     exchange->is_streaming = true;
     exchange->reply.stats->streams++;
-    trail_record_early(exchange->all->gate->audit, &trail, STAGE_RESPONSE_STARTED);
+    trail_record_unawaited(exchange->all->gate->audit, &trail, STAGE_RESPONSE_STARTED);
 }
 
-static void on_audit_deadline(void *context)
+static void on_start_deadline(void *context)
 {
     struct exchange *exchange = context;
     if (exchange->stage == TAPPING)
@@ -309,7 +310,7 @@ static void destroy(struct exchange *exchange)
     recheck_free(&exchange->recheck);
     relay_free(exchange->relay);
     admission_free(exchange->admission);
-    timer_free(exchange->audit_deadline);
+    timer_free(exchange->start_deadline);
     free(exchange);
 }
 
@@ -340,12 +341,12 @@ static struct exchange *reuse_or_make(struct exchanges *all)
         .all = all,
         .admission = admission_new(&all->gate->admitter, &admission_events, exchange),
         .relay = relay_new(&all->gate->sources, &relay_events, exchange),
-        .audit_deadline = timer_new(on_audit_deadline, exchange),
+        .start_deadline = timer_new(on_start_deadline, exchange),
         .holding.cut = on_cut,
         .release.run = release,
     };
     if (recheck_init(&exchange->recheck, &all->gate->admitter, on_revoked) && exchange->admission &&
-        exchange->relay && exchange->audit_deadline)
+        exchange->relay && exchange->start_deadline)
         return exchange;
     destroy(exchange);
     return NULL;
@@ -390,6 +391,7 @@ void exchanges_take_call(void *context, struct call *call)
         .payer = call_party(call),
     };
     admission_start(exchange->admission, &call->request, &credentials, peer->local);
+    // Admission may have ended the exchange already, but its memory lasts until `release`.
     if (exchange->stage == ADMITTING)
         pay(exchange);
 }

@@ -124,7 +124,7 @@ void trail_describe(const struct trail *trail, enum audit_stage stage, struct ve
         describe_allow(trail, event);
 }
 
-void trail_record_first(struct audit *audit, const struct trail *trail, struct audit_receipt *receipt)
+void trail_record_awaited(struct audit *audit, const struct trail *trail, struct audit_receipt *receipt)
 {
     struct verb_text verb;
     struct audit_event event;
@@ -132,7 +132,7 @@ void trail_record_first(struct audit *audit, const struct trail *trail, struct a
     audit_record_first(audit, &event, receipt);
 }
 
-void trail_record_early(struct audit *audit, const struct trail *trail, enum audit_stage stage)
+void trail_record_unawaited(struct audit *audit, const struct trail *trail, enum audit_stage stage)
 {
     struct verb_text verb;
     struct audit_event event;

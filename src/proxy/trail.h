@@ -24,8 +24,8 @@ void trail_describe(const struct trail *trail, enum audit_stage stage, struct ve
                     struct audit_event *event);
 
 // Before a sensitive route is forwarded.
-void trail_record_first(struct audit *audit, const struct trail *trail, struct audit_receipt *receipt);
+void trail_record_awaited(struct audit *audit, const struct trail *trail, struct audit_receipt *receipt);
 // Any other event but the last.
-void trail_record_early(struct audit *audit, const struct trail *trail, enum audit_stage stage);
+void trail_record_unawaited(struct audit *audit, const struct trail *trail, enum audit_stage stage);
 void trail_record_end(struct audit *audit, const struct trail *trail, enum outcome outcome, const char *phase,
                       struct span message);

@@ -78,7 +78,7 @@ static void *write_batches(void *context)
     return NULL;
 }
 
-// A task, so that all which one turn of the loop reads goes in one batch.
+// A task, so that all which one round of the loop reads goes in one batch.
 static void hand_over(struct task *task)
 {
     struct recording *recording = CONTAINER_OF(task, struct recording, hand_over);

@@ -41,7 +41,7 @@ struct recording_events {
     void (*input_recorded)(void *owner, struct span bytes);
     void (*progressed)(void *owner); // recording_backlog has shrunk
     void (*failed)(void *owner, const char *problem);
-    void (*closed)(void *owner); // the last event
+    void (*closed)(void *owner); // no other follows, so the owner may free itself
 };
 
 // `request` is any event of the request. `party` pays for the memory. NULL, with a constant `problem`, if

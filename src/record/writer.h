@@ -44,5 +44,5 @@ void writer_write(struct writer *writer, struct span batch);
 // Waits for the disk, and frees all but the results.
 void writer_close(struct writer *writer);
 
-// What its buffers can come to, with its thread's stack.
+// What its buffers can come to, with the part of its thread's stack that is used.
 #define WRITER_MEMORY (192 * KIB)

@@ -292,7 +292,9 @@ static void on_silence(void *context)
     char problem[64];
     snprintf(problem, sizeof problem, "it sent nothing for %gs",
              (double)relay->terms->route->timeout / SECOND);
-    if (relay->reply->status != 0 && call_backlog(relay->reply->call) > 0)
+    if (snapshot_holds_back(&relay->reader))
+        note_progress(relay);
+    else if (relay->reply->status != 0 && call_backlog(relay->reply->call) > 0)
         end(relay, OUTCOME_CALLER_STALLED, "the caller stopped reading");
     else
         on_source_failed(relay, FAILURE_TIMEOUT, problem);

@@ -18,15 +18,14 @@ void reply_init(struct reply *reply, struct call *call, struct route_stats *stat
 void reply_start(struct reply *reply, struct head *response)
 {
     head_add(response, HEADER_AUDIT_ID, span_of(reply->id));
-    reply->status = response->status;
     histogram_observe(&reply->stats->latency, clock_monotonic_micros() - reply->started_micros);
-    call_respond(reply->call, response);
+    reply->status = call_respond(reply->call, response);
+    reply->drops_body = reply->status != response->status || request_is_head(&reply->call->request);
 }
 
 void reply_write(struct reply *reply, struct span bytes)
 {
-    // The answer to a HEAD is fetched like any other, and its body goes nowhere.
-    if (request_is_head(&reply->call->request))
+    if (reply->drops_body)
         return;
     reply->bytes_sent += bytes.len;
     reply->stats->bytes_sent += bytes.len;

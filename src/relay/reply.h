@@ -16,6 +16,7 @@ struct reply {
     int64_t received_micros; // since 1970
     int64_t started_micros;  // the same instant, on the monotonic clock
     int status;              // 0 until the head is sent
+    bool drops_body;         // as for a HEAD, whose answer is fetched like any other
     uint64_t bytes_sent;
     uint64_t bytes_received; // through a tunnel
 };

@@ -87,7 +87,8 @@ static void close_snapshot(struct snapshot *snapshot)
 // goes on without readers, or a caller could force fetches by asking and leaving.
 static void settle(struct snapshot *snapshot)
 {
-    if (snapshot->entry.age.list || snapshot->stage == FETCHING) {
+    bool is_on_shelf = snapshot->entry.age.list != NULL; // the table keeps its entries in a list by age
+    if (is_on_shelf || snapshot->stage == FETCHING) {
         set_shelf_bytes(snapshot, size_of(snapshot));
         holding_resize_own(&snapshot->holding, size_of(snapshot));
     } else if (snapshot->readers.first) {
@@ -202,6 +203,13 @@ static void read_on(struct turn *turn)
     }
 }
 
+bool snapshot_holds_back(const struct snapshot_reader *reader)
+{
+    const struct snapshot *snapshot = reader->snapshot;
+    return snapshot && (snapshot->stage == WAITING || snapshot->stage == FETCHING) &&
+           snapshot->readers.first != &reader->link;
+}
+
 void snapshot_pause(struct snapshot_reader *reader, bool paused)
 {
     reader->is_paused = paused;
@@ -228,7 +236,7 @@ static void start_fetch(struct snapshot *snapshot)
     fetch_start(&snapshot->fetch);
 }
 
-static void stop_sharing_fetch(struct snapshot *snapshot, enum snapshot_stage stage)
+static void leave_fetching(struct snapshot *snapshot, enum snapshot_stage stage)
 {
     int64_t life_left = snapshot->started + snapshot->max_age - loop_now();
     struct snapshot *next = snapshot_of(table_find(&snapshot->shelf->listed, &snapshot->entry.key));
@@ -250,7 +258,7 @@ static void on_failed(void *owner, enum failure failure, const char *problem)
     snapshot->failure = failure;
     snprintf(snapshot->problem, sizeof snapshot->problem, "%s", problem);
     fetch_cancel(&snapshot->fetch);
-    stop_sharing_fetch(snapshot, FAILED);
+    leave_fetching(snapshot, FAILED);
 }
 
 static bool keep_text(struct snapshot *snapshot, struct span *text)
@@ -281,7 +289,7 @@ static void pipe_to_first_reader(struct snapshot *snapshot)
         fetch_start(reader->fetch);
     }
     fetch_pause(&snapshot->fetch, true);
-    stop_sharing_fetch(snapshot, PIPED);
+    leave_fetching(snapshot, PIPED);
 }
 
 static void on_data(void *owner, struct span bytes)
@@ -304,7 +312,7 @@ static void on_data(void *owner, struct span bytes)
 
 static void on_end(void *owner)
 {
-    stop_sharing_fetch(owner, WHOLE);
+    leave_fetching(owner, WHOLE);
 }
 
 static void on_timer(void *context)

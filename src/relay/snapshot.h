@@ -3,14 +3,19 @@
 //
 //   Stage     Next      When
 //   WAITING   FETCHING  the fetch before it, of the same request, is over or has had its time
-//   FETCHING  WHOLE     the answer has ended; a 200 stays on the shelf until it is too old
+//   FETCHING  WHOLE     the answer has ended
 //   FETCHING  PIPED     it is too large: the first reader streams the rest, and the others fetch their own
 //   FETCHING  FAILED    the fetch fails, and so does each reader
 //   PIPED     WHOLE     the answer has ended (or FAILED, likewise)
 //
+//   Stage          On the shelf                    Who pays
+//   WAITING        yes                             the gate
+//   FETCHING       until a newer one is needed     the gate
+//   WHOLE          a 200, until it is too old      the gate while it is on the shelf, then the first reader
+//   PIPED, FAILED  no                              the first reader
+//
 // Only the first reader reads while the answer arrives, since one who has begun cannot start again elsewhere.
-// A snapshot frees itself once it has no reader, is off the shelf, and is no longer FETCHING. While it is on
-// the shelf or FETCHING the gate pays for it, and afterwards the first of the readers who still need it.
+// A snapshot frees itself once it has no reader, is off the shelf, and is no longer FETCHING.
 #pragma once
 
 #include "base/metrics.h"
@@ -46,7 +51,9 @@ struct snapshot_reader {
 
 // Joins or begins a snapshot. If there is no room for one, it starts the reader's own fetch.
 void snapshot_read(struct shelf *shelf, struct snapshot_reader *reader);
-// These three are safe at any time, also on zeroed memory.
+// These four are safe at any time, also on zeroed memory.
+// Whether it gets nothing until the answer is whole. Meanwhile the snapshot's own timeout stands for its.
+bool snapshot_holds_back(const struct snapshot_reader *reader);
 void snapshot_pause(struct snapshot_reader *reader, bool paused);
 // Has the answer not be reused, since the reader could make no sense of it.
 void snapshot_distrust(const struct snapshot_reader *reader);

@@ -134,6 +134,22 @@ def test_a_policy_can_share_an_unfiltered_route_by_its_query(lab, api, kubelet, 
     assert all(request.headers.names() == {"host", "authorization"} for request in kubelet.requests)
 
 
+def test_an_answer_that_keeps_coming_times_no_reader_out(lab, kubelet, scraper):
+    def trickle(request):
+        request.start()
+        for _ in range(30):
+            request.chunk("x")
+            time.sleep(0.1)
+        request.chunk("")
+    gate = lab.start_gate(policy_file=write_policy(lab, "name: shared, maxAge: 1h, timeout: 2s, paths: [/slow]"))
+    kubelet.on("/slow", trickle)
+    client = gate.connect("h2")
+
+    responses = [client.send("GET", "/slow", scraper) for _ in range(3)]
+
+    assert [response.text for response in responses] == ["x" * 30] * 3 and len(kubelet.requests) == 1
+
+
 @pytest.mark.private_network("192.0.2.2", "192.0.2.3")
 def test_nothing_is_shared_across_nodes(lab, api):
     for name, address in [("two", "192.0.2.2"), ("three", "192.0.2.3")]:
