@@ -7,7 +7,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-COMMAND = re.compile(r"^  ([a-z]+(?: [a-z]+)?)  +\S", re.MULTILINE)
+COMMAND = re.compile(r"^  ([a-z][a-z-]*(?: [a-z]+)?)  +\S", re.MULTILINE)
 FLAG = re.compile(r"  (?:(?P<letter>-\w), )?(?P<name>--[\w-]+)(?: (?P<value>[^ (]+))?(?P<default> \(default .*\))?$")
 
 
@@ -16,7 +16,8 @@ def output_of(*command: str) -> str:
 
 
 def roff(text: str) -> str:
-    return r"\&" + text.replace("\\", r"\e").replace("-", r"\-").replace("'", r"\(aq")
+    escaped = text.replace("\\", r"\e").replace("-", r"\-").replace("'", r"\(aq")
+    return r"\&" + re.sub(r",(?=\S)", r",\\:", escaped)  # a long list may break after a comma
 
 
 def man_section(command: str, help_text: str) -> str:
