@@ -52,6 +52,11 @@ def test_only_a_grant_of_the_route_is_ever_suggested():
     assert rights == [] and "no grant of this policy covers" in notices
 
 
+def test_no_right_is_suggested_for_a_refused_query():
+    rights, notices = suggest(input=lines(observed("/pods", "pods", "body or query")))
+    assert rights == [] and "body or query" in notices
+
+
 def test_a_verdict_that_only_a_streams_last_event_has_counts_once():
     last = observed("/containerLogs/team/web/main", "container-logs", "get pods/log")
     started = last | {"stage": "ResponseStarted", "annotations": {

@@ -69,6 +69,7 @@ struct log_event {
 
 #define WOULD_REFUSE_NO_ROUTE "no route"
 #define WOULD_REFUSE_ROUTE_OFF "route off"
+#define WOULD_REFUSE_BODY_OR_QUERY "body or query"
 // Marks an event that was converted from a format without queries.
 #define LACKS_QUERY_MEMBER "lacksQuery"
 

@@ -44,6 +44,8 @@ static const char *obstacle(const struct log_event *event, const struct match *m
         return "requests for which an enforcing gate has no route, so that no right can allow them";
     if (span_is(event->would_refuse, WOULD_REFUSE_ROUTE_OFF))
         return "requests on routes that the gate has turned off; add those to its --routes";
+    if (span_is(event->would_refuse, WOULD_REFUSE_BODY_OR_QUERY))
+        return "requests whose body or query an enforcing gate refuses, whatever the rights";
     if (event->at_api_server && !match->route)
         return "nodes/proxy calls to a path or port that is no route of the gate; they end with that grant";
     if (!match->route || (!event->at_api_server && !span_is(event->route, match->route->name)))
