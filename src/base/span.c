@@ -101,3 +101,11 @@ size_t span_utf8_length(struct span span)
     bool surrogate = code >= 0xd800 && code <= 0xdfff;
     return code >= smallest[len] && code <= 0x10ffff && !surrogate ? len : 0;
 }
+
+bool span_is_ascii(struct span span)
+{
+    for (size_t i = 0; i < span.len; i++)
+        if ((unsigned char)span.ptr[i] > 0x7f)
+            return false;
+    return true;
+}

@@ -24,14 +24,6 @@ static struct span bytes_of(const GENERAL_NAME *name)
     return (struct span){(const char *)ASN1_STRING_get0_data(string), (size_t)ASN1_STRING_length(string)};
 }
 
-static bool is_ascii(struct span text)
-{
-    for (size_t i = 0; i < text.len; i++)
-        if (!isascii((unsigned char)text.ptr[i]))
-            return false;
-    return true;
-}
-
 // Visible characters, and no empty label.
 static bool is_domain(struct span name)
 {
@@ -93,6 +85,29 @@ bool certificate_names_host(const X509 *certificate, const char *host, bool allo
 
 // Form
 
+static struct span before(struct span text, char end)
+{
+    return span_cut(&text, end);
+}
+
+// The host in scheme://user@host:port/path, or nothing if there is none or it is an IP address.
+static struct span uri_domain(struct span uri)
+{
+    span_cut(&uri, ':');
+    if (!span_starts_with(uri, SPAN("//")))
+        return SPAN("");
+    struct span host = span_skip(uri, strlen("//"));
+    for (const char *end = "/?#"; *end; end++)
+        host = before(host, *end);
+    while (span_has(host, '@'))
+        span_cut(&host, '@');
+    host = before(host, ':');
+    char text[INET6_ADDRSTRLEN], ip[IPV6_SIZE];
+    bool is_ip =
+        span_has(host, '[') || (span_to_string(host, text, sizeof text) && parse_ip(text, ip).len > 0);
+    return is_ip || span_has(host, '%') ? SPAN("") : host;
+}
+
 bool alternative_names_are_well_formed(const GENERAL_NAMES *names)
 {
     for (int i = 0; i < sk_GENERAL_NAME_num(names); i++) {
@@ -100,7 +115,10 @@ bool alternative_names_are_well_formed(const GENERAL_NAMES *names)
         if (!is_known_kind(name))
             continue;
         struct span bytes = bytes_of(name);
-        if (name->type == GEN_IPADD ? bytes.len != IPV4_SIZE && bytes.len != IPV6_SIZE : !is_ascii(bytes))
+        if (name->type == GEN_IPADD ? bytes.len != IPV4_SIZE && bytes.len != IPV6_SIZE
+                                    : !span_is_ascii(bytes))
+            return false;
+        if (name->type == GEN_URI && !is_domain(uri_domain(bytes)))
             return false;
     }
     return true;
@@ -127,12 +145,26 @@ static const GENERAL_NAME *constraint_at(const NAME_CONSTRAINTS *constraints, in
     return subtree ? subtree->base : NULL;
 }
 
+// Ones, and then zeros.
+static bool is_mask(struct span mask)
+{
+    bool seen_zero = false;
+    for (size_t bit = 0; bit < 8 * mask.len; bit++) {
+        bool is_one = (unsigned char)mask.ptr[bit / 8] & (0x80U >> bit % 8);
+        if (is_one && seen_zero)
+            return false;
+        seen_zero = !is_one;
+    }
+    return true;
+}
+
 // A range of addresses is an address and its mask. A domain may start with a dot.
 static bool constraint_is_well_formed(const GENERAL_NAME *constraint)
 {
     struct span bytes = bytes_of(constraint);
     if (constraint->type == GEN_IPADD)
-        return bytes.len == 2 * IPV4_SIZE || bytes.len == 2 * IPV6_SIZE;
+        return (bytes.len == 2 * IPV4_SIZE || bytes.len == 2 * IPV6_SIZE) &&
+               is_mask(span_skip(bytes, bytes.len / 2));
     return !span_is(bytes, ".") && is_domain(span_skip(bytes, span_starts_with(bytes, SPAN("."))));
 }
 
@@ -159,33 +191,10 @@ bool has_only_known_name_constraints(const X509 *certificate)
 
 // Name constraints
 
-static struct span before(struct span text, char end)
-{
-    return span_cut(&text, end);
-}
-
-// The host in scheme://user@host:port/path, or nothing if there is none or it is an IP address.
-static struct span uri_domain(struct span uri)
-{
-    span_cut(&uri, ':');
-    if (!span_starts_with(uri, SPAN("//")))
-        return SPAN("");
-    struct span host = span_skip(uri, strlen("//"));
-    for (const char *end = "/?#"; *end; end++)
-        host = before(host, *end);
-    while (span_has(host, '@'))
-        span_cut(&host, '@');
-    host = before(host, ':');
-    char text[INET6_ADDRSTRLEN], ip[IPV6_SIZE];
-    bool is_ip =
-        span_has(host, '[') || (span_to_string(host, text, sizeof text) && parse_ip(text, ip).len > 0);
-    return is_ip || span_has(host, '%') ? SPAN("") : host;
-}
-
 static struct span domain_of(const GENERAL_NAME *name)
 {
     struct span text = bytes_of(name);
-    if (name->type == GEN_EMAIL)
+    while (name->type == GEN_EMAIL && span_has(text, '@')) // a quoted local part may hold one too
         span_cut(&text, '@');
     return name->type == GEN_URI ? uri_domain(text) : text;
 }

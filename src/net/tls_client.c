@@ -18,6 +18,8 @@ static bool names_node(X509 *certificate, const char *node)
     const X509_NAME *subject = X509_get_subject_name(certificate);
     int index = X509_NAME_get_index_by_NID(subject, NID_commonName, -1);
     if (index >= 0) {
+        if (X509_NAME_get_index_by_NID(subject, NID_commonName, index) >= 0)
+            return false; // a signer may have gone by the other one
         const ASN1_STRING *value = X509_NAME_ENTRY_get_data(X509_NAME_get_entry(subject, index));
         struct span name = {(const char *)ASN1_STRING_get0_data(value), (size_t)ASN1_STRING_length(value)};
         if (span_starts_with(name, SPAN("system:node:")))

@@ -184,6 +184,7 @@ def forms():
     yield line("version 4", REFUSED, version=4)
     yield line("IP address of 5 bytes", REFUSED, names=["rawIP:12345"])
     yield line("DNS name beyond ASCII", REFUSED, names=["DNS:bücher.example"])
+    yield line("URI with an empty label", REFUSED, names=["URI:https://a..b/"])
     yield line("odd DNS names", TRUSTED, names=["DNS:", "DNS:a b", "DNS:a..b", "DNS:10.0.0.1"])
     for text, string_type, verdict in [("a*&", x.PRINTABLE, TRUSTED), ("a_b", x.PRINTABLE, REFUSED),
                                        ("a_b", x.T61, TRUSTED), ("a_b", x.BMP, TRUSTED), ("ab", x.UNIVERSAL, REFUSED)]:
@@ -226,6 +227,7 @@ def constraints():
             (REFUSED, ["IP:10.0.0.0/8"], [], ["IP:::1"]), (REFUSED, [], ["IP:fd00::/8"], ["IP:fd00::1"]),
             (TRUSTED, ["email:a.example"], [], ["email:me@b.a.example"]),
             (REFUSED, [], ["email:a.example"], ["email:me@b.a.example"]),
+            (REFUSED, [], ["email:a.example"], ['email:"me@b"@a.example']),
             (TRUSTED, ["email:me@a.example"], [], ["email:me@A.example"]),
             (REFUSED, ["email:me@a.example"], [], ["email:ME@a.example"]),
             (TRUSTED, ["URI:a.example"], [], ["URI:spiffe://me@b.a.example:1/c"]),
@@ -237,6 +239,7 @@ def constraints():
     only_example = x.name_constraints(["DNS:example"])
     yield line("uncritical directory constraint", TRUSTED, authority(None, x.name_constraints(["dir:a"], [], False)))
     yield line("constraint with a final dot", REFUSED, middle=[[CA, x.name_constraints([], ["DNS:a.example."])]])
+    yield line("mask with a gap", REFUSED, middle=[[CA, x.name_constraints([], ["rawIP:\n\0\0\0\x7f\0\0\0"])]])
     yield line("empty constraints", REFUSED, middle=[[CA, x.name_constraints()]])
     yield line("intermediate's constraint", REFUSED, middle=[[CA, only_example]], names=["DNS:localhost"])
     yield line("intermediate's own name", REFUSED, authority(None, only_example), [[CA, x.alternative_names("DNS:a")]])

@@ -3,7 +3,9 @@ conversation = declare_dependency(sources: files('conversation.c', 'fake_net.c')
 fuzz_targets = {
   'audit_log': [],
   'audit_policy': [],
+  'chain': [],
   'device_metrics': [],
+  'device_query': [],
   'devices': [],
   'http1_server': conversation,
   'http2_server': conversation,

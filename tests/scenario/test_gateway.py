@@ -93,7 +93,8 @@ def test_a_node_that_claims_anothers_address_gets_neither_its_answers_nor_its_co
 
 def test_a_certificate_must_name_the_node_itself(lab, api):
     certificates = {"address": lab.ca.server(A), "a.wild": lab.ca.server("*.wild"),
-                    "listed": lab.ca.node("x", "listed"), "foreign": Authority(lab.directory).node("foreign")}
+                    "listed": lab.ca.node("x", "listed"), "foreign": Authority(lab.directory).node("foreign"),
+                    "twice": lab.ca.server(A, common_name=["system:node:twice", "system:node:x"])}
     refused = {name: lab.start_node(name, A, certificate) for name, certificate in certificates.items()}
     lab.start_node("named", A, lab.ca.server("named"))
     gateway = lab.start_gateway()

@@ -25,8 +25,9 @@ class Certificate:
     def __init__(self, directory, issuer, common_name, groups=(), extensions=(), lifetime=DAY):
         self.directory = pathlib.Path(directory)
         self.private_key = ec.generate_private_key(ec.SECP256R1())
+        names = common_name if isinstance(common_name, list) else [common_name]
         self.subject = x509.Name([*(x509.NameAttribute(NameOID.ORGANIZATION_NAME, group) for group in groups),
-                                  *([x509.NameAttribute(NameOID.COMMON_NAME, common_name)] if common_name else [])])
+                                  *(x509.NameAttribute(NameOID.COMMON_NAME, name) for name in names if name)])
         self.expires = datetime.datetime.utcnow() + datetime.timedelta(seconds=lifetime)
         builder = x509.CertificateBuilder(
             issuer_name=(issuer or self).subject, subject_name=self.subject, public_key=self.private_key.public_key(),
