@@ -40,6 +40,10 @@ static bool read_attributes(const struct node *root, struct check *check, struct
         return node_fail(
             rewrites, error,
             "rewrites are not supported; write a policy for serve that takes the value from the path");
+    // Some variants of kube-rbac-proxy narrow access with these, so ignoring them could widen it.
+    if (setting(authorization, "endpoints") || setting(attributes, "verb"))
+        return node_fail(authorization, error,
+                         "endpoints and verb are not supported; write a policy for serve");
     if (!attributes)
         return true;
 

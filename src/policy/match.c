@@ -36,9 +36,13 @@ static bool matches_a_glob(const struct match *match)
 {
     AUTO_BUF struct buf path = {0};
     match_write_request_path(&path, match);
-    for (size_t i = 0; i < match->route->globs.count && !path.failed; i++)
-        if (fnmatch(match->route->globs.items[i], buf_string(&path), FNM_PATHNAME) == 0)
+    for (size_t i = 0; i < match->route->globs.count && !path.failed; i++) {
+        const char *glob = match->route->globs.items[i];
+        // To Go, ? and a set stand for one character. Here they would match a part of one.
+        bool may_differ = strpbrk(glob, "?[") && !span_is_ascii(buf_span(&path));
+        if (!may_differ && fnmatch(glob, buf_string(&path), FNM_PATHNAME) == 0)
             return true;
+    }
     return match->route->globs.count == 0;
 }
 

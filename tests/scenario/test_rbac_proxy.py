@@ -68,8 +68,9 @@ def test_allowed_paths_are_globs_of_one_segment(lab, api, exporter):
 
 
 def test_ignored_paths_need_no_credential(lab, exporter):
-    gate = start(lab, exporter, "--ignore-paths=/healthz,/public/*")
+    gate = start(lab, exporter, "--ignore-paths=/healthz,/public/*,/two/??")
     for path, status in [("/healthz", 200), ("/public/a", 200), ("/healthz/", 401), ("/public/a/b", 401),
+                         ("/two/ab", 200), ("/two/%C3%A9", 401),
                          ("/public/../metrics", 400), ("/api/v1/nodes/node-1/proxy/healthz", 401)]:
         assert gate.get(path).status == status, path
 
@@ -100,7 +101,8 @@ def test_what_has_no_safe_counterpart_stops_the_start(lab, exporter, argument, a
 
 
 @pytest.mark.parametrize("config, word", [("authorization: {static: [{path: /metrics}]}", "RBAC"), ("[", "line"),
-                                          ("authorization: {rewrites: {byQueryParameter: {name: a}}}", "rewrites")])
+                                          ("authorization: {rewrites: {byQueryParameter: {name: a}}}", "rewrites"),
+                                          ("authorization: {resourceAttributes: {verb: create}}", "verb")])
 def test_so_does_such_a_configuration(lab, exporter, config, word):
     result = run(f"--config-file={lab.write('config.yaml', config)}", **flags(lab, exporter))
     assert result.returncode == 1 and "--config-file" in result.stderr and word in result.stderr
