@@ -101,6 +101,8 @@ static bool match_route(struct admission *admission, const struct request *reque
                     path_parse(&admission->path, request->path, &refusal);
     if (is_sound)
         find_match(admission, request->head.method);
+    else // so that kubectl can print the refusal
+        findings->is_api_call = admitter->api_routes && span_starts_with(request->path, SPAN("/apis/"));
     if (!findings->is_api_call || findings->match.named_node.len > 0)
         admitter->kubelets->ops->choose_node(admitter->kubelets, findings->match.named_node,
                                              &findings->facts.node, &admission->wrong_node);

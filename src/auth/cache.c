@@ -7,6 +7,8 @@
 // A caller that comes less often than this is not a steady one.
 #define LONGEST_PACE (5 * MINUTE)
 #define NEVER_USED INT64_MIN
+// In a full cache, a user that has this fraction of the entries makes room among its own.
+#define SHARE_OF_ONE_USER 16
 
 static struct cache_entry *entry_of(struct table_entry *entry)
 {
@@ -46,6 +48,24 @@ struct cache_entry *cache_find(struct cache *cache, const struct digest *key)
     return entry;
 }
 
+// The least recently used, unless that is still good and the newcomer's user has its share already.
+static struct cache_entry *choose_victim(struct table *table, const struct cache_entry *newcomer)
+{
+    struct cache_entry *oldest = entry_of(table_oldest(table)), *own_oldest = NULL;
+    if (!newcomer->identity || oldest->stale_until <= newcomer->asked_at)
+        return oldest;
+    size_t owned = 0;
+    LIST_EACH (link, &table->by_age) {
+        struct cache_entry *entry = entry_of(CONTAINER_OF(link, struct table_entry, age));
+        if (!entry->identity || strcmp(entry->identity->username, newcomer->identity->username) != 0)
+            continue;
+        own_oldest = own_oldest ? own_oldest : entry;
+        if (++owned > table_count(table) / SHARE_OF_ONE_USER)
+            return own_oldest;
+    }
+    return oldest;
+}
+
 void cache_store(struct cache *cache, const struct digest *key, const struct review_result *result,
                  const struct lifetimes *lifetimes, int64_t asked_at)
 {
@@ -79,7 +99,7 @@ void cache_store(struct cache *cache, const struct digest *key, const struct rev
     set_bytes(cache, accepted, cache->bytes[accepted] + size_of(entry));
     while (table_count(table) >= cache->capacity ||
            (table_count(table) > 0 && cache->byte_limit > 0 && cache->bytes[accepted] > cache->byte_limit))
-        drop(cache, entry_of(table_oldest(table)));
+        drop(cache, choose_victim(table, entry));
     if (!table_add(table, &entry->entry))
         drop(cache, entry);
 }

@@ -1,5 +1,6 @@
-// Remembers the answers of reviews, up to a number and a size, and forgets the least recently used first. It
-// owns its entries, and each entry a reference to its identity. Time is an argument.
+// Remembers the answers of reviews, up to a number and a size, and forgets the least recently used first,
+// though one user's many tokens only displace each other. It owns its entries, and each entry a reference to
+// its identity. Time is an argument.
 #pragma once
 
 #include "base/table.h"

@@ -282,7 +282,10 @@ static int on_headers_begin(nghttp2_session *nghttp2, const nghttp2_frame *frame
     list_append(&session->streams, &stream->link);
     connection_note_request(session->connection);
     stream->holding.cut = on_cut;
-    call_assign(&stream->call, session->connection->party);
+    // The gate pays for a shared connection, but not for what its many users leave unfinished on it.
+    const struct connection *connection = session->connection;
+    call_assign(&stream->call,
+                connection_is_shared(connection) ? connection->peer.address_party : connection->party);
     return nghttp2_session_set_stream_user_data(nghttp2, stream->id, stream);
 }
 
@@ -461,6 +464,13 @@ static void end_calls(void *context, enum outcome why)
     }
 }
 
+// Only when nghttp2 will call back no more.
+static void free_streams(struct session *session)
+{
+    LIST_EACH (link, &session->streams)
+        free_stream(CONTAINER_OF(link, struct http2_stream, link));
+}
+
 static bool is_over(const struct session *session)
 {
     return !nghttp2_session_want_read(session->nghttp2) && !nghttp2_session_want_write(session->nghttp2);
@@ -477,6 +487,7 @@ static void pump(struct task *task)
         connection_close(connection, OUTCOME_CALLER_LEFT);
     } else if (is_over(session)) {
         end_calls(session, OUTCOME_CALLER_LEFT);
+        free_streams(session); // now, since no pump would free one that the budget cut while it lingers
         connection_end(connection, session->drained_streams ? LINGER_LONG : LINGER_BRIEFLY);
     } else {
         settle_streams(session);
@@ -550,8 +561,7 @@ static void free_session(void *context)
     struct session *session = context;
     task_cancel(&session->pump);
     nghttp2_session_del(session->nghttp2);
-    LIST_EACH (link, &session->streams)
-        free_stream(CONTAINER_OF(link, struct http2_stream, link));
+    free_streams(session);
     free(session);
 }
 

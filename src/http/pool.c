@@ -9,9 +9,9 @@
 // An idle channel keeps a buffer that fits an ordinary head, and no more.
 #define KEPT_HEAD_SIZE (2 * KIB)
 
-void channel_charge(struct channel *channel)
+bool channel_charge(struct channel *channel)
 {
-    stream_charge(channel->stream, sizeof *channel + channel->head_text.capacity);
+    return stream_charge(channel->stream, sizeof *channel + channel->head_text.capacity);
 }
 
 // Giving back
@@ -47,7 +47,10 @@ void channel_keep(struct channel *channel)
     channel->reused = true;
     if (channel->head_text.capacity > KEPT_HEAD_SIZE)
         buf_free(&channel->head_text);
-    channel_charge(channel);
+    if (!channel_charge(channel)) { // or its next user would suffer the cut
+        channel_close(channel);
+        return;
+    }
     stream_assign(channel->stream, NULL);
     stream_set_reading(channel->stream, STREAM_READ);
     timer_start(channel->deadline, IDLE_TIMEOUT);

@@ -76,8 +76,8 @@ struct channel *channel_new(struct pool *pool, const struct stream_events *event
 void channel_dial(struct channel *channel, const char *socket_path, SSL_CTX *tls);
 // The idle channel to `node` that was used last, or NULL. A NULL `node` stands for the remote's own URL.
 struct channel *pool_take(struct pool *pool, const struct fetch_node *node, void *user, struct party *party);
-// States the memory of the channel anew, after `head_text` has changed.
-void channel_charge(struct channel *channel);
+// States the memory of the channel anew, after `head_text` has changed. False if the budget is cutting it.
+bool channel_charge(struct channel *channel);
 
 void channel_keep(struct channel *channel);
 // Closes once the backlog has been delivered.

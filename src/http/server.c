@@ -99,19 +99,58 @@ static bool evict_stranger(struct server *server, const struct origin *origin)
     return false;
 }
 
+static struct party *user_of(const struct connection *connection, const struct origin *origin)
+{
+    return connection->peer.authenticated && (!origin || connection->origin == origin) ? connection->party
+                                                                                       : NULL;
+}
+
+// Closes the oldest connection of the user that has most, at `origin` unless that is NULL, so that no user
+// can occupy every place either. A user with only a few keeps them.
+static bool evict_from_largest_user(struct server *server, const struct origin *origin)
+{
+    struct connection *victim = NULL;
+    size_t most = NEWCOMER_LIMIT;
+    LIST_EACH (link, &server->connections) {
+        struct party *user = user_of(CONTAINER_OF(link, struct connection, link), origin);
+        if (user)
+            user->counted_connections++;
+    }
+    LIST_EACH (link, &server->connections) {
+        struct connection *connection = CONTAINER_OF(link, struct connection, link);
+        struct party *user = user_of(connection, origin);
+        if (user && user->counted_connections > most) {
+            most = user->counted_connections;
+            victim = connection;
+        }
+        if (user)
+            user->counted_connections = 0;
+    }
+    if (victim) {
+        party_note_shed(victim->party, RESOURCE_REQUESTS);
+        connection_close(victim, OUTCOME_CALLER_STALLED);
+    }
+    return victim != NULL;
+}
+
+static bool make_room(struct server *server, const struct origin *origin)
+{
+    return evict_stranger(server, origin) || evict_from_largest_user(server, origin);
+}
+
 static bool within_limits(struct server *server, const struct connection *connection)
 {
     if (connection->origin->connections > server->options.max_connections_per_address) {
         server->over_address_limit++;
         log_often("closed a connection from %s: --max-connections-per-address is reached",
                   connection->peer.ip);
-        return evict_stranger(server, connection->origin);
+        return make_room(server, connection->origin);
     }
     if (server->connections.count <= server->options.max_connections)
         return true;
     server->over_total_limit++;
     log_often("closed a connection when %s came: --max-connections is reached", connection->peer.ip);
-    return evict_stranger(server, NULL);
+    return make_room(server, NULL);
 }
 
 static void accept_connection(struct server *server, int fd, const struct address *address, bool local)

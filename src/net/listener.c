@@ -18,6 +18,9 @@
 #define KEEPALIVE_INTERVAL_SECONDS 15
 #define KEEPALIVE_PROBES 4
 
+// Left alone, the kernel holds megabytes for each stalled socket, and charges them to the gate's container.
+#define KERNEL_BACKLOG (192 * KIB)
+
 struct listener {
     uv_poll_t poll;
     int fd;
@@ -34,6 +37,8 @@ static void set_option(int fd, int level, int name, int value)
 void socket_tune(int fd)
 {
     set_option(fd, IPPROTO_TCP, TCP_NODELAY, 1);
+    set_option(fd, IPPROTO_TCP, TCP_NOTSENT_LOWAT, KERNEL_BACKLOG);
+    set_option(fd, SOL_SOCKET, SO_RCVBUF, KERNEL_BACKLOG);
     set_option(fd, SOL_SOCKET, SO_KEEPALIVE, 1);
     set_option(fd, IPPROTO_TCP, TCP_KEEPIDLE, KEEPALIVE_IDLE_SECONDS);
     set_option(fd, IPPROTO_TCP, TCP_KEEPINTVL, KEEPALIVE_INTERVAL_SECONDS);

@@ -33,6 +33,12 @@ struct party {
     size_t open_requests;
     struct rate requests, refused_reviews, unverified_tokens;
 
+    // Kept by http/server.c, and 0 except while it looks for a connection to close:
+    size_t counted_connections;
+
+    // Kept by relay/:
+    size_t shared_fetches, pod_reads;
+
     char name[]; // for the log, and cut short if it is long
 };
 

@@ -45,8 +45,12 @@ struct exchange {
 
 static struct trail trail_of(const struct exchange *exchange)
 {
-    return (struct trail){&exchange->reply, admission_findings(exchange->admission),
-                          admission_permit(exchange->admission), exchange->would_refuse, exchange->tap};
+    return (struct trail){&exchange->reply,
+                          admission_findings(exchange->admission),
+                          admission_permit(exchange->admission),
+                          exchange->stage != ADMITTING,
+                          exchange->would_refuse,
+                          exchange->tap};
 }
 
 static const struct permit_terms *terms_of(const struct exchange *exchange)

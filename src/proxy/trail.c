@@ -157,7 +157,7 @@ void trail_record_end(struct audit *audit, const struct trail *trail, enum outco
     struct audit_event event;
     trail_describe(trail, STAGE_RESPONSE_COMPLETE, &verb, &event);
     event.is_final = true;
-    event.refused = !trail->permit || outcomes[outcome].status == 429;
+    event.refused = !trail->is_accepted || outcomes[outcome].status == 429;
     event.outcome = outcome;
     event.phase = span_of(outcome == OUTCOME_OK ? NULL : phase);
     event.status = reply->status != 0 ? reply->status : outcomes[outcome].status;

@@ -11,6 +11,7 @@ struct trail {
     const struct reply *reply;
     const struct findings *findings;
     const struct permit *permit; // NULL unless the request was allowed
+    bool is_accepted;            // false too if it was allowed, and there was no room for it
     const char *would_refuse;    // or NULL
     struct tap *tap;             // NULL unless it is recorded; trail_record_end closes it
 };

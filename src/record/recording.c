@@ -11,8 +11,11 @@
 #include <stdlib.h>
 
 #define THREAD_STACK_SIZE (256 * KIB)
-// While a file has been closing for this long, no recording starts. Or stuck threads would pile up.
+// While a file has been closing for this long, its caller starts no recording. Or stuck threads would pile
+// up.
 #define STUCK_AFTER (10 * SECOND)
+// A party's open recordings are added up whenever one of them has grown by this much.
+#define OPEN_COUNT_STEP (128 * KIB)
 // A tunnel that is quiet for this long gives its buffers back.
 #define QUIET_AFTER SECOND
 
@@ -22,6 +25,7 @@ struct recorder {
     struct store *store;
     X509 *recipient;
     struct table rations; // what each party may still write
+    struct list open;     // recordings whose tunnels have not ended
     struct list ending;   // recordings, in the order in which their tunnels ended
     bool flushing;
 };
@@ -214,6 +218,21 @@ static bool take_from_ration(struct recorder *recorder, const struct digest *hol
 
 #define RATION_USED_UP "this caller has used up its share of --record-sessions-maxtotal"
 
+static bool has_same_holder(struct link *link, const struct recording *recording)
+{
+    return span_equal(digest_span(&CONTAINER_OF(link, struct recording, link)->ration_holder),
+                      digest_span(&recording->ration_holder));
+}
+
+// An open recording is never removed, however old. So those of one party may have a quarter of the folder.
+static bool holds_too_much_open(const struct recording *recording)
+{
+    uint64_t size = 0;
+    LIST_EACH (link, &recording->recorder->open)
+        size += has_same_holder(link, recording) ? CONTAINER_OF(link, struct recording, link)->size_bound : 0;
+    return size > recording->recorder->options.store.max_total / 4;
+}
+
 // NULL, or the problem.
 static const char *add_bytes(struct recording *recording, enum line_type type, struct span bytes)
 {
@@ -223,7 +242,9 @@ static const char *add_bytes(struct recording *recording, enum line_type type, s
         return "it has failed";
     if ((recording->size_bound += size) > recording->recorder->options.max_size)
         return "it has reached --record-sessions-maxsize";
-    if (!take_from_ration(recording->recorder, &recording->ration_holder, size))
+    bool is_due_for_count = recording->size_bound % OPEN_COUNT_STEP < size;
+    if (!take_from_ration(recording->recorder, &recording->ration_holder, size) ||
+        (is_due_for_count && holds_too_much_open(recording)))
         return RATION_USED_UP;
     for (; bytes.len > 0; bytes = span_skip(bytes, LINE_DATA_LIMIT))
         add_piece(recording, type, span_head(bytes, LINE_DATA_LIMIT));
@@ -281,20 +302,23 @@ static bool start_thread(struct recording *recording)
     return started;
 }
 
-static bool disk_is_stuck(const struct recorder *recorder)
+static bool has_stuck_file(const struct recording *recording)
 {
-    struct link *first = recorder->ending.first;
-    return first && loop_now() - CONTAINER_OF(first, struct recording, link)->ended_at > STUCK_AFTER;
+    LIST_EACH (link, &recording->recorder->ending)
+        if (has_same_holder(link, recording))
+            return loop_now() - CONTAINER_OF(link, struct recording, link)->ended_at > STUCK_AFTER;
+    return false;
 }
 
 // NULL, or the problem.
 static const char *begin(struct recording *recording, const struct audit_event *request)
 {
     recording->size_bound = STORE_BLOCK_SIZE + line_size_bound(request->uri.len);
-    if (disk_is_stuck(recording->recorder))
+    if (!digest_of(ration_holder(request), &recording->ration_holder))
+        return SHORT_OF_MEMORY;
+    if (has_stuck_file(recording))
         return "the disk does not answer";
-    if (!digest_of(ration_holder(request), &recording->ration_holder) ||
-        !take_from_ration(recording->recorder, &recording->ration_holder, recording->size_bound))
+    if (!take_from_ration(recording->recorder, &recording->ration_holder, recording->size_bound))
         return RATION_USED_UP;
     add_piece(recording, LINE_START, request->uri);
     if (recording->filling.failed || !describe(&recording->writer, request) ||
@@ -322,6 +346,7 @@ struct recording *recording_start(struct recorder *recorder, const struct audit_
     recording->writer.store = recorder->store;
     recording->writer.recipient = recorder->recipient;
     holding_assign(&recording->holding, party);
+    list_append(&recorder->open, &recording->link);
     sem_init(&recording->work, 0, 0);
 
     if (!(*problem = begin(recording, request)))

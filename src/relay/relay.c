@@ -10,6 +10,8 @@
 
 // A relay ends, and its request stops counting against the caller's limit, only with less than this to send.
 #define FINAL_BACKLOG_LIMIT (4 * KIB)
+// All reads of pods use one account, which the API server queues as one flow. So a party gets only this many.
+#define POD_READS_OF_ONE_PARTY 16
 
 struct relay {
     struct sources *sources;
@@ -22,6 +24,7 @@ struct relay {
     struct reply *reply;
     struct tap *tap;
     bool is_streaming;
+    bool reads_pods; // counted among its party's pod_reads
     struct pod_locator locator;
     struct fetch_node node;
     struct fetch fetch;
@@ -216,9 +219,31 @@ static void send_to_node(struct relay *relay, struct span node)
         end(relay, outcome, error.text);
 }
 
+// False if that ended the relay.
+static bool begin_pod_read(struct relay *relay)
+{
+    struct party *party = relay->terms->party;
+    if (party->pod_reads >= POD_READS_OF_ONE_PARTY) {
+        party_note_shed(party, RESOURCE_REQUESTS);
+        end(relay, OUTCOME_TOO_MANY_OPEN, "too many of your requests wait for the API server; try again");
+        return false;
+    }
+    party->pod_reads++;
+    relay->reads_pods = true;
+    return true;
+}
+
+static void end_pod_read(struct relay *relay)
+{
+    if (relay->reads_pods)
+        relay->terms->party->pod_reads--;
+    relay->reads_pods = false;
+}
+
 static void on_located(struct pod_locator *locator, enum outcome outcome, const char *text)
 {
     struct relay *relay = CONTAINER_OF(locator, struct relay, locator);
+    end_pod_read(relay);
     if (outcome == OUTCOME_OK)
         send_to_node(relay, span_of(text));
     else
@@ -241,12 +266,13 @@ void relay_start(struct relay *relay, const struct permit *permit, struct reply 
         break;
     case SOURCE_NODE_OF_POD:
         relay->stage = RELAY_LOCATING;
-        if (!pod_locator_start(&relay->locator, relay->sources->pod_reader, terms->party,
-                               terms->view.namespace, terms->view.pod))
+        if (begin_pod_read(relay) && !pod_locator_start(&relay->locator, relay->sources->pod_reader,
+                                                        terms->party, terms->view.namespace, terms->view.pod))
             end(relay, OUTCOME_OUT_OF_MEMORY, "");
         break;
     case SOURCE_POD_LIST:
-        send_request(relay, relay->sources->pod_reader, NULL);
+        if (begin_pod_read(relay))
+            send_request(relay, relay->sources->pod_reader, NULL);
         break;
     case SOURCE_DOCUMENT:
         reply_document(reply, span_of(terms->document));
@@ -315,6 +341,7 @@ void relay_stop(struct relay *relay)
     relay->stage = RELAY_IDLE;
     relay->tap = NULL;
     timer_stop(relay->silence);
+    end_pod_read(relay);
     pod_locator_cancel(&relay->locator);
     snapshot_leave(&relay->reader);
     fetch_cancel(&relay->fetch);

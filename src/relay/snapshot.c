@@ -8,6 +8,8 @@
 // Requests that come during a fetch which is too old for them share the next. That starts when this one is
 // over, or else this long after it, so that one that hangs holds nobody up.
 #define LONGEST_WAIT (SECOND / 2)
+// A shared fetch is the gate's own work and outlasts its readers, so one party may have begun only this many.
+#define FETCHES_OF_ONE_PARTY 16
 // What a snapshot takes besides its body: itself, its request, the answer's head and a connection.
 #define OVERHEAD (64 * KIB)
 
@@ -25,6 +27,7 @@ struct snapshot {
     struct shelf *shelf;
     enum snapshot_stage stage;
     struct list readers;
+    struct party *starter; // while WAITING or FETCHING
     int64_t started, max_age, timeout;
     struct timer *timer; // WAITING: until it starts; FETCHING: until it times out; WHOLE: until it is too old
     struct holding holding;
@@ -72,8 +75,17 @@ static void set_shelf_bytes(struct snapshot *snapshot, size_t bytes)
     snapshot->shelf_bytes = bytes;
 }
 
+static void forget_starter(struct snapshot *snapshot)
+{
+    if (snapshot->starter)
+        snapshot->starter->shared_fetches--;
+    party_unref(snapshot->starter);
+    snapshot->starter = NULL;
+}
+
 static void close_snapshot(struct snapshot *snapshot)
 {
+    forget_starter(snapshot);
     table_remove(&snapshot->shelf->listed, &snapshot->entry);
     list_remove(&snapshot->link);
     timer_stop(snapshot->timer);
@@ -243,6 +255,7 @@ static void leave_fetching(struct snapshot *snapshot, enum snapshot_stage stage)
     if (next && next->stage == WAITING)
         timer_start(next->timer, 0);
     snapshot->stage = stage;
+    forget_starter(snapshot);
     wake_those_who_may_read(snapshot);
     if (stage == WHOLE && snapshot->head.status == 200 && life_left > 0 && next == snapshot) {
         timer_start(snapshot->timer, life_left);
@@ -360,6 +373,8 @@ static struct snapshot *snapshot_new(struct shelf *shelf, const struct digest *k
         return NULL;
     }
     list_append(&shelf->all, &snapshot->link);
+    if ((snapshot->starter = party_ref(wanted->party)))
+        snapshot->starter->shared_fetches++;
     settle(snapshot);
     return snapshot;
 }
@@ -378,6 +393,8 @@ static struct snapshot *find_or_begin(struct shelf *shelf, const struct digest *
         }
         return newest;
     }
+    if (reader->fetch->party && reader->fetch->party->shared_fetches >= FETCHES_OF_ONE_PARTY)
+        return NULL;
     bool waits = newest && newest->stage == FETCHING && age < LONGEST_WAIT;
     if (newest)
         take_off_shelf(newest);

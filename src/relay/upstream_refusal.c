@@ -38,6 +38,10 @@ enum outcome read_upstream_refusal(const struct head *answer, const struct permi
                          "offer one that it does, such as v4.channel.k8s.io");
         return OUTCOME_NO_COMMON_PROTOCOL;
     }
+    if (answer->status == 429 && terms->route->source == SOURCE_POD_LIST) {
+        error_set(error, "the API server is throttling the gateway; try again");
+        return OUTCOME_RATE_LIMITED;
+    }
     if ((answer->status != 401 && answer->status != 403) || terms->route->is_transparent)
         return OUTCOME_OK;
     if (terms->route->source == SOURCE_POD_LIST)

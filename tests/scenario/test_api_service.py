@@ -170,6 +170,9 @@ def test_the_list_comes_from_the_api_server(lab, api):
 
     api.answer(pods, {"kind": "Status", "code": 410, "reason": "Expired", "message": "too old"}, 410)
     assert_status(front.get(listed), 410, "Expired", "too old")
+    assert_status(front.get(f"{WEB}%5C/stats"), 400, "BadRequest", "backslash")
+    api.answer(pods, {"kind": "Status", "code": 429}, 429)
+    assert_status(front.get(listed), 429, "TooManyRequests", "throttling")
     api.answer(pods, {"kind": "Status", "code": 403}, 403)
     assert_status(front.get(listed), 502, "InternalError", "list pods")
 
@@ -182,3 +185,21 @@ def test_it_is_off_unless_asked_for_and_needs_a_gateway(lab, api):
 
 def test_showing_the_pod_readers_token_to_nodes_is_warned_of(lab):
     Aggregator(lab, pod_reader_token_file=lab.upstream_token_file).gate.wait_for_log("every node is shown the token")
+
+
+def test_one_user_cannot_queue_many_reads_of_pods_at_the_api_server(lab, api):
+    front = Aggregator(lab)
+    client = front.gate.connect("h2", front.certificate)
+    for user, team in ("alice", "team-a"), ("bob", "team-b"):
+        api.grant(user, "list devices.kubelet-gate", namespace=team)
+        api.answer(f"/api/v1/namespaces/{team}/pods", {"kind": "PodList", "metadata": {}, "items": []})
+
+    def ask(user, team):
+        return client.send("GET", f"{BASE}/namespaces/{team}/devices", None, {"X-Remote-User": user})
+    release = api.hold("/api/v1/namespaces/team-a/pods")
+    waiting = [ask("alice", "team-a") for _ in range(16)]
+    api.wait_for_request("/api/v1/namespaces/team-a/pods", 16)
+
+    assert [ask("alice", "team-a").status, ask("bob", "team-b").status] == [429, 200]
+    release.set()
+    assert all(response.body for response in waiting) and ask("alice", "team-a").status != 429

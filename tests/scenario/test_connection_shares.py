@@ -4,7 +4,7 @@ import contextlib
 import h2.errors
 import hpack
 import pytest
-from hyperframe.frame import HeadersFrame, SettingsFrame
+from hyperframe.frame import HeadersFrame, SettingsFrame, WindowUpdateFrame
 
 from harness import PATIENCE, Broken, wait_for
 from harness.gate import dial, tls_context
@@ -186,4 +186,41 @@ def test_a_tenant_that_gives_up_before_its_answers_does_not_end_the_shared_conne
     client.flush()
 
     assert client.get("/healthz").status == 200
+    assert_still_follows(log, upstream)
+
+
+@pytest.mark.parametrize("limit", ["max_connections", "max_connections_per_address"])
+def test_a_user_cannot_keep_every_place(lab, api, scraper, limit):
+    gate, hog = lab.start_gate(**{limit: 40}), api.user()
+    known, *hogs = [gate.connect() for _ in range(40)]
+    assert known.get("/metrics", scraper).status == 200
+    assert {client.get("/metrics", hog).status for client in hogs} == {403}
+
+    assert gate.get("/metrics", scraper).status == 200
+
+    with pytest.raises((Broken, ConnectionError)):
+        hogs[0].get("/metrics", hog)
+    assert known.get("/metrics", scraper).status == 200
+
+
+def test_a_connection_that_has_failed_lingers_without_its_requests(lab, scraper, strangers):
+    gate = lab.start_gate(request_read_timeout="1h", audit_log_path="/dev/null")
+    sock, = strangers(gate.address, 1, "h2")
+    sock.sendall(UNFINISHED["streams"][2])
+    wait_for(lambda: gate.metric("memory_held_bytes") > 2 << 20, "the requests to be held")
+
+    sock.sendall(WindowUpdateFrame(0, 0).serialize())  # an error of the whole connection
+
+    gate.wait_for_metric("requests_total", 100)
+    assert gate.metric("memory_held_bytes") < 1 << 20
+
+
+def test_unfinished_requests_on_the_shared_connection_are_cut_before_any_tenants(shared):
+    gate, client, log, upstream = shared
+
+    for stream in range(3, 1999, 2):
+        client.h2.send_headers(stream, fields("", log_of("team-a"))[:-1] + [("accept", "a" * 3000)] * 9)
+    client.flush()
+
+    assert "the work of 127.0.0.1" in gate.wait_for_log("shedding")
     assert_still_follows(log, upstream)

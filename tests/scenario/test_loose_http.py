@@ -4,7 +4,7 @@ import ssl
 
 import pytest
 
-from harness import WEBSOCKET, Broken
+from harness import WEBSOCKET, Broken, wait_for
 from harness.gate import dial, tls_context
 from harness.wire import Headers, Wire
 
@@ -90,8 +90,7 @@ def test_a_unix_socket_cannot_show_a_cut_and_so_carries_only_sized_answers_in_ht
     assert answer_to("/healthz").endswith(b"\r\n\r\nok")
     refusal = answer_to("/metrics")
     assert refusal.startswith(b"HTTP/1.1 505") and refusal.endswith(b"needs HTTP/1.1\n")
-    gate.wait_for_metric("open_requests", 0)
-    assert gate.last_event("/metrics")["responseStatus"]["code"] == 505
+    assert wait_for(lambda: gate.events()[1:], "the second event")[0]["responseStatus"]["code"] == 505
 
 
 @shared_gate

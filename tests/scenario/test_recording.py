@@ -323,3 +323,19 @@ def test_a_flood_of_tunnels_uses_up_only_its_own_share(lab, kubelet, api, admin,
     assert_refused(gate, kubelet, tenant, "its share")
     assert_echoes(open_tunnel(gate, admin)[1])
     assert file_of(folder, first).exists()
+
+
+def test_a_party_cannot_fill_the_folder_with_recordings_that_it_keeps_open(lab, api, admin, folder):
+    gate = lab.start_gate(record_sessions_dir=folder, record_sessions_maxtotal=4, record_sessions_minage="1ms")
+    tenant = api.user(*EXEC_RIGHTS)
+    _, wire = open_tunnel(gate, tenant)
+    for _ in range(10):
+        wire.send(bytes(30000))
+        wire.receive_exactly(30000)
+
+    response, second = open_tunnel(gate, tenant)
+    echo_until_cut(second)
+
+    assert_ended_for(gate, response, file_of(folder, response), "its share")
+    assert sum(path.stat().st_size for path in folder.iterdir()) < 1.25 * MIB
+    assert_echoes(open_tunnel(gate, admin)[1])

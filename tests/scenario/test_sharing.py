@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from harness import PATIENCE, Broken, run
+from harness import PATIENCE, Broken, run, wait_for
 from harness.kubelet import METRICS_TYPE, metrics
 from trouble import write_policy
 
@@ -132,6 +132,19 @@ def test_a_policy_can_share_an_unfiltered_route_by_its_query(lab, api, kubelet, 
 
     assert [request.target for request in kubelet.requests] == ["/long?a", "/long?b", "/brief", "/brief"]
     assert all(request.headers.names() == {"host", "authorization"} for request in kubelet.requests)
+
+
+def test_a_party_can_leave_only_a_few_shared_fetches_behind(lab, kubelet, scraper):
+    gate = lab.start_gate(policy_file=write_policy(lab, "name: shared, maxAge: 1h, paths: [/slow]"))
+    kubelet.on("/slow", lambda request: request.hang())
+
+    with gate.connect("h2") as client:
+        for number in range(30):
+            client.send("GET", f"/slow?{number}", scraper)
+        kubelet.wait_for_request("/slow", 30)
+
+    wait_for(lambda: sum(request.peer_left for request in kubelet.requests) == 14, "the others to be cancelled")
+    assert gate.metric("snapshot_fetches_total") == 16
 
 
 def test_an_answer_that_keeps_coming_times_no_reader_out(lab, kubelet, scraper):

@@ -124,6 +124,24 @@ START_TEST(a_cache_keeps_to_its_size)
 }
 END_TEST
 
+START_TEST(the_many_tokens_of_one_user_displace_only_each_other)
+{
+    struct cache cache = {.capacity = 32};
+    struct identity *scraper = identity_new("scraper", &(struct strings){0});
+    struct identity *greedy = identity_new("greedy", &(struct strings){0});
+    const struct lifetimes lifetimes = {.accepted = MINUTE, .not_after = INT64_MAX};
+    for (uint64_t key = 1; key < 1000; key++) {
+        struct review_result result = {.answer = REVIEW_ACCEPTED, .identity = key <= 2 ? scraper : greedy};
+        cache_store(&cache, KEY(key), &result, &lifetimes, 0);
+    }
+    ck_assert(cache_count(&cache) == 32 && cache_find(&cache, KEY(1)) && cache_find(&cache, KEY(2)));
+    ck_assert(cache_find(&cache, KEY(999)) && !cache_find(&cache, KEY(3)));
+    cache_free(&cache);
+    identity_unref(scraper);
+    identity_unref(greedy);
+}
+END_TEST
+
 START_TEST(no_party_keeps_another_from_the_api_server)
 {
     struct review_queue queue = {0};
@@ -156,6 +174,7 @@ void unit_tests(TCase *tests)
     tcase_add_test(tests, a_flood_of_refusals_evicts_no_allow);
     tcase_add_test(tests, a_steady_caller_never_waits_for_a_review);
     tcase_add_test(tests, a_cache_keeps_to_its_size);
+    tcase_add_test(tests, the_many_tokens_of_one_user_displace_only_each_other);
     tcase_add_test(tests, no_party_keeps_another_from_the_api_server);
     tcase_add_test(tests, each_caller_has_its_own_limits);
 }
