@@ -32,13 +32,14 @@ find_tool() { # NAME
   local server
   case $1 in
   kubectl) # must be within one minor version of the API server
-    if server=$(find_tool kube-apiserver) && [[ -x ${server%/*}/kubectl ]]; then
+    if server=$(find_tool kube-apiserver) && server=$(realpath "$server") && [[ -x ${server%/*}/kubectl ]]; then
       echo "${server%/*}/kubectl"
       return
     fi
     ;;
   prometheus) # Debian's build has no Kubernetes discovery
-    type -aP prometheus | cat - <(PATH=$TOOLS/bin type -P prometheus) | grep -m1 -vxE '(/usr)?/bin/prometheus'
+    { type -aP prometheus; PATH=$TOOLS/bin type -P prometheus; true; } | grep -vxE '(/usr)?/bin/prometheus' |
+      sed -n 1p
     return
     ;;
   esac
