@@ -8,6 +8,7 @@ import argparse
 import collections
 import contextlib
 import functools
+import os
 import re
 import resource
 import sys
@@ -16,6 +17,7 @@ from pathlib import Path
 
 from isolation_loads import LOADS
 from bystanders import Bystander, Child
+from calls import wait_for
 from gates import PROXY_RIGHTS, READ_RIGHTS, REVIEW_RIGHTS, Gate
 from kube import running_cluster, why_unusable
 
@@ -35,6 +37,18 @@ def time_bystanders(gate, bystanders, meanwhile):
         return [child.finish() for child in children], result
 
 
+def wait_until_machine_is_quiet():
+    """Or what the last load left the cluster to do would make the quiet delays long, and so flatter the ratios."""
+    def idle_seconds():
+        return int(Path("/proc/stat").read_text().split()[4]) / os.sysconf("SC_CLK_TCK")
+
+    def is_quiet():
+        before = idle_seconds()
+        time.sleep(2)
+        return idle_seconds() - before > 0.8 * 2 * os.cpu_count()
+    wait_for("the machine to be quiet", is_quiet)
+
+
 def peak_mib(gate):
     return int(re.search(r"VmHWM:\s+(\d+)", Path(f"/proc/{gate.process.pid}/status").read_text())[1]) / 1024
 
@@ -46,6 +60,7 @@ def run(load, limit, cluster, identity, usual_bystanders):
             return generator.finish()
     bystanders, faults = load.bystanders(*usual_bystanders), []
     with Gate(cluster, identity, memory_limit=f"{limit}Mi", **load.gate_flags()) as gate:
+        wait_until_machine_is_quiet()
         quiet, _ = time_bystanders(gate, bystanders, lambda: time.sleep(QUIET_SECONDS))
         for each, timings in zip(bystanders, quiet):  # so that a caller with new tokens goes on with new ones
             each.tokens = each.tokens[len(timings.delays) + 1:] or each.tokens
@@ -85,7 +100,7 @@ def main():
         identity = cluster.account(*REVIEW_RIGHTS, *READ_RIGHTS, *PROXY_RIGHTS)
         scraper = cluster.account("get nodes.kubelet-gate/metrics-probes")
         tenant = cluster.account("list pods", namespace="team-b")
-        usual = [Bystander("scraper", "127.0.0.2", "/metrics/probes", [scraper.token], b"prober_probe_total"),
+        usual = [Bystander("scraper", "127.0.0.2", "/metrics/probes", [scraper.token], b"process_start_time"),
                  Bystander("tenant", "127.0.0.3", "/namespaces/team-b/pods", [tenant.token], b'"vault"')]
         print("| Load | Limit | Others' failed requests | Peak memory | Worst p99 delay, times the quiet one |")
         print("|---|---|---|---|---|", flush=True)
