@@ -1,4 +1,4 @@
-"""One real cluster serves the whole run, and the tests run inside its network namespace.
+"""One real cluster serves each pytest process, and the tests run inside its network namespace.
 
 $KUBELET_GATE names the binary. If $KUBELET_GATE_CLUSTER names a running cluster, that one is used and left up.
 """
