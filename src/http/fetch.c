@@ -169,6 +169,8 @@ static void send_request(void *user)
     expect_answer(fetch);
     if (fetch->body.len > 0)
         stream_expect_secrets(stream); // the answer to a TokenReview repeats the token
+    if (fetch->may_stall)
+        stream_expect_stalls(stream);
 
     write_request_head(&head, fetch);
     if (head.failed) {

@@ -42,6 +42,7 @@ struct fetch {
     struct span headers; // whole lines; Host, Authorization, the length and the upgrade are added
     struct span upgrade; // a protocol to switch to
     bool repeatable;     // may be sent twice; only such a request risks a pooled connection
+    bool may_stall;      // its owner may leave it paused for long
 
     enum fetch_stage stage;
     struct channel *channel;

@@ -38,11 +38,15 @@ void socket_tune(int fd)
 {
     set_option(fd, IPPROTO_TCP, TCP_NODELAY, 1);
     set_option(fd, IPPROTO_TCP, TCP_NOTSENT_LOWAT, KERNEL_BACKLOG);
-    set_option(fd, SOL_SOCKET, SO_RCVBUF, KERNEL_BACKLOG);
     set_option(fd, SOL_SOCKET, SO_KEEPALIVE, 1);
     set_option(fd, IPPROTO_TCP, TCP_KEEPIDLE, KEEPALIVE_IDLE_SECONDS);
     set_option(fd, IPPROTO_TCP, TCP_KEEPINTVL, KEEPALIVE_INTERVAL_SECONDS);
     set_option(fd, IPPROTO_TCP, TCP_KEEPCNT, KEEPALIVE_PROBES);
+}
+
+void socket_bound_input(int fd)
+{
+    set_option(fd, SOL_SOCKET, SO_RCVBUF, KERNEL_BACKLOG);
 }
 
 static void remove_dead_socket(const struct address *address)

@@ -18,3 +18,5 @@ void listener_free(struct listener *listener);
 
 // Sends without delay, and notices a peer that vanished from a quiet connection.
 void socket_tune(int fd);
+// Keeps the kernel from growing the buffer for unread input. That makes a large transfer dearer.
+void socket_bound_input(int fd);

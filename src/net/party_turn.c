@@ -4,22 +4,38 @@
 
 // A request takes a few rounds, so each busy party delays it by a few of these.
 #define SLICE_MICROS 500
+// Short slices cut a large transfer into pieces that no longer fit the processor's cache. So a party that has
+// had the loop to itself for a while gets long ones, and the next party to come waits for one at most.
+#define LONG_SLICE_MICROS 20000
+#define ALONE_AFTER (SECOND / 4)
 // A party with no debt gets this many turns in a round in any case, so that a few answers can leave together.
 #define SURE_TURNS 4
 
 static struct fair_queue waiting;
 static struct lane own_lane; // for the gate's own turns
 static uint64_t round_number;
+static struct digest last_party; // the key of the one that asked for time last
+static int64_t alone_since;
 static uv_check_t round_end;
 static uv_idle_t keep_polling; // while it is active, a poll does not wait for events
+
+static int64_t slice_for(const struct party *party)
+{
+    if (!span_equal(digest_span(&party->entry.key), digest_span(&last_party))) {
+        last_party = party->entry.key;
+        alone_since = loop_now();
+    }
+    return loop_now() - alone_since > ALONE_AFTER ? LONG_SLICE_MICROS : SLICE_MICROS;
+}
 
 // A piece of work cannot be interrupted, so what a party took beyond its slice is paid off in later rounds.
 static bool has_time_left(struct party *party)
 {
     if (!party)
         return true;
+    int64_t slice = slice_for(party);
     int64_t rounds = (int64_t)(round_number - party->owed_in_round);
-    party->micros_owed = MAX(party->micros_owed - rounds * SLICE_MICROS, 0);
+    party->micros_owed = MAX(party->micros_owed - rounds * slice, 0);
     // No rounds pass while the loop is idle, so a rest as long as the debt pays it too.
     if (rounds > 0 && party->micros_owed > 0 &&
         clock_monotonic_micros() - party->last_turn_end > party->micros_owed)
@@ -27,7 +43,7 @@ static bool has_time_left(struct party *party)
     party->owed_in_round = round_number;
     if (rounds > 0 || party->micros_owed == 0)
         party->sure_turns = party->micros_owed == 0 ? SURE_TURNS : 0;
-    return party->sure_turns > 0 || party->micros_owed < SLICE_MICROS;
+    return party->sure_turns > 0 || party->micros_owed < slice;
 }
 
 static void run_timed(struct turn *turn, struct party *party)

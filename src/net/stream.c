@@ -312,6 +312,11 @@ void stream_expect_secrets(struct stream *stream)
         SSL_set_options(stream->tls.ssl, SSL_OP_CLEANSE_PLAINTEXT);
 }
 
+void stream_expect_stalls(struct stream *stream)
+{
+    socket_bound_input(stream->fd);
+}
+
 void stream_set_reading(struct stream *stream, enum stream_reading reading)
 {
     if (stream->state != OPEN || stream->reading == reading)

@@ -37,6 +37,8 @@ bool stream_charge(struct stream *stream, size_t owner_bytes);
 
 // From now on, wipes what it has delivered. An accepted stream always does.
 void stream_expect_secrets(struct stream *stream);
+// For a stream that may be left paused for long: see socket_bound_input.
+void stream_expect_stalls(struct stream *stream);
 // From now on, anything but the completion of stream_end resets the connection, even the death of the
 // process. Only TCP can do that.
 MUST_USE bool stream_reset_unless_ended(struct stream *stream);

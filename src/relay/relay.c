@@ -196,6 +196,7 @@ static void send_request(struct relay *relay, struct remote *remote, const struc
         .body = terms->upstream.body,
         .upgrade = terms->upstream.upgrade,
         .repeatable = terms->upstream.repeatable,
+        .may_stall = terms->route->stream || terms->view.kind != VIEW_NONE, // all that a tenant can ask for
     };
     relay->reader = (struct snapshot_reader){
         .fetch = &relay->fetch, .max_age = terms->upstream.max_age, .timeout = terms->route->timeout};

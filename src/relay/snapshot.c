@@ -366,6 +366,7 @@ static struct snapshot *snapshot_new(struct shelf *shelf, const struct digest *k
         .target = wanted->target,
         .headers = wanted->headers,
         .repeatable = true,
+        .may_stall = wanted->may_stall,
     };
     if (!(snapshot->timer = timer_new(on_timer, snapshot)) || !keep_text(snapshot, &snapshot->fetch.target) ||
         !keep_text(snapshot, &snapshot->fetch.headers) || !table_add(&shelf->listed, &snapshot->entry)) {
