@@ -16,6 +16,11 @@ PROXY_RIGHTS = ["* nodes/proxy", "create nodes/checkpoint"]
 DISCOVERY_RIGHTS = ["get nodes", "list nodes", "watch nodes"]
 
 
+def rights_to_read(cluster):
+    """Before 1.33, a kubelet serves its health, its configuration and its pods only to nodes/proxy."""
+    return READ_RIGHTS if cluster.version >= (1, 33) else [*READ_RIGHTS, "get nodes/proxy"]
+
+
 def flags_for(cluster, identity, **overrides):
     """The flags of a gate that acts as `identity`. In `overrides`, _ stands for -, and None removes a flag."""
     flags = {"node_name": NODE, "kubeconfig": cluster.kubeconfig(identity),

@@ -24,7 +24,9 @@ GENERATED = int(os.environ.get("KUBELET_GATE_CHAINS", 20))
 
 
 @pytest.fixture(scope="module")
-def chains():
+def chains(cluster):
+    if cluster.version < (1, 34):
+        pytest.skip("the verdicts are those of Go 1.25, which builds Kubernetes 1.34")
     return [*chain_cases.chains(), *map(chain_cases.generated, range(GENERATED))]
 
 
@@ -110,6 +112,8 @@ def test_an_expired_client_certificate_is_named_when_the_kubelet_refuses_it(clus
 
 
 def test_the_hybrid_key_exchange_alone_serves_kubectl_and_reaches_the_kubelet(cluster, gate, start_gate):
+    if cluster.version < (1, 33):
+        pytest.skip("Kubernetes offers X25519MLKEM768 from 1.33")
     libssl = re.search(r"/\S*libssl\.so\S*", Path(f"/proc/{gate.process.pid}/maps").read_text())[0]
     if b"X25519MLKEM768" not in Path(libssl).read_bytes():
         result = cluster.run(*command_line("check", gate.flags | {"tls_curves": "X25519MLKEM768"}), check=False)

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from calls import Caller, wait_for
-from gates import READ_RIGHTS, REVIEW_RIGHTS
+from gates import REVIEW_RIGHTS, rights_to_read
 from kube import ROOT, unique
 from streams import STDOUT, Refused, WebSocket
 
@@ -75,7 +75,7 @@ def test_credentials_rank_as_on_the_kubelet(cluster, gate, tmp_path):
     foreign = tmp_path / "client-admin.crt", tmp_path / "client-admin.key"
     not_for_clients = cluster.issue("/O=system:masters/CN=admin", "extendedKeyUsage=serverAuth")
     powerless = cluster.certificate(unique("user")).certificate
-    token = cluster.account("get nodes/healthz").token
+    token = cluster.account(*rights_to_read(cluster)).token
     for caller, status in [(Caller("another CA", None, foreign), 401),
                            (Caller("a serving certificate", None, not_for_clients), 401),
                            (Caller("another CA and a good token", token, foreign), 200),
@@ -110,7 +110,7 @@ def test_a_token_in_the_websocket_subprotocol(cluster, tenants, gate):
 
 
 def test_the_clusters_keys_screen_out_altered_tokens(cluster, start_gate):
-    identity = cluster.account(*REVIEW_RIGHTS, *READ_RIGHTS)
+    identity = cluster.account(*REVIEW_RIGHTS, *rights_to_read(cluster))
     gate = start_gate(identity)
     caller = cluster.account(HEALTHZ)
 
@@ -130,7 +130,7 @@ def test_the_clusters_keys_screen_out_altered_tokens(cluster, start_gate):
 
 
 def test_repeated_calls_cost_no_further_review(cluster, start_gate):
-    identity = cluster.account(*REVIEW_RIGHTS, *READ_RIGHTS)
+    identity = cluster.account(*REVIEW_RIGHTS, *rights_to_read(cluster))
     gate, caller = start_gate(identity), cluster.account("get nodes/healthz")
     assert {gate.get("/healthz", caller).status for _ in range(30)} == {200}
     assert wait_for("a review", lambda: cluster.reviews_by(identity, "tokenreviews")) == 1

@@ -1,14 +1,14 @@
 """Unusual requests get from the gate what they get from the real kubelet, though the gate holds only `get`."""
 import pytest
 
-from gates import READ_RIGHTS, REVIEW_RIGHTS, Gate
+from gates import REVIEW_RIGHTS, Gate, rights_to_read
 from kube import NODE
 from streams import Refused, WebSocket
 
 
 @pytest.fixture(scope="module")
 def reader(cluster):
-    with Gate(cluster, cluster.account(*REVIEW_RIGHTS, *READ_RIGHTS)) as running:
+    with Gate(cluster, cluster.account(*REVIEW_RIGHTS, *rights_to_read(cluster))) as running:
         yield running
 
 
