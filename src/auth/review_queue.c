@@ -22,7 +22,8 @@ void review_queue_add(struct review_queue *queue, struct ticket *ticket, bool ah
         list_prepend(&lane->members, &ticket->link);
 }
 
-// One party gets half of the connections, so that a newcomer finds a free one however slow the API server is.
+// One party gets half of each priority's connections, so that a newcomer finds a free one however slow the
+// API server is.
 static struct ticket *take_of(struct review_queue *queue, enum review_priority priority)
 {
     struct list *lanes = &queue->waiting[priority].lanes;

@@ -269,7 +269,7 @@ void server_write_metrics(const struct server *server, struct buf *out)
     metrics_write_single(out, "connections_total", "counter", "Connections accepted from callers.",
                          server->accepted);
     const char *refused = "connections_refused_total";
-    metrics_write_family(out, refused, "counter", "Connections closed before any request.");
+    metrics_write_family(out, refused, "counter", "Connections closed at a limit or in their handshake.");
     metrics_write_sample(out, refused, server->over_total_limit, "reason=\"max_connections\"");
     metrics_write_sample(out, refused, server->over_address_limit, "reason=\"max_connections_per_address\"");
     metrics_write_sample(out, refused, server->failed_handshakes, "reason=\"handshake\"");
