@@ -9,8 +9,10 @@
 // keeping them for all, so only this many streams do: those that were used last.
 #define WARM_STREAM_LIMIT 40
 
-// OpenSSL does not say what it holds for one connection. These are generous estimates.
-#define SESSION_MEMORY (20 * KIB)
+// OpenSSL does not say what it holds for one connection. These are generous estimates for version 3.5, which
+// keeps the 8 KiB key of a hybrid key exchange until the connection ends.
+#define CALLER_SESSION_MEMORY (32 * KIB)
+#define SERVER_SESSION_MEMORY (44 * KIB) // with the server's certificates
 #define HANDSHAKE_MEMORY (96 * KIB)
 #define MID_RECORD_MEMORY (40 * KIB) // a record's buffer, and one for a message that spans records
 // A certificate that is all tiny names grows so much as it is decoded. An ordinary one grows five times.
@@ -147,7 +149,8 @@ enum tls_step stream_tls_read(struct stream_tls *tls, char out[TLS_RECORD_SIZE],
 size_t stream_tls_memory(const struct stream_tls *tls)
 {
     size_t buffers = !tls->mid_record ? 0 : SSL_in_init(tls->ssl) ? HANDSHAKE_MEMORY : MID_RECORD_MEMORY;
-    return SESSION_MEMORY + buffers + tls->chain_memory;
+    size_t session = SSL_is_server(tls->ssl) ? CALLER_SESSION_MEMORY : SERVER_SESSION_MEMORY;
+    return session + buffers + tls->chain_memory;
 }
 
 // Writing

@@ -3,7 +3,7 @@
 // The program and its libraries, the loop's buffers, and what one step of work needs for a moment.
 #define FIXED_MEMORY (18 * MIB)
 #define LEAST_AUDIT_MEMORY (4 * MIB)
-#define IDLE_CONNECTION_SIZE (25 * KIB)
+#define IDLE_CONNECTION_SIZE (46 * KIB)
 
 struct memory_plan memory_plan_for(size_t limit)
 {

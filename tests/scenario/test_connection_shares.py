@@ -8,7 +8,7 @@ from hyperframe.frame import HeadersFrame, SettingsFrame, WindowUpdateFrame
 
 from harness import PATIENCE, Broken, wait_for
 from harness.gate import dial, tls_context
-from trouble import process_status, start_confined
+from trouble import follow_log, process_status, start_confined
 
 LIMIT = "64Mi"
 API_SERVER = "kube-apiserver-kubelet-client"
@@ -224,3 +224,16 @@ def test_unfinished_requests_on_the_shared_connection_are_cut_before_any_tenants
 
     assert "the work of 127.0.0.1" in gate.wait_for_log("shedding")
     assert_still_follows(log, upstream)
+
+
+def test_open_streams_take_no_more_memory_than_the_budget_counts(lab, api, kubelet):
+    """What OpenSSL holds for a connection is an estimate, and differs between its versions."""
+    gate, user = start_confined(lab, max_requests_per_caller=400), api.user("get pods/log")
+
+    def sizes_after(numbers):
+        for number in numbers:
+            follow_log(gate.connect(), kubelet, user, f"/containerLogs/a/pod-{number}/app")
+        return int(process_status(gate)["RssAnon"].split()[0]) * 1024, gate.metric("memory_held_bytes")
+
+    resident, counted = (after - before for before, after in zip(sizes_after(range(60)), sizes_after(range(60, 240))))
+    assert counted / 2 < resident < counted
