@@ -21,6 +21,12 @@ struct permit {
     struct permit_terms terms;
 };
 
+// What a match points to, besides the policy, under --observe-only or in the aggregated API.
+union match_room {
+    struct kubelet_rule kubelet_rule;
+    struct span api_segments[PATH_SEGMENT_LIMIT];
+};
+
 struct admission {
     // Zeroed for each request:
     const struct request *request;
@@ -39,12 +45,9 @@ struct admission {
     void *owner;
     struct timer *deadline;
     struct path path;
-    union { // what a match may point to, besides the policy
-        struct kubelet_rule kubelet_rule;
-        struct span api_segments[PATH_SEGMENT_LIMIT];
-    };
     struct buf request_path, decoded_token;
     struct permit permit;
+    union match_room room[]; // one, in a gate that needs it
 };
 
 static void authenticate(struct admission *admission);
@@ -76,12 +79,12 @@ static void find_match(struct admission *admission, struct span method)
     findings->is_api_call = admitter->api_routes && is_api_path(&admission->path);
     if (findings->is_api_call) {
         findings->match = api_match(admitter->api_routes, admission->policy, method, &admission->path,
-                                    admission->api_segments);
+                                    admission->room->api_segments);
         return;
     }
     findings->match = policy_match(admission->policy, method, &admission->path);
     if (admitter->observed && !admission->must_enforce && !is_gates_own_route(&findings->match)) {
-        kubelet_rule_replace(&admission->kubelet_rule, &findings->match, method, admitter->observed);
+        kubelet_rule_replace(&admission->room->kubelet_rule, &findings->match, method, admitter->observed);
         findings->facts.legacy = true;
     }
 }
@@ -269,7 +272,7 @@ static void forbid(struct admission *admission)
 {
     const struct findings *findings = &admission->findings;
     const char *user = findings->identity->username, *route = findings->match.route->name;
-    if (findings->match.route->is_observe_only && admission->kubelet_rule.is_unknown_path) {
+    if (findings->match.route->is_observe_only && admission->room->kubelet_rule.is_unknown_path) {
         turn_away(admission, OUTCOME_NO_ROUTE, "the kubelet has no such path; check its spelling");
         return;
     }
@@ -387,12 +390,18 @@ const struct findings *admission_findings(const struct admission *admission)
     return &admission->findings;
 }
 
+static size_t admission_size(const struct admitter *admitter)
+{
+    bool needs_room = admitter->observed || admitter->api_routes;
+    return sizeof(struct admission) + (needs_room ? sizeof(union match_room) : 0);
+}
+
 size_t admission_memory(const struct admission *admission)
 {
     const struct upstream_request *upstream = &admission->permit.terms.upstream;
-    return sizeof *admission + admission->path.decoded.capacity + admission->request_path.capacity +
-           admission->decoded_token.capacity + upstream->target.capacity + upstream->headers.capacity +
-           identity_memory(admission->findings.identity);
+    return admission_size(admission->admitter) + admission->path.decoded.capacity +
+           admission->request_path.capacity + admission->decoded_token.capacity + upstream->target.capacity +
+           upstream->headers.capacity + identity_memory(admission->findings.identity);
 }
 
 const struct permit *admission_permit(const struct admission *admission)
@@ -442,7 +451,7 @@ void admission_clear(struct admission *admission)
 
 struct admission *admission_new(struct admitter *admitter, const struct admission_events *events, void *owner)
 {
-    struct admission *admission = calloc(1, sizeof *admission);
+    struct admission *admission = calloc(1, admission_size(admitter));
     if (!admission || !(admission->deadline = timer_new(on_deadline, admission))) {
         free(admission);
         return NULL;

@@ -21,6 +21,7 @@ static void release(struct task *task)
     struct channel *channel = CONTAINER_OF(task, struct channel, release);
     SSL_CTX_free(channel->tls);
     buf_free(&channel->head_text);
+    free(channel->addresses);
     free(channel);
 }
 
@@ -93,6 +94,8 @@ static void on_ready(void *owner)
 {
     struct channel *channel = owner;
     timer_stop(channel->deadline);
+    free(channel->addresses);
+    channel->addresses = NULL;
     channel->state = CHANNEL_IN_USE;
     channel->events->ready(channel->user);
 }
@@ -199,8 +202,11 @@ void channel_dial(struct channel *channel, const char *socket_path, SSL_CTX *tls
     if (tls)
         SSL_CTX_up_ref(tls);
     channel->tls = tls;
-    if (address_from_path(socket_path, channel->addresses) ||
-        address_from_ip(channel->place.host, channel->place.port, channel->addresses))
+    channel->addresses = calloc(RESOLVE_ADDRESS_LIMIT, sizeof *channel->addresses);
+    if (!channel->addresses)
+        channel->address_count = 0;
+    else if (address_from_path(socket_path, channel->addresses) ||
+             address_from_ip(channel->place.host, channel->place.port, channel->addresses))
         channel->address_count = 1;
     else
         channel->lookup = resolve_start(channel->place.host, channel->place.port, on_resolved, channel);

@@ -58,7 +58,7 @@ struct channel {
 
     SSL_CTX *tls;
     struct lookup *lookup;
-    struct address addresses[RESOLVE_ADDRESS_LIMIT];
+    struct address *addresses; // owned, until one has connected
     size_t address_count, next_address;
 
     // The user's, for reading an answer. They are here because a user may be freed in the middle of a parse,

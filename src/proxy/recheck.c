@@ -23,6 +23,7 @@ static void on_refused(void *owner, enum outcome outcome, const char *message)
 {
     (void)message;
     struct recheck *recheck = owner;
+    loop_defer(&recheck->drop_again);
     const struct permit_terms *terms = permit_terms(recheck->permit);
     if (outcome == OUTCOME_NO_VERDICT || outcome == OUTCOME_OUT_OF_MEMORY ||
         outcome == OUTCOME_RATE_LIMITED) {
@@ -41,6 +42,7 @@ static void on_refused(void *owner, enum outcome outcome, const char *message)
 static void on_permitted(void *owner, const struct permit *permit)
 {
     struct recheck *recheck = owner;
+    loop_defer(&recheck->drop_again);
     enum view_kind view = permit_terms(permit)->view.kind;
     if (view == VIEW_NONE || view == permit_terms(recheck->permit)->view.kind)
         schedule(recheck, recheck->again);
@@ -52,19 +54,25 @@ static void on_due(void *context)
 {
     static const struct admission_events events = {.permitted = on_permitted, .refused = on_refused};
     struct recheck *recheck = context;
-    if (!recheck->again)
-        recheck->again = admission_new(recheck->admitter, &events, recheck);
-    admission_clear(recheck->again);
+    recheck_clear(recheck);
+    recheck->again = admission_new(recheck->admitter, &events, recheck);
     if (recheck->again)
         admission_recheck(recheck->again, recheck->permit);
     else
         on_refused(recheck, OUTCOME_OUT_OF_MEMORY, "");
 }
 
+// An admission cannot be freed from within its own callback.
+static void drop_again(struct task *task)
+{
+    recheck_clear(CONTAINER_OF(task, struct recheck, drop_again));
+}
+
 bool recheck_init(struct recheck *recheck, struct admitter *admitter,
                   void (*revoked)(struct recheck *recheck, const char *message))
 {
     *recheck = (struct recheck){.admitter = admitter, .revoked = revoked, .due = timer_new(on_due, recheck)};
+    recheck->drop_again.run = drop_again;
     return recheck->due != NULL;
 }
 
@@ -83,6 +91,7 @@ void recheck_stop(struct recheck *recheck)
 
 void recheck_clear(struct recheck *recheck)
 {
+    task_cancel(&recheck->drop_again);
     admission_free(recheck->again);
     recheck->again = NULL;
 }

@@ -10,7 +10,8 @@ struct recheck {
     void (*revoked)(struct recheck *recheck, const char *message);
     struct timer *due;
     const struct permit *permit; // NULL while none is watched
-    struct admission *again;     // made when it is first needed
+    struct admission *again;     // made for each check, since a stream may stay idle for days
+    struct task drop_again;
 };
 
 // False when out of memory. recheck_free must follow either way.

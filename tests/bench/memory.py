@@ -26,6 +26,7 @@ MIB = 1 << 20
 PROTOCOLS = ["http/1.1", "h2"]
 TOKENS, REQUESTS_PER_TOKEN, ROUNDS, CONNECTIONS = 100_000, 10, 10, 8
 SIGNED_SHARE = 10  # one token in this many is a signed JWT; checking all would take minutes more
+SMALL_LIMIT = "64Mi"  # the caches' sizes follow it
 FULL_ROUND = 2  # by its end, every cache has reached its capacity
 FLAT = 1.05
 NO_LIMIT = None
@@ -144,7 +145,7 @@ def many_tokens(lab):
     with quick_peer(lab.serving, key) as url, ThreadPoolExecutor(CONNECTIONS) as pool:
         kubeconfig = lab.write("quick", lab.kubeconfig.read_text().replace(lab.api.url, url))
         gate = start_confined(lab, kubeconfig=kubeconfig, upstream=url, audit_log_path="/dev/null",
-                              unverified_token_qps=100_000)
+                              unverified_token_qps=100_000, memory_limit=SMALL_LIMIT)
         idle = idle_size(gate, "the-first-token")
         wires = [gate.connect().wire for _ in range(CONNECTIONS)]
         for first in range(0, TOKENS, TOKENS // ROUNDS):
