@@ -39,12 +39,18 @@ static void on_input_recorded(void *owner, struct span bytes)
         fetch_write(tap->fetch, bytes);
 }
 
+// The disk and the upstream share one limit, so that the disk can work while the upstream catches up.
+static bool holds_too_much_input(const struct tap *tap)
+{
+    return recording_backlog(tap->recording) + fetch_backlog(tap->fetch) > RECORDING_BACKLOG_LIMIT;
+}
+
 static void set_pace(void *owner)
 {
     struct tap *tap = owner;
     if (!tap->call)
         return;
-    call_pause(tap->call, tap_is_behind(tap) || fetch_backlog(tap->fetch) > BACKLOG_LIMIT);
+    call_pause(tap->call, holds_too_much_input(tap));
     fetch_pause(tap->fetch, tap_is_behind(tap) || call_backlog(tap->call) > BACKLOG_LIMIT);
 }
 
@@ -87,7 +93,7 @@ static bool add(struct tap *tap, enum line_type type, struct span bytes)
         on_failed(tap, problem);
         return false;
     }
-    if (tap_is_behind(tap))
+    if (holds_too_much_input(tap))
         set_pace(tap);
     return true;
 }
