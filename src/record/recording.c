@@ -98,8 +98,8 @@ static void hand_over(struct task *task)
 
 static bool charge_memory(struct recording *recording)
 {
-    return holding_resize(&recording->holding,
-                          WRITER_MEMORY + recording->filling.capacity + recording->batch.capacity);
+    size_t batches = recording->filling.capacity + recording->batch.capacity;
+    return holding_resize(&recording->holding, batches + writer_memory(batches));
 }
 
 static void on_quiet(void *context)
@@ -109,6 +109,7 @@ static void on_quiet(void *context)
         return;
     buf_free(&recording->filling);
     buf_free(&recording->batch);
+    writer_rest(&recording->writer);
     (void)!charge_memory(recording); // shrinking cannot fail
 }
 
@@ -263,6 +264,12 @@ bool recording_add(struct recording *recording, enum line_type type, struct span
 size_t recording_backlog(const struct recording *recording)
 {
     return recording->filling.len + recording->batch.len;
+}
+
+// A deep backlog keeps a bulk copy fast, but a small budget must still have room for several copies.
+size_t recording_backlog_limit(void)
+{
+    return MIN(MAX(budget_size() / 64, 512 * KIB), 2 * MIB);
 }
 
 void recording_end(struct recording *recording, const struct audit_event *last)

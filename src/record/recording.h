@@ -56,7 +56,7 @@ MUST_USE bool recording_add(struct recording *recording, enum line_type type, st
 
 // The bytes that are not in the file yet. Above the limit, read neither side of the tunnel.
 size_t recording_backlog(const struct recording *recording);
-#define RECORDING_BACKLOG_LIMIT (512 * KIB)
+size_t recording_backlog_limit(void);
 
 // In place of audit_record, for the request's last event. That is written once the file is closed, with the
 // file's name and digest.

@@ -4,8 +4,22 @@
 #include <stdio.h>
 #include <unistd.h>
 
-// Lines are gathered until they are this long, which a processor's cache still holds.
-#define WRITE_SIZE (64 * KIB)
+// Lines are gathered into one write, which is half as long as their batch, within these bounds. The kernel
+// takes long writes more cheaply, as long as the processor's cache still holds them.
+#define SHORT_WRITE (64 * KIB)
+#define LONG_WRITE (256 * KIB)
+// The part of the thread's stack that is used, and the buffers for one line.
+#define FIXED_MEMORY (64 * KIB)
+
+static size_t write_size(size_t batch_size)
+{
+    return MIN(MAX(batch_size / 2, SHORT_WRITE), LONG_WRITE);
+}
+
+size_t writer_memory(size_t batch_size)
+{
+    return FIXED_MEMORY + 2 * write_size(batch_size);
+}
 
 void batch_add(struct buf *batch, const struct piece *piece)
 {
@@ -126,10 +140,17 @@ static bool add_line(struct writer *writer, const struct piece *piece)
 
 void writer_write(struct writer *writer, struct span batch)
 {
+    size_t enough = write_size(batch.len);
     struct piece piece;
     while (!writer->problem[0] && batch_next(&batch, &piece) && add_line(writer, &piece))
-        if (writer->text.len >= WRITE_SIZE || batch.len == 0)
+        if (writer->text.len >= enough || batch.len == 0)
             write_text(writer);
+}
+
+void writer_rest(struct writer *writer)
+{
+    buf_free(&writer->text);
+    buf_free(&writer->sealed);
 }
 
 void writer_close(struct writer *writer)
@@ -142,8 +163,7 @@ void writer_close(struct writer *writer)
     }
     EVP_MD_CTX_free(writer->digest);
     EVP_CIPHER_CTX_free(writer->cipher);
-    buf_free(&writer->text);
-    buf_free(&writer->sealed);
+    writer_rest(writer);
     for (enum label label = 0; label < LABEL_SEALED_KEY; label++)
         buf_free(&writer->labels[label]);
 }

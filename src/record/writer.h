@@ -41,8 +41,10 @@ void writer_file_name(const struct writer *writer, char name[RECORDING_NAME_SIZE
 
 // The first batch begins with LINE_START, and makes the file.
 void writer_write(struct writer *writer, struct span batch);
+// Frees the buffers until the next batch. This one does not block.
+void writer_rest(struct writer *writer);
 // Waits for the disk, and frees all but the results.
 void writer_close(struct writer *writer);
 
-// What its buffers can come to, with the part of its thread's stack that is used.
-#define WRITER_MEMORY (192 * KIB)
+// The most that a writer holds, if no batch since its last rest was longer than `batch_size`.
+size_t writer_memory(size_t batch_size);

@@ -59,7 +59,7 @@ def megabytes_per_second(transfer, cluster, gate, size):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--megabytes", type=int, default=128, help="of each transfer")
-    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--rounds", type=int, default=9)
     options = parser.parse_args()
     if reason := why_unusable():
         sys.exit(reason)
