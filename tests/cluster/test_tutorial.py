@@ -13,7 +13,7 @@ def test_the_tutorial(cluster, tmp_path):
         printed = follow(cluster, tmp_path, *blocks(page, "sh", "Guard it"))
         rights = cluster.kubectl("auth", "can-i", "--list", "--as=system:serviceaccount:tutorial:agent").stdout
     finally:
-        follow(cluster, tmp_path, "set +e", *blocks(page, "sh", "Clean up"), "true")
+        follow(cluster, tmp_path, "set +eu", *blocks(page, "sh", "Clean up"), "true")
 
     expected = [re.escape(text.strip()) for text in blocks(page, "text", "Guard it")]
     assert len(expected) == 4 and re.search(".*".join(expected), printed, re.DOTALL), printed
