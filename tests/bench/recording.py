@@ -1,85 +1,145 @@
 #!/usr/bin/python3
 """The throughput of an exec through a gate that records it, as a share of that through one that does not. Needs root.
 
-The gates take turns in front of the real kubelet, in both directions. Exits 1 when a share is below the mark.
+The gates take turns in front of the real kubelet, in both directions: first for kubectl, which reaches an inline gate
+through the API server, and then for a client that calls the gate itself. Exits 1 when a share is below the mark.
 """
 import argparse
 import contextlib
+import functools
+import itertools
+import os
 import statistics
+import subprocess
 import sys
 import time
 from pathlib import Path
 from urllib.parse import urlencode
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "cluster"))
-from calls import wait_for  # noqa: E402
 from gates import PROXY_RIGHTS, REVIEW_RIGHTS, Gate  # noqa: E402
-from kube import running_cluster, unique, why_unusable  # noqa: E402
+from kube import NODE_IP, running_cluster, unique, why_unusable  # noqa: E402
 from streams import STDIN, STDOUT, Spdy  # noqa: E402
 
 MARK = 0.8
 FRAME = bytes(32 << 10)  # as kubectl cp sends them
 
 
-def open_exec(cluster, gate, script, channels):
-    query = {"command": ["sh", "-c", script], "output": 1, **({"input": 1} if STDIN in channels else {})}
-    return Spdy.to_command(gate, cluster.admin, f"/exec/team-a/web/main?{urlencode(query, doseq=True)}", channels)
+class Direct:
+    """An exec that is opened at the gate itself."""
+
+    def __init__(self, tunnel):
+        self.send = functools.partial(tunnel.send, STDIN)
+        self.read_until = functools.partial(tunnel.read_until, STDOUT)
+        self.receive = tunnel.sock.recv
+
+    @staticmethod
+    def gate_flags(cluster):
+        return {}
+
+    @classmethod
+    @contextlib.contextmanager
+    def open(cls, cluster, gate, script):
+        query = urlencode({"command": ["sh", "-c", script], "output": 1, "input": 1}, doseq=True)
+        with Spdy.to_command(gate, cluster.admin, f"/exec/team-a/web/main?{query}", [STDIN, STDOUT]) as tunnel:
+            yield cls(tunnel)
 
 
-def download(cluster, gate, size):
-    with open_exec(cluster, gate, f"dd if=/dev/zero bs=1M count={size >> 20}", [STDOUT]) as tunnel:
-        received = 0
-        while received < size:
-            piece = tunnel.sock.recv(1 << 16)
+class Kubectl:
+    """`kubectl exec`, which passes the API server and then an inline gate."""
+
+    def __init__(self, process):
+        self.send = process.stdin.write
+        self.receive = process.stdout.read
+
+    def read_until(self, word):
+        assert word in self.receive(64)
+
+    @staticmethod
+    def gate_flags(cluster):
+        return dict(secure_listen_address=f"{NODE_IP}:10250", tls_cert_file=cluster.pki / "kubelet-serving.crt",
+                    tls_private_key_file=cluster.pki / "kubelet-serving.key")
+
+    @classmethod
+    @contextlib.contextmanager
+    def open(cls, cluster, gate, script):
+        with cluster.background("kubectl", "exec", "--stdin", "--namespace=team-a", "web", "--container=main", "--",
+                                "sh", "-c", script, stdin=subprocess.PIPE, stdout=subprocess.PIPE,
+                                bufsize=0) as process:
+            yield cls(process)
+
+
+class Download:
+    SCRIPT = "read start; dd if=/dev/zero bs=1M count={} 2>/dev/null"
+
+    @staticmethod
+    def run(tunnel, size):
+        tunnel.send(b"\n")
+        while size > 0:
+            piece = tunnel.receive(1 << 16)
             assert piece, "the tunnel was cut"
-            received += len(piece)
+            size -= len(piece)
 
 
-def upload(cluster, gate, size):
-    script = f"dd of=/dev/null bs=1M count={size >> 20} iflag=fullblock; echo done"
-    with open_exec(cluster, gate, script, [STDIN, STDOUT]) as tunnel:
+class Upload:
+    SCRIPT = "dd of=/dev/null bs=1M count={} iflag=fullblock 2>/dev/null; echo done"
+
+    @staticmethod
+    def run(tunnel, size):
         for _ in range(size // len(FRAME)):
-            tunnel.send(STDIN, FRAME)
-        tunnel.read_until(STDOUT, b"done")
+            tunnel.send(FRAME)
+        tunnel.read_until(b"done")
 
 
-def megabytes_per_second(transfer, cluster, gate, size):
-    start = time.perf_counter()
-    transfer(cluster, gate, size)
-    rate = size / (time.perf_counter() - start) / 1e6
+def megabytes_per_second(cluster, gate, client, direction, size):
+    # The clock starts once the command runs, so that the time to start it does not flatter the share.
+    with gate, client.open(cluster, gate, "echo ready; " + direction.SCRIPT.format(size >> 20)) as tunnel:
+        tunnel.read_until(b"ready")
+        start = time.perf_counter()
+        direction.run(tunnel, size)
+        rate = size / (time.perf_counter() - start) / 1e6
     if folder := gate.flags.get("record_sessions_dir"):
         [path] = folder.iterdir()
-        # Or the next turn would share the machine with this file's last writes.
-        wait_for("the recording to be closed", lambda: path.name in gate.audit_path.read_text())
         assert path.stat().st_size > size
         path.unlink()
+        os.sync()  # or the next turn would share the machine with this file's removal
     return rate
+
+
+def measure(cluster, identity, client, options):
+    """Prints a row for each direction, and returns the shares."""
+    (folder := cluster.state / unique("recordings")).mkdir()
+    recorded = {"record_sessions_dir": folder}
+    settings = [{}, recorded, recorded | {"record_sessions_key": cluster.pki / "gate.crt"}]
+    shares = []
+    for direction in Download, Upload:
+        rounds = [{} for _ in range(options.rounds)]
+        for rates, order in zip(rounds, itertools.cycle(itertools.permutations(range(len(settings))))):
+            for index in order:
+                gate = Gate(cluster, identity, **client.gate_flags(cluster), **settings[index])
+                rates[index] = megabytes_per_second(cluster, gate, client, direction, options.megabytes << 20)
+        ratios = [statistics.median(rates[index] / rates[0] for rates in rounds) for index in (1, 2)]
+        print(f"| {client.__name__.lower()} | {direction.__name__.lower()} "
+              f"| {statistics.median(rates[0] for rates in rounds):.0f} MB/s | {ratios[0]:.2f} | {ratios[1]:.2f} |",
+              flush=True)
+        shares += ratios
+    return shares
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--megabytes", type=int, default=128, help="of each transfer")
-    parser.add_argument("--rounds", type=int, default=9)
+    parser.add_argument("--rounds", type=int, default=12)
     options = parser.parse_args()
     if reason := why_unusable():
         sys.exit(reason)
-    shares = []
     with running_cluster() as cluster, contextlib.ExitStack() as stack:
         cluster.start_tenants()
         identity = cluster.account(*REVIEW_RIGHTS, *PROXY_RIGHTS)
-        gates = [stack.enter_context(Gate(cluster, identity))]
-        for key in (None, cluster.pki / "gate.crt"):
-            (folder := cluster.state / unique("recordings")).mkdir()
-            gates.append(stack.enter_context(Gate(cluster, identity, record_sessions_dir=folder,
-                                                  record_sessions_key=key, record_sessions_maxtotal=1 << 20)))
-        print("| Direction | Not recorded | Recorded | Recorded and sealed |\n|---|---|---|---|")
-        for transfer in (download, upload):
-            rounds = [[megabytes_per_second(transfer, cluster, gate, options.megabytes << 20) for gate in gates]
-                      for _ in range(options.rounds)]
-            ratios = [statistics.median(rates[index] / rates[0] for rates in rounds) for index in (1, 2)]
-            print(f"| {transfer.__name__} | {statistics.median(rates[0] for rates in rounds):.0f} MB/s "
-                  f"| {ratios[0]:.2f} | {ratios[1]:.2f} |")
-            shares += ratios
+        stack.enter_context(cluster.kubelet_restarted("127.0.0.1"))
+        stack.callback(cluster.grant("kube-apiserver-kubelet-client", "* *.kubelet-gate", "create pods/exec"))
+        print("| Client | Direction | Not recorded | Recorded | Recorded and sealed |\n|---|---|---|---|---|")
+        shares = [share for client in (Kubectl, Direct) for share in measure(cluster, identity, client, options)]
     return 0 if min(shares) >= MARK else f"a share of {min(shares):.2f} is below the mark of {MARK}"
 
 
