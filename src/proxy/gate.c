@@ -201,7 +201,8 @@ bool gate_start(struct gate *gate, struct error *error)
         return fail_memory(error);
     if (gate->front_proxy && !front_proxy_start(gate->front_proxy, gate->api))
         return fail_memory(error);
-    return audit_start(gate->audit, error) && (!gate->recorder || recorder_start(gate->recorder, error));
+    return audit_start(gate->audit, error) &&
+           (!gate->recorder || recorder_start(gate->recorder, plan.recording_backlog, error));
 }
 
 void gate_free(struct gate *gate)

@@ -19,5 +19,7 @@ struct memory_plan memory_plan_for(size_t limit)
         .idle_connections = budget / 8 / IDLE_CONNECTION_SIZE,
         .snapshots = budget / 4,
         .largest_snapshot = budget / 8,
+        // A deep backlog keeps a bulk copy fast, but a small budget must still have room for several copies.
+        .recording_backlog = MIN(MAX(budget / 64, 512 * KIB), 2 * MIB),
     };
 }

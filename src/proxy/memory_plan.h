@@ -13,6 +13,8 @@ struct memory_plan {
     size_t cache_table;      // each of the six tables of answers to reviews
     size_t idle_connections; // to the upstream, as a count
     size_t snapshots, largest_snapshot;
+    // What one recorded tunnel may queue, which its caller pays for.
+    size_t recording_backlog;
 };
 
 struct memory_plan memory_plan_for(size_t limit);

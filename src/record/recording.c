@@ -24,6 +24,7 @@ struct recorder {
     struct audit *audit;
     struct store *store;
     X509 *recipient;
+    size_t backlog_limit; // of each recording
     struct table rations; // what each party may still write
     struct list open;     // recordings whose tunnels have not ended
     struct list ending;   // recordings, in the order in which their tunnels ended
@@ -266,10 +267,9 @@ size_t recording_backlog(const struct recording *recording)
     return recording->filling.len + recording->batch.len;
 }
 
-// A deep backlog keeps a bulk copy fast, but a small budget must still have room for several copies.
-size_t recording_backlog_limit(void)
+size_t recording_backlog_limit(const struct recording *recording)
 {
-    return MIN(MAX(budget_size() / 64, 512 * KIB), 2 * MIB);
+    return recording->recorder->backlog_limit;
 }
 
 void recording_end(struct recording *recording, const struct audit_event *last)
@@ -383,8 +383,9 @@ struct recorder *recorder_new(const struct recorder_options *options, struct aud
     return NULL;
 }
 
-bool recorder_start(struct recorder *recorder, struct error *error)
+bool recorder_start(struct recorder *recorder, size_t backlog_limit, struct error *error)
 {
+    recorder->backlog_limit = backlog_limit;
     return store_start(recorder->store, error);
 }
 

@@ -28,7 +28,7 @@ struct recorder_options {
 struct recorder *recorder_new(const struct recorder_options *options, struct audit *audit,
                               struct error *error);
 // Starts a thread, so call it inside the sandbox.
-MUST_USE bool recorder_start(struct recorder *recorder, struct error *error);
+MUST_USE bool recorder_start(struct recorder *recorder, size_t backlog_limit, struct error *error);
 // Once every tunnel has ended, runs the loop until their files are closed or `timeout` has passed. Call it
 // before audit_flush. Both accept NULL.
 void recorder_flush(struct recorder *recorder, int64_t timeout);
@@ -56,7 +56,7 @@ MUST_USE bool recording_add(struct recording *recording, enum line_type type, st
 
 // The bytes that are not in the file yet. Above the limit, read neither side of the tunnel.
 size_t recording_backlog(const struct recording *recording);
-size_t recording_backlog_limit(void);
+size_t recording_backlog_limit(const struct recording *recording);
 
 // In place of audit_record, for the request's last event. That is written once the file is closed, with the
 // file's name and digest.

@@ -1,6 +1,6 @@
 // Writes one recording's file: encodes batches of pieces as lines, seals them, and keeps the digest of what
-// reached the file. Its calls block, so only that recording's thread makes them. It looks at no tunnel's
-// bytes.
+// reached the file. Writing and closing block, so they are left to that recording's thread. It looks at no
+// tunnel's bytes.
 #pragma once
 
 #include "audit/event.h"
@@ -41,7 +41,7 @@ void writer_file_name(const struct writer *writer, char name[RECORDING_NAME_SIZE
 
 // The first batch begins with LINE_START, and makes the file.
 void writer_write(struct writer *writer, struct span batch);
-// Frees the buffers until the next batch. This one does not block.
+// Frees the buffers until the next batch. It does not block, so the loop may call it between batches.
 void writer_rest(struct writer *writer);
 // Waits for the disk, and frees all but the results.
 void writer_close(struct writer *writer);

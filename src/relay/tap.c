@@ -42,7 +42,8 @@ static void on_input_recorded(void *owner, struct span bytes)
 // The disk and the upstream share one limit, so that the disk can work while the upstream catches up.
 static bool holds_too_much_input(const struct tap *tap)
 {
-    return recording_backlog(tap->recording) + fetch_backlog(tap->fetch) > recording_backlog_limit();
+    return recording_backlog(tap->recording) + fetch_backlog(tap->fetch) >
+           recording_backlog_limit(tap->recording);
 }
 
 static void set_pace(void *owner)
@@ -121,7 +122,7 @@ bool tap_take_input(struct tap *tap, struct span bytes)
 
 bool tap_is_behind(const struct tap *tap)
 {
-    return tap && recording_backlog(tap->recording) > recording_backlog_limit();
+    return tap && recording_backlog(tap->recording) > recording_backlog_limit(tap->recording);
 }
 
 void tap_hang_up(struct tap *tap)
