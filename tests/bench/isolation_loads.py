@@ -18,7 +18,8 @@ import hyperframe.frame
 from bystanders import Bystander
 from contenders import metric
 from calls import wait_for
-from kube import NODE_IP, unique
+from gates import inline_flags
+from kube import unique
 from unusual_pods import ODD_PODS, listed_pods, pod_text
 
 sys.path.append(str(Path(__file__).resolve().parents[1] / "scenario"))
@@ -251,8 +252,7 @@ class InlineResets(Load):
         stack.callback(cluster.grant("kube-apiserver-kubelet-client", "* *.kubelet-gate"))
 
     def gate_flags(self):
-        return dict(secure_listen_address=f"{NODE_IP}:10250", tls_cert_file=self.cluster.pki / "kubelet-serving.crt",
-                    tls_private_key_file=self.cluster.pki / "kubelet-serving.key")
+        return inline_flags(self.cluster)
 
     @contextlib.contextmanager
     def around(self, gate, faults):

@@ -17,8 +17,8 @@ from pathlib import Path
 from urllib.parse import urlencode
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "cluster"))
-from gates import PROXY_RIGHTS, REVIEW_RIGHTS, Gate  # noqa: E402
-from kube import NODE_IP, running_cluster, unique, why_unusable  # noqa: E402
+from gates import PROXY_RIGHTS, REVIEW_RIGHTS, Gate, inline_flags  # noqa: E402
+from kube import running_cluster, unique, why_unusable  # noqa: E402
 from streams import STDIN, STDOUT, Spdy  # noqa: E402
 
 MARK = 0.8
@@ -57,8 +57,7 @@ class Kubectl:
 
     @staticmethod
     def gate_flags(cluster):
-        return dict(secure_listen_address=f"{NODE_IP}:10250", tls_cert_file=cluster.pki / "kubelet-serving.crt",
-                    tls_private_key_file=cluster.pki / "kubelet-serving.key")
+        return inline_flags(cluster)
 
     @classmethod
     @contextlib.contextmanager

@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 from calls import Server, free_port, wait_for
-from kube import NODE, ROOT, unique
+from kube import NODE, NODE_IP, ROOT, unique
 
 BINARY = Path(os.environ.get("KUBELET_GATE") or ROOT / "build/release/src/kubelet-gate").resolve()
 
@@ -32,6 +32,12 @@ def flags_for(cluster, identity, **overrides):
     else:
         flags["upstream_client_cert_file"], flags["upstream_client_key_file"] = identity.certificate
     return {name: value for name, value in (flags | overrides).items() if value is not None}
+
+
+def inline_flags(cluster):
+    """The overrides with which a gate takes the port and the certificate of a kubelet that has moved to loopback."""
+    return {"secure_listen_address": f"{NODE_IP}:10250", "tls_cert_file": cluster.pki / "kubelet-serving.crt",
+            "tls_private_key_file": cluster.pki / "kubelet-serving.key"}
 
 
 def command_line(subcommand, flags):

@@ -7,6 +7,7 @@ import subprocess
 import pytest
 
 from calls import Caller, Server, wait_for
+from gates import inline_flags
 from kube import NODE, NODE_IP, unique
 
 API_SERVER = Caller("kube-apiserver-kubelet-client")
@@ -25,8 +26,7 @@ def kubelet_on_loopback(cluster, tenants):
 
 @pytest.fixture
 def unbound_gate(cluster, kubelet_on_loopback, start_gate):
-    return start_gate(secure_listen_address=f"{NODE_IP}:10250", tls_cert_file=cluster.pki / "kubelet-serving.crt",
-                      tls_private_key_file=cluster.pki / "kubelet-serving.key")
+    return start_gate(**inline_flags(cluster))
 
 
 @pytest.fixture

@@ -5,7 +5,7 @@ import subprocess
 import pytest
 
 from calls import Caller, wait_for
-from gates import BINARY, Gate
+from gates import BINARY, Gate, inline_flags
 from kube import NODE, NODE_IP, unique
 
 SPDY = dict.fromkeys(["KUBECTL_REMOTE_COMMAND_WEBSOCKETS", "KUBECTL_PORT_FORWARD_WEBSOCKETS"], "false")
@@ -53,10 +53,7 @@ def is_joined(row):
 
 @pytest.fixture(scope="module")
 def trail(cluster, gate_identity):
-    serving = {"tls_cert_file": cluster.pki / "kubelet-serving.crt",
-               "tls_private_key_file": cluster.pki / "kubelet-serving.key"}
-    with cluster.kubelet_restarted("127.0.0.1"), \
-            Gate(cluster, gate_identity, secure_listen_address=f"{NODE_IP}:10250", **serving) as gate:
+    with cluster.kubelet_restarted("127.0.0.1"), Gate(cluster, gate_identity, **inline_flags(cluster)) as gate:
         made = Trail(cluster, gate)
         yield made
         for revoke in made.revocations:
