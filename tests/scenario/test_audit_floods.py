@@ -156,6 +156,28 @@ def test_a_party_is_refused_before_it_can_rotate_the_sensitive_log(lab, api, kub
     assert tenant.name in log_lines(gate, "share of the sensitive audit log")[0]
 
 
+def test_requests_that_the_budget_turns_away_do_not_reach_the_sensitive_log(lab, api, kubelet, tmp_path):
+    """They have taken nothing from their party's share of that log, so they could rotate it for free."""
+    sensitive = tmp_path / "sensitive.log"
+    gate = lab.start_gate(audit_sensitive_log_path=sensitive, memory_limit="32Mi")
+    tenant = api.user(*RUN_RIGHTS, groups=[str(number).ljust(1000, "g") for number in range(55)])
+    assert gate.request("POST", RUN, tenant).status == 200
+
+    release, client = kubelet.hold("*"), gate.connect("h2")
+    # Each is larger than the last, so that the budget refuses the newcomer and cuts no older one.
+    responses = [client.send("POST", RUN + "x" * 150 * number, tenant) for number in range(100)]
+
+    def is_turned_away(event):
+        notes = event["annotations"]
+        return (notes.get("authorization.k8s.io/decision"), notes.get("kubelet-gate/phase")) == ("allow", "authorizing")
+    wait_for(lambda: any(map(is_turned_away, gate.events())), "an allowed request that the budget refuses")
+    release.set()
+    assert 503 in {response.status for response in responses}
+    gate.stop()
+
+    assert not any(map(is_turned_away, read_events(sensitive)))
+
+
 def test_the_two_logs_cannot_be_one_file(lab, tmp_path):
     flags = lab.flags(audit_log_path=tmp_path / "a.log", audit_sensitive_log_path=f"{tmp_path}/./a.log")
     result = run("serve", **flags)

@@ -23,6 +23,7 @@ from recordings import EXIT_7, PROTOCOLS, SHELL, STATUS, STDIN, STDOUT, WebSocke
 from trouble import EXEC, EXEC_RIGHTS, assert_echoes, start_either, with_mounts
 
 MIB = 1 << 20
+STUCK_AFTER = 10  # seconds for which a file may be closing
 MESSAGES = [(STDOUT, b"$ "), (STDIN, b"cat secret\r"), (STDOUT, b"cat secret\r\nhunter2\r\n"), (STATUS, EXIT_7)]
 TRANSCRIPT = "$ cat secret\nhunter2\n"
 
@@ -232,15 +233,17 @@ def thread_stopped(thread, cannot_run):
         ptrace(detach, thread, None, None)
 
 
+def threads_of(gate):
+    return set(map(int, os.listdir(f"/proc/{gate.process.pid}/task")))
+
+
 def test_a_slow_disk_slows_that_tunnel_alone(gate, kubelet, admin, folder, cannot_run):
-    def threads():
-        return set(map(int, os.listdir(f"/proc/{gate.process.pid}/task")))
     _, other = open_tunnel(gate, admin)
-    flood, stopped, before, received = Flood(), threading.Event(), threads(), []
+    flood, stopped, before, received = Flood(), threading.Event(), threads_of(gate), []
     kubelet.on("/attach/team-a/web/app", lambda request: (
         switch_protocols(request), stopped.wait(), flood.pour(request.wire.send), request.close()))
     response, wire = open_tunnel(gate, admin, "/attach/team-a/web/app?output=1")
-    [writer] = threads() - before
+    [writer] = threads_of(gate) - before
     reader = threading.Thread(target=lambda: received.append(wire.receive_rest()))
     reader.start()
 
@@ -253,6 +256,23 @@ def test_a_slow_disk_slows_that_tunnel_alone(gate, kubelet, admin, folder, canno
     reader.join()
     assert gate.outcome(response) == "ok"
     assert received == [recorded(file_of(folder, response), "output")] and len(received[0]) == flood.sent
+
+
+def test_a_file_that_does_not_close_stops_only_its_callers_sessions(gate, kubelet, api, admin, cannot_run):
+    tenant = api.user(*EXEC_RIGHTS)
+    open_tunnel(gate, admin)
+    before = threads_of(gate)
+    stuck, wire = open_tunnel(gate, tenant)
+    [writer] = threads_of(gate) - before
+
+    with thread_stopped(writer, cannot_run):
+        wire.close()
+        gate.wait_for_metric("open_requests", 1)
+        time.sleep(STUCK_AFTER + 0.1)
+        assert_refused(gate, kubelet, tenant, "the disk does not answer")
+        assert_echoes(open_tunnel(gate, admin)[1])
+    gate.last_event(stuck)
+    assert_echoes(open_tunnel(gate, tenant)[1])
 
 
 def test_after_kill_9_a_recording_reads_up_to_the_cut(gate, kubelet, admin, folder):

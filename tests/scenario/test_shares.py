@@ -1,4 +1,6 @@
 """What one party does costs that party first: its reviews, its open requests and its memory."""
+import os
+import pathlib
 import threading
 import time
 
@@ -6,7 +8,7 @@ import pytest
 
 from harness import run, wait_for
 from harness.flood import Flood
-from trouble import follow_log
+from trouble import LOGS, follow_log
 
 API_SERVER = "kube-apiserver-kubelet-client"
 
@@ -91,6 +93,28 @@ def test_under_pressure_the_party_that_holds_most_is_cut(lab, api, kubelet):
     assert stream.read_line() == "later\n"
     assert gate.metric("shed_total", resource="memory") > 0
     assert gate.metric("memory_held_bytes") <= gate.metric("memory_budget_bytes") < 32 << 20
+
+
+def queued_in_kernel(gate):
+    """The bytes that wait to be sent or read in the gate's TCP sockets."""
+    process = pathlib.Path(f"/proc/{gate.process.pid}")
+    own = {os.readlink(path) for path in (process / "fd").iterdir()}
+    rows = map(str.split, (process / "net/tcp").read_text().splitlines()[1:])
+    return sum(int(queue, 16) for row in rows if f"socket:[{row[9]}]" in own for queue in row[4].split(":"))
+
+
+def test_the_kernel_holds_little_for_a_caller_that_stops_reading(gate, api, kubelet):
+    flood = Flood()
+    kubelet.on(LOGS, flood.answer)
+    client = gate.connect()
+    assert client.send("GET", LOGS, api.user("get pods/log")).status == 200
+    client.wire.receive_exactly(16 << 20)  # the kernel enlarges the buffers of a connection that is fast
+
+    flood.wait_until_held_back()
+    queued = queued_in_kernel(gate)
+    flood.stop()
+
+    assert 0 < queued < 768 << 10  # the gate's bounds, and a packet beyond each
 
 
 @pytest.mark.parametrize("quantity", ["128Mi", "0.125Gi", "134217728", "131072Ki", "1.34217728e8", "134217728000m"])

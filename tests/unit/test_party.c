@@ -1,3 +1,4 @@
+#include "http/pool.h"
 #include "net/party_memory.h"
 #include "net/party_turn.h"
 #include "unit.h"
@@ -79,6 +80,37 @@ START_TEST(the_party_that_holds_most_loses_its_largest_holding)
     holding_release(&own.holding);
 }
 
+static struct channel *channel_of(struct pool *pool, const char *address, size_t bytes)
+{
+    static const struct stream_events no_events;
+    int ends[2];
+    ck_assert_int_eq(socketpair(AF_UNIX, SOCK_STREAM, 0, ends), 0);
+    struct party *party = party_of_address(address);
+    struct channel *channel = channel_new(pool, &no_events, pool, party);
+    channel->stream = stream_accept(ends[0], NULL, &no_events, channel);
+    stream_assign(channel->stream, party);
+    party_unref(party);
+    ck_assert(stream_charge(channel->stream, bytes));
+    return channel;
+}
+
+START_TEST(a_connection_that_is_being_cut_is_not_lent_to_another_party)
+{
+    struct error error;
+    struct pool pool = {.idle_limit = 2};
+    ck_assert(loop_init(&error));
+    budget_set(MIB);
+    struct channel *cut = channel_of(&pool, "192.0.2.1", 700 * KIB);
+    struct channel *sound = channel_of(&pool, "192.0.2.2", 600 * KIB);
+    channel_keep(sound);
+    channel_keep(cut);
+
+    ck_assert_ptr_eq(pool_take(&pool, NULL, &pool, NULL), sound);
+    ck_assert_ptr_null(pool_take(&pool, NULL, &pool, NULL));
+    channel_close(sound);
+    loop_close();
+}
+
 static struct turn turns[7];
 
 static void work(struct turn *turn)
@@ -109,5 +141,6 @@ void unit_tests(TCase *tests)
     tcase_add_test(tests, lanes_take_turns);
     tcase_add_test(tests, users_addresses_and_namespaces_are_parties_apart);
     tcase_add_test(tests, the_party_that_holds_most_loses_its_largest_holding);
+    tcase_add_test(tests, a_connection_that_is_being_cut_is_not_lent_to_another_party);
     tcase_add_test(tests, a_party_that_has_used_its_slice_waits_for_the_others);
 }
