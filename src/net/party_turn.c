@@ -8,7 +8,8 @@
 // had the loop to itself for a while gets long ones, and the next party to come waits for one at most.
 #define LONG_SLICE_MICROS 20000
 #define ALONE_AFTER (SECOND / 4)
-// A party with no debt gets this many turns in a round in any case, so that a few answers can leave together.
+// A party with no debt and no backlog gets this many turns in a round, however long they take, so that a few
+// answers can leave together.
 #define SURE_TURNS 4
 
 static struct fair_queue waiting;
@@ -42,7 +43,7 @@ static bool has_time_left(struct party *party)
         party->micros_owed = 0;
     party->owed_in_round = round_number;
     if (rounds > 0 || party->micros_owed == 0)
-        party->sure_turns = party->micros_owed == 0 ? SURE_TURNS : 0;
+        party->sure_turns = party->micros_owed == 0 && !party->turns.members.first ? SURE_TURNS : 0;
     return party->sure_turns > 0 || party->micros_owed < slice;
 }
 

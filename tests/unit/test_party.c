@@ -3,6 +3,8 @@
 #include "net/party_turn.h"
 #include "unit.h"
 
+#include <unistd.h>
+
 static char story[64];
 
 static void note(char letter)
@@ -136,6 +138,38 @@ START_TEST(a_party_that_has_used_its_slice_waits_for_the_others)
     ck_assert_str_eq(story, "0123645");
 }
 
+// Each round brings a new party, whose work lasts long enough to pay off what the others owe.
+static void come_anew(struct turn *turn)
+{
+    note('-');
+    usleep(20000);
+    if (strchr(story, '5'))
+        loop_stop();
+    else
+        turn_queue(turn, party_of_address(story));
+}
+
+static void work_long(struct turn *turn)
+{
+    note((char)('0' + (turn - turns)));
+    usleep(2000);
+}
+
+START_TEST(a_party_with_a_backlog_gets_one_long_turn_at_a_time)
+{
+    struct error error;
+    struct turn other = {.run = come_anew};
+    struct party *busy = party_of_address("192.0.2.1");
+    ck_assert(loop_init(&error));
+    for (size_t i = 0; i < 6; i++) {
+        turns[i].run = work_long;
+        turn_take(&turns[i], busy);
+    }
+    turn_queue(&other, party_of_address("192.0.2.2"));
+    loop_run();
+    ck_assert_msg(strstr(story, "-4-") && strstr(story, "-5-"), "the order was %s", story);
+}
+
 void unit_tests(TCase *tests)
 {
     tcase_add_test(tests, lanes_take_turns);
@@ -143,4 +177,5 @@ void unit_tests(TCase *tests)
     tcase_add_test(tests, the_party_that_holds_most_loses_its_largest_holding);
     tcase_add_test(tests, a_connection_that_is_being_cut_is_not_lent_to_another_party);
     tcase_add_test(tests, a_party_that_has_used_its_slice_waits_for_the_others);
+    tcase_add_test(tests, a_party_with_a_backlog_gets_one_long_turn_at_a_time);
 }
