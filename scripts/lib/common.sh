@@ -51,8 +51,9 @@ build() { # release|sanitize|thread|coverage|bench [NINJA_TARGET...]
   local folder=$ROOT/build/$1 options=(-Dwerror=true)
   case $1 in
   release) ;;
-  sanitize) options+=('-Db_sanitize=address,undefined' -Dbuildtype=debugoptimized -Dtests=true) ;;
-  thread) options+=(-Db_sanitize=thread -Doptimization=1 -Ddebug=true) ;;
+  # A sanitizer's report needs only line numbers, and leaving out the rest saves a third of the compiler's time.
+  sanitize) options+=('-Db_sanitize=address,undefined' -Doptimization=2 -Dc_args=-g1 -Dtests=true) ;;
+  thread) options+=(-Db_sanitize=thread -Doptimization=1 -Dc_args=-g1) ;;
   coverage) options+=(-Db_coverage=true -Dbuildtype=debug -Dtests=true -Dc_args=-fprofile-update=atomic) ;;
   bench) options+=(-Dtests=true) ;;
   *) die "there is no build named '$1'" ;;

@@ -43,6 +43,7 @@ def run(*arguments, env=None, input="", cwd=None, **flags):
 def tls_context(protocol="http/1.1", certificate=None, ca=None):
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     context.set_alpn_protocols([protocol])
+    context.set_ecdh_curve("prime256v1")  # a system may prefer P-384, which makes each handshake four times as slow
     if ca:
         context.load_verify_locations(ca.cert)
     else:
