@@ -55,7 +55,7 @@ def test_the_hybrid_key_exchange_comes_first_on_both_sides(lab, api, curves, gro
     with socket.create_server(("127.0.0.1", 0)) as upstream:
         upstream.settimeout(PATIENCE)
         gate = lab.start_gate(upstream=f"https://127.0.0.1:{upstream.getsockname()[1]}", tls_curves=curves)
-        gate.connect().send("GET", "/healthz", api.admin())
+        gate.connect(context=tls_context(curve=None)).send("GET", "/healthz", api.admin())
         with upstream.accept()[0] as sock:
             client_hello = receive_record(sock)
     with dial(gate.address) as sock:

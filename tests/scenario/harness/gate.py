@@ -40,10 +40,12 @@ def run(*arguments, env=None, input="", cwd=None, **flags):
     return result
 
 
-def tls_context(protocol="http/1.1", certificate=None, ca=None):
+def tls_context(protocol="http/1.1", certificate=None, ca=None, curve="prime256v1"):
+    """With no curve it offers the system's, which may start with P-384 and so make a handshake four times as slow."""
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     context.set_alpn_protocols([protocol])
-    context.set_ecdh_curve("prime256v1")  # a system may prefer P-384, which makes each handshake four times as slow
+    if curve:
+        context.set_ecdh_curve(curve)
     if ca:
         context.load_verify_locations(ca.cert)
     else:
