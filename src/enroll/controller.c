@@ -213,7 +213,13 @@ static void on_checked(struct policy_check *check)
 static void add_probes(struct controller *controller)
 {
     const struct blueprint *blueprint = &controller->roster.blueprint;
-    struct policy_probe *probe = policy_check_add_probe(&controller->check, ENROLL_POLICY);
+    // First, since the loss of this policy is the more urgent news.
+    struct policy_probe *probe = policy_check_add_probe(&controller->check, TOKEN_POLICY);
+    object_write_collection(&probe->path, blueprint, ACCOUNT);
+    buf_add_text(&probe->body,
+                 "{\"metadata\":{\"name\":\"" PROBE_NAME "\",\"labels\":{\"" PROBE_LABEL "\":\"true\"}}}");
+
+    probe = policy_check_add_probe(&controller->check, ENROLL_POLICY);
     object_write_collection(&probe->path, blueprint, ROLE);
     buf_add_text(&probe->body, "{\"metadata\":{\"name\":\"" PROBE_NAME "\"}}");
 
@@ -221,11 +227,6 @@ static void add_probes(struct controller *controller)
     object_write_collection(&probe->path, blueprint, BINDING);
     buf_add_text(&probe->body, "{\"metadata\":{\"name\":\"" PROBE_NAME "\"},"
                                "\"roleRef\":{\"kind\":\"ClusterRole\",\"name\":\"" PROBE_NAME "\"}}");
-
-    probe = policy_check_add_probe(&controller->check, TOKEN_POLICY);
-    object_write_collection(&probe->path, blueprint, ACCOUNT);
-    buf_add_text(&probe->body,
-                 "{\"metadata\":{\"name\":\"" PROBE_NAME "\",\"labels\":{\"" PROBE_LABEL "\":\"true\"}}}");
 }
 
 // The whole

@@ -68,9 +68,15 @@ static void send_next_probe(struct policy_check *check);
 static void on_answer(void *context, const struct transfer_result *result)
 {
     struct policy_check *check = context;
+    enum account_policy policy = check->probes[check->next_probe].policy;
+    bool was_missing = policy_is_missing(check, policy);
     check->transfer = NULL;
     judge_answer(check, result);
-    send_next_probe(check);
+    // The owner must hear at once that a policy has gone. The next check sends the remaining probes.
+    if (!was_missing && policy_is_missing(check, policy))
+        finish(check);
+    else
+        send_next_probe(check);
 }
 
 // A probe that tells nothing does not end the check, since a later one may show a policy to be missing.

@@ -29,6 +29,7 @@ class AccountsServer:
     def __init__(self, api):
         self.api = api
         self.in_force = set(MARKS)
+        self.stalls_after_admitting = self._stalled = False  # then no later dry run gets an answer
         self.token_seconds = None  # in place of what was asked for
         self.tokens = []
         self.writes = []  # (method, collection, name) of each one that was carried out
@@ -86,12 +87,15 @@ class AccountsServer:
         account = re.fullmatch(f"{ACCOUNTS}/(.*)/token", request.path)
         labelled = "kubelet-gate/probe" in json.loads(request.body)["metadata"].get("labels", {})
         policy = "tokens" if bool(account) != labelled else "enroll"
-        if account and account[1] not in self.objects[ACCOUNTS]:
+        if self._stalled:
+            request.hang()
+        elif account and account[1] not in self.objects[ACCOUNTS]:
             request.reply(status(404, f'serviceaccounts "{account[1]}" not found'), 404)
         elif policy in self.in_force:
             request.reply(status(403, f"it is forbidden: ValidatingAdmissionPolicy '{policy}' with binding '{policy}' "
                                       f"denied request: {MARKS[policy]}: no"), 403)
         else:
+            self._stalled = self.stalls_after_admitting
             request.reply(json.loads(request.body), 201)
 
     def _issue_token(self, request, account):

@@ -143,6 +143,22 @@ def test_without_a_policy_nothing_is_granted(lab, server, policy, kept):
     wait_for_accounts(server, "a", "c")
 
 
+@pytest.mark.parametrize("policy", ["enroll", "tokens"])
+def test_granting_stops_without_waiting_for_the_other_dry_runs(lab, server, policy):
+    enroller = settled(lab, server)
+    server.stalls_after_admitting = True
+    server.in_force.remove(policy)
+    enroller.wait_for_metric("node_account_policy_missing", 1)
+    assert enroller.metric("enroll_ready") == 0
+
+
+def test_with_both_policies_missing_the_accounts_are_deleted(lab, server):
+    enroller = settled(lab, server)
+    server.in_force.clear()
+    wait_for_accounts(server)
+    enroller.wait_for_metric("node_account_policy_missing", 2)
+
+
 def test_the_policies_are_verified_just_before_a_grant(lab, server):
     enroller = settled(lab, server, check_interval="1h")
     server.in_force.remove("enroll")

@@ -109,6 +109,14 @@ def test_a_missing_policy_takes_the_token_away_until_it_is_back(lab, server, scr
     assert token_shown(lab, gate, scraper) == server.tokens[1] and gate.metric("node_account_policy_missing") == 0
 
 
+def test_the_token_goes_without_waiting_for_the_other_dry_run(lab, server, scraper):
+    gate = ready_gate(lab)
+    server.stalls_after_admitting = True
+    server.in_force.remove("tokens")
+    gate.wait_for_metric("node_account_policy_missing", 1)
+    assert_nothing_is_forwarded(lab, gate, scraper)
+
+
 def test_only_the_policys_own_refusal_verifies_it(lab, server):
     server.delete(ACCOUNTS, "default")
     gate = lab.start_gate(**FLAGS)
