@@ -12,7 +12,7 @@ from harness import WEBSOCKET, wait_for
 from harness.tokens import SigningKey
 from harness.wire import base64url
 from trouble import (EXEC, EXEC_RIGHTS, RELEASE, assert_echoes, follow_log, hang_up, log_lines, open_tunnel,
-                     process_status, start_confined, start_program, write_policy)
+                     process_status, start_confined, start_program, threads_of, write_policy)
 
 WITHOUT = [sys.executable, pathlib.Path(__file__).with_name("without.py")]
 
@@ -41,7 +41,7 @@ def test_the_binary_exports_only_its_wiping_free():
 def test_every_thread_is_confined_by_default(lab):
     gate = start_confined(lab, prefix=["prlimit", f"--core={resource.getrlimit(resource.RLIMIT_CORE)[1]}"])
 
-    threads = os.listdir(f"/proc/{gate.process.pid}/task")
+    threads = threads_of(gate)
     assert len(threads) >= 3
     for thread in threads:
         status = process_status(gate, thread)

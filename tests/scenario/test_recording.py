@@ -20,7 +20,7 @@ from harness.flood import Flood
 from harness.kubelet import switch_protocols
 from harness.wire import Broken
 from recordings import EXIT_7, PROTOCOLS, SHELL, STATUS, STDIN, STDOUT, WebSocket, conversation
-from trouble import EXEC, EXEC_RIGHTS, assert_echoes, start_either, with_mounts
+from trouble import EXEC, EXEC_RIGHTS, assert_echoes, start_either, threads_of, with_mounts
 
 MIB = 1 << 20
 STUCK_AFTER = 10  # seconds for which a file may be closing
@@ -231,10 +231,6 @@ def thread_stopped(thread, cannot_run):
         yield
     finally:
         ptrace(detach, thread, None, None)
-
-
-def threads_of(gate):
-    return set(map(int, os.listdir(f"/proc/{gate.process.pid}/task")))
 
 
 def test_a_slow_disk_slows_that_tunnel_alone(gate, kubelet, admin, folder, cannot_run):

@@ -91,6 +91,10 @@ def hang_up(gate):
     gate.wait_for_metric("reloads_total", before + 1, config="api_server")
 
 
+def threads_of(gate):
+    return set(map(int, os.listdir(f"/proc/{gate.process.pid}/task")))
+
+
 def process_status(gate, thread=None):
     text = pathlib.Path(f"/proc/{gate.process.pid}/task/{thread or gate.process.pid}/status").read_text()
     return {name: value.strip() for name, _, value in (line.partition(":") for line in text.splitlines())}
