@@ -43,6 +43,12 @@ def tenants(cluster):
     cluster.start_tenants()
 
 
+@pytest.fixture(scope="module")
+def node_at_rest(cluster, tenants):
+    """For tests of answers about the whole node, which change while the pods of an earlier file are ending."""
+    cluster.wait_until_node_is_at_rest()
+
+
 @pytest.fixture
 def add_node(cluster):
     """Adds real nodes that last for one test: add_node(labels={"pool": "b"}). See kube.Node."""

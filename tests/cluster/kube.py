@@ -154,6 +154,18 @@ class Cluster:
         wait_for("the kubelet to list its pods",
                  lambda: uids(self.api("GET", running)) <= uids(kubelet.get("/pods", self.admin).json()))
 
+    def wait_until_node_is_at_rest(self):
+        """Until no pod is about to end on the first node, and its runtime holds just the pods that are running."""
+        def at_rest():
+            ending = {each["metadata"]["name"] for each in self.api("GET", "/api/v1/namespaces")["items"]
+                      if "deletionTimestamp" in each["metadata"]}
+            pods = self.api("GET", f"/api/v1/pods?fieldSelector=spec.nodeName={NODE},status.phase=Running")["items"]
+            if any("deletionTimestamp" in pod["metadata"] or pod["metadata"]["namespace"] in ending for pod in pods):
+                return False
+            in_runtime = self.kubelet.get("/runningpods/", self.admin).json()["items"] or []
+            return {pod["metadata"]["uid"] for pod in in_runtime} == {pod["metadata"]["uid"] for pod in pods}
+        wait_for("the pods of earlier tests to end", at_rest, timeout=120)
+
     # Nodes
 
     def node(self, name=NODE):

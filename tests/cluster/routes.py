@@ -19,7 +19,8 @@ def pods_in_order(response):
 
 
 def running_pods(response):
-    return [(pod["metadata"], sorted(each["name"] for each in pod["spec"]["containers"]))
+    """A pod that is starting or ending has only its sandbox, and the kubelet then gives null for its containers."""
+    return [(pod["metadata"], sorted(each["name"] for each in pod["spec"]["containers"] or []))
             for pod in pods_in_order(response)]
 
 

@@ -9,6 +9,8 @@ from gates import DISCOVERY_RIGHTS, REVIEW_RIGHTS
 from kube import NODE, NODE_IP, unique
 from routes import families
 
+pytestmark = pytest.mark.usefixtures("node_at_rest")
+
 
 def proxy(node, path):
     return f"/api/v1/nodes/{node}/proxy{path}"

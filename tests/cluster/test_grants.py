@@ -6,7 +6,7 @@ from kube import NODE
 from routes import NODE_ROUTES, ROUTES, TENANT_ROUTES
 from streams import Refused, WebSocket, execute
 
-pytestmark = pytest.mark.usefixtures("tenants")
+pytestmark = pytest.mark.usefixtures("node_at_rest")
 
 POD_RIGHTS = sorted({route.also_needs for route in NODE_ROUTES if route.also_needs})
 KUBERNETES_RIGHTS = sorted({route.also_opened_by for route in NODE_ROUTES if route.also_opened_by})

@@ -9,6 +9,8 @@ from gates import BINARY
 from kube import NODE, RBAC, ROOT, parse_right, unique
 from streams import WebSocket, execute
 
+pytestmark = pytest.mark.usefixtures("node_at_rest")
+
 WEB_LOGS = "/containerLogs/team-a/web/main"
 VAULT_LOGS = "/containerLogs/team-b/vault/main"
 

@@ -9,6 +9,8 @@ from calls import Caller, Server, free_port, wait_for
 from gates import DISCOVERY_RIGHTS
 from kube import NODE, ROOT, unique
 
+pytestmark = pytest.mark.usefixtures("node_at_rest")
+
 KUBELET_PATHS = {"kubelet": "metrics", "cadvisor": "metrics/cadvisor", "resource": "metrics/resource",
                  "probes": "metrics/probes"}
 

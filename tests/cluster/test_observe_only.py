@@ -6,7 +6,7 @@ from gates import Gate
 from routes import NODE_ROUTES, plain
 from streams import Refused
 
-pytestmark = pytest.mark.usefixtures("tenants")
+pytestmark = pytest.mark.usefixtures("node_at_rest")
 
 ON_KUBELET = [route for route in NODE_ROUTES if route.on_kubelet]
 CALLS = [(route.name, call) for route in ON_KUBELET for call in route.calls] + [

@@ -12,7 +12,7 @@ OMITTED = "kubelet-gate/omitted"
 
 
 @pytest.fixture(scope="module")
-def namespace(cluster, tenants):
+def namespace(cluster, node_at_rest):
     with listed_pods(cluster, ODD_PODS) as name:
         yield name
 

@@ -1,9 +1,13 @@
 """Unusual requests get from the gate what they get from the real kubelet, though the gate holds only `get`."""
 import pytest
 
+from calls import wait_for
 from gates import REVIEW_RIGHTS, Gate, rights_to_read
-from kube import NODE
+from kube import NODE, unique
+from routes import running_pods
 from streams import Refused, WebSocket
+
+pytestmark = pytest.mark.usefixtures("node_at_rest")
 
 
 @pytest.fixture(scope="module")
@@ -45,3 +49,19 @@ def test_an_unsupported_subprotocol(cluster, tenants, gate):
     through = refusal(gate)
     assert through.status == refusal(cluster.kubelet).status == 403
     assert "subprotocols" in through.text
+
+
+def test_a_pod_that_has_only_its_sandbox(cluster, reader):
+    name, pods = unique("empty"), "/api/v1/namespaces/team-a/pods"
+
+    def containers(server):
+        listed = running_pods(server.get("/runningpods/", cluster.admin))
+        return [names for metadata, names in listed if metadata["name"] == name]
+
+    cluster.api("POST", pods, {"metadata": {"name": name}, "spec": {
+        "nodeName": NODE, "serviceAccountName": "app", "terminationGracePeriodSeconds": 0,
+        "containers": [{"name": "main", "image": "localhost/absent:1", "imagePullPolicy": "Never"}]}})
+    try:
+        assert wait_for("its sandbox", lambda: containers(cluster.kubelet)) == containers(reader) == [[]]
+    finally:
+        cluster.api("DELETE", f"{pods}/{name}")

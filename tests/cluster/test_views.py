@@ -10,7 +10,7 @@ from device_plugin import DevicePlugin
 from kube import BUSYBOX, NODE, unique
 from routes import TENANT_PATHS, TENANT_RIGHTS
 
-pytestmark = pytest.mark.usefixtures("tenants")
+pytestmark = pytest.mark.usefixtures("node_at_rest")
 
 VIEWS = [path for _, paths in TENANT_PATHS.values() for path in paths]
 METRICS_VIEWS = [path for path in VIEWS if path.startswith("/metrics")]
