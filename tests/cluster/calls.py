@@ -7,6 +7,8 @@ import time
 from dataclasses import dataclass
 from urllib.parse import urlsplit
 
+PORTS_GIVEN = set()
+
 
 def wait_for(what, condition, timeout=60):
     """Returns the first true result of condition(). A refused or broken connection counts as "not yet"."""
@@ -23,9 +25,14 @@ def wait_for(what, condition, timeout=60):
 
 
 def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
+    """Never the same twice, since a port may be asked for before the previous one is in use."""
+    while True:
+        with socket.socket() as probe:
+            probe.bind(("127.0.0.1", 0))
+            port = probe.getsockname()[1]
+        if port not in PORTS_GIVEN:
+            PORTS_GIVEN.add(port)
+            return port
 
 
 @dataclass(frozen=True)
