@@ -8,7 +8,7 @@
 // had the loop to itself for a while gets long ones, and the next party to come waits for one at most.
 #define LONG_SLICE_MICROS 20000
 #define ALONE_AFTER (SECOND / 4)
-// A party with no debt and no backlog gets this many turns in a round, however long they take, so that a few
+// A party that begins a round with no debt gets this many turns in it, however long they take, so that a few
 // answers can leave together.
 #define SURE_TURNS 4
 
@@ -37,13 +37,14 @@ static bool has_time_left(struct party *party)
     int64_t slice = slice_for(party);
     int64_t rounds = (int64_t)(round_number - party->owed_in_round);
     party->micros_owed = MAX(party->micros_owed - rounds * slice, 0);
-    // No rounds pass while the loop is idle, so a rest as long as the debt pays it too.
+    party->owed_in_round = round_number;
+    if (rounds > 0 || party->micros_owed == 0)
+        party->sure_turns = party->micros_owed == 0 ? SURE_TURNS : 0;
+    // No rounds pass while the loop is idle, so a rest as long as the debt pays it too. That earns no sure
+    // turns, or two floods would earn them for each other, each resting while the other works.
     if (rounds > 0 && party->micros_owed > 0 &&
         clock_monotonic_micros() - party->last_turn_end > party->micros_owed)
         party->micros_owed = 0;
-    party->owed_in_round = round_number;
-    if (rounds > 0 || party->micros_owed == 0)
-        party->sure_turns = party->micros_owed == 0 && !party->turns.members.first ? SURE_TURNS : 0;
     return party->sure_turns > 0 || party->micros_owed < slice;
 }
 

@@ -170,6 +170,24 @@ START_TEST(a_party_with_a_backlog_gets_one_long_turn_at_a_time)
     ck_assert_msg(strstr(story, "-4-") && strstr(story, "-5-"), "the order was %s", story);
 }
 
+START_TEST(a_rest_earns_a_flood_no_run_of_long_turns)
+{
+    struct error error;
+    struct party *busy = party_of_address("192.0.2.1");
+    ck_assert(loop_init(&error));
+    for (size_t i = 0; i < 4; i++) {
+        turns[i].run = work_long;
+        ck_assert(turn_take(&turns[i], busy));
+    }
+    uv_run(loop_get(), UV_RUN_NOWAIT); // ends the round
+    turns[4].run = work_long;
+    ck_assert(turn_take(&turns[4], party_of_address("192.0.2.2"))); // so that the flood is not alone
+    usleep((useconds_t)busy->micros_owed);
+
+    for (size_t i = 0; i < 4; i++)
+        ck_assert(turn_take(&turns[i], busy) == (i == 0));
+}
+
 void unit_tests(TCase *tests)
 {
     tcase_add_test(tests, lanes_take_turns);
@@ -178,4 +196,5 @@ void unit_tests(TCase *tests)
     tcase_add_test(tests, a_connection_that_is_being_cut_is_not_lent_to_another_party);
     tcase_add_test(tests, a_party_that_has_used_its_slice_waits_for_the_others);
     tcase_add_test(tests, a_party_with_a_backlog_gets_one_long_turn_at_a_time);
+    tcase_add_test(tests, a_rest_earns_a_flood_no_run_of_long_turns);
 }
