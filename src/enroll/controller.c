@@ -11,7 +11,7 @@
 
 #define TICK (SECOND / 2)
 #define PARALLEL_WRITES 8
-// How old the verification of the policies may be when a right is granted.
+// A right is granted only this soon after the last dry run of a check that passed.
 #define VERIFIED_FOR SECOND
 #define CHECK_RETRY (2 * SECOND)
 // How long a write has to show in a watch before it is made again.

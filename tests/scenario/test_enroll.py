@@ -152,6 +152,12 @@ def test_granting_stops_without_waiting_for_the_other_dry_runs(lab, server, poli
     assert enroller.metric("enroll_ready") == 0
 
 
+def test_the_token_policy_is_tried_first(lab, server):
+    settled(lab, server)
+    assert [request.path for request in lab.api.requests if "dryRun" in request.query][:3] == [
+        ACCOUNTS, ROLES, BINDINGS]
+
+
 def test_with_both_policies_missing_the_accounts_are_deleted(lab, server):
     enroller = settled(lab, server)
     server.in_force.clear()
