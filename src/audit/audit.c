@@ -122,20 +122,35 @@ static struct event_line make_line(struct audit *audit, const struct audit_event
     return line;
 }
 
+// A bit for each sink that should have the line.
+static unsigned sinks_for(const struct audit *audit, const struct event_line *line)
+{
+    unsigned sinks = 0;
+    for (size_t i = 0; i < audit->sink_count; i++)
+        if (audit->sinks[i] != audit->sensitive_log || line->lane == LANE_SENSITIVE)
+            sinks |= 1U << i;
+    return sinks;
+}
+
+// Returns those of `sinks` that did not take the line.
+static unsigned offer_to(struct audit *audit, unsigned sinks, const struct event_line *line)
+{
+    for (size_t i = 0; i < audit->sink_count; i++)
+        if (sinks & (1U << i) && sink_offer(audit->sinks[i], line))
+            sinks &= ~(1U << i);
+    return sinks;
+}
+
 // True if every sink that should have the line took it.
 static bool offer_to_sinks(struct audit *audit, const struct event_line *line)
 {
-    bool all_took = true;
-    for (size_t i = 0; i < audit->sink_count; i++)
-        if (audit->sinks[i] != audit->sensitive_log || line->lane == LANE_SENSITIVE)
-            all_took &= sink_offer(audit->sinks[i], line);
-    return all_took;
+    return offer_to(audit, sinks_for(audit, line), line) == 0;
 }
 
-static void write_summary(void *context, const struct audit_event *summary, enum audit_level level)
+static void write_summary(void *context, const struct audit_event *summary, struct delivery delivery)
 {
-    struct event_line line = make_line(context, summary, level);
-    offer_to_sinks(context, &line);
+    struct event_line line = make_line(context, summary, delivery.level);
+    offer_to(context, delivery.sinks, &line);
 }
 
 static void write_summaries(void *context)
@@ -147,11 +162,11 @@ static void write_summaries(void *context)
 }
 
 static void summarize(struct audit *audit, struct summaries *summaries, const struct audit_event *refusal,
-                      enum audit_level level)
+                      struct delivery delivery)
 {
-    if (!summaries_add(summaries, refusal, level)) {
+    if (!summaries_add(summaries, refusal, delivery)) {
         for (size_t i = 0; i < audit->sink_count; i++)
-            audit->sinks[i]->dropped += audit->sinks[i] != audit->sensitive_log;
+            audit->sinks[i]->dropped += (delivery.sinks >> i) & 1;
         log_often("dropped an audit event: there is no room to count it in a summary");
         return;
     }
@@ -175,12 +190,18 @@ void audit_record(struct audit *audit, const struct audit_event *event)
     if (level == LEVEL_NONE)
         return;
     struct event_line line = make_line(audit, event, level);
-    enum caller_kind kind = event->user ? USERS : STRANGERS;
-    if (!event->refused ||
-        refusal_ration_take(&audit->refusal_rations[kind], &line.party, line.text.len, loop_now()))
+    if (!event->refused) {
         offer_to_sinks(audit, &line);
-    else
-        summarize(audit, &audit->summaries[kind], event, level);
+        return;
+    }
+    // A sink gets a refusal in a summary if the party is over its ration, or if that sink is behind.
+    enum caller_kind kind = event->user ? USERS : STRANGERS;
+    unsigned lacking = sinks_for(audit, &line);
+    line.countable = true;
+    if (refusal_ration_take(&audit->refusal_rations[kind], &line.party, line.text.len, loop_now()))
+        lacking = offer_to(audit, lacking, &line);
+    if (lacking)
+        summarize(audit, &audit->summaries[kind], event, (struct delivery){level, lacking});
 }
 
 struct pending_event {

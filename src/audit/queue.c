@@ -67,6 +67,13 @@ static bool make_room(struct event_lane *lane, const struct event_line *line, st
     return true;
 }
 
+// The last eighth is left to parties that have nothing waiting, so that a flood does not crowd them out.
+static bool has_free_room(const struct event_lane *lane, const struct event_line *line)
+{
+    size_t kept_free = table_find(&lane->parties, &line->party) ? lane->limit / 8 : 0;
+    return lane->held == 0 || lane->held + cost_of(line) + kept_free <= lane->limit;
+}
+
 static struct party_events *find_or_add_party(struct event_lane *lane, const struct digest *key)
 {
     struct party_events *party = party_of(table_find(&lane->parties, key));
@@ -82,7 +89,8 @@ static struct party_events *find_or_add_party(struct event_lane *lane, const str
 bool event_queue_add(struct event_queue *queue, const struct event_line *line, struct list *lost)
 {
     struct event_lane *lane = &queue->lanes[line->lane];
-    struct queued_event *event = make_room(lane, line, lost) ? malloc(sizeof *event + line->text.len) : NULL;
+    bool fits = line->countable ? has_free_room(lane, line) : make_room(lane, line, lost);
+    struct queued_event *event = fits ? malloc(sizeof *event + line->text.len) : NULL;
     struct party_events *party = event ? find_or_add_party(lane, &line->party) : NULL;
     if (!party) {
         free(event);

@@ -8,6 +8,8 @@ bool sink_offer(struct sink *sink, const struct event_line *line)
     if (line->text.len > 0 && sink->ops->take(sink, line))
         return true;
     sink->pending--;
+    if (line->countable)
+        return false;
     sink->dropped += line->requests;
     log_often("dropped an audit event: the %s is too far behind", sink->name);
     return false;

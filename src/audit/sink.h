@@ -21,7 +21,7 @@ struct sink_ops {
     void (*free)(struct sink *sink);
 };
 
-// Hands the line to the sink, or counts it as dropped.
+// Hands the line to the sink. One that is not taken counts as dropped, unless it is left to a summary.
 bool sink_offer(struct sink *sink, const struct event_line *line);
 // For the sinks: counts these events as written or dropped, reports them and frees them.
 void sink_settle(struct sink *sink, struct list *events);

@@ -60,7 +60,7 @@ struct summary {
     struct table_entry entry;
     struct digest party;
     size_t size;
-    enum audit_level level;
+    struct delivery delivery;
     struct likeness common;
     char text[]; // what the spans of `common` point to, each followed by a NUL
 };
@@ -100,10 +100,11 @@ static void describe(const struct audit_event *refusal, struct likeness *likenes
             *field_of(likeness, i) = *field_of(&whole, i);
 }
 
-static bool key_of(struct likeness *refusal, enum audit_level level, enum grain grain, struct digest *key)
+static bool key_of(struct likeness *refusal, struct delivery delivery, enum grain grain, struct digest *key)
 {
     const struct audit_event *event = &refusal->event;
-    const int numbers[] = {(int)grain, (int)level, (int)event->outcome, event->status, event->relayed};
+    const int numbers[] = {(int)grain,          (int)delivery.level, (int)delivery.sinks,
+                           (int)event->outcome, event->status,       event->relayed};
     struct span parts[1 + COUNT_OF(fields)] = {{(const char *)numbers, sizeof numbers}};
     size_t count = 1;
     for (size_t i = 0; i < COUNT_OF(fields); i++)
@@ -182,17 +183,17 @@ static void merge(struct likeness *common, struct likeness *refusal)
     event->count++;
 }
 
-bool summaries_add(struct summaries *summaries, const struct audit_event *refusal, enum audit_level level)
+bool summaries_add(struct summaries *summaries, const struct audit_event *refusal, struct delivery delivery)
 {
     struct likeness likeness;
     describe(refusal, &likeness);
     for (int grain = BY_PATH; grain >= BY_OUTCOME; grain--) {
         struct digest key;
-        if (!key_of(&likeness, level, grain, &key))
+        if (!key_of(&likeness, delivery, grain, &key))
             return false;
         struct summary *summary = summary_of(table_find(&summaries->table, &key));
         if (summary || (summary = start_summary(summaries, &likeness, grain, &key))) {
-            summary->level = level;
+            summary->delivery = delivery;
             merge(&summary->common, &likeness);
             return true;
         }
@@ -213,7 +214,7 @@ static void write_summary(const struct summary *summary, summary_writer *write, 
     event.uri = event.uri.len > 0 ? event.uri : event.path;
     event.source_ips[0] = common->peer;
     event.source_ip_count = common->peer.len > 0;
-    write(context, &event, summary->level);
+    write(context, &event, summary->delivery);
 }
 
 void summaries_drain(struct summaries *summaries, summary_writer *write, void *context)

@@ -17,10 +17,16 @@ struct summaries {
     struct table table;
 };
 
+// How and where a refusal would have been written. Only refusals that agree on it share a summary.
+struct delivery {
+    enum audit_level level;
+    unsigned sinks; // a bit for each
+};
+
 // False if it could not be counted, for want of memory.
 MUST_USE bool summaries_add(struct summaries *summaries, const struct audit_event *refusal,
-                            enum audit_level level);
+                            struct delivery delivery);
 
-typedef void summary_writer(void *context, const struct audit_event *summary, enum audit_level level);
+typedef void summary_writer(void *context, const struct audit_event *summary, struct delivery delivery);
 // Hands each summary to `write`, unless that is NULL, and frees it.
 void summaries_drain(struct summaries *summaries, summary_writer *write, void *context);

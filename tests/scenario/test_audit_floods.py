@@ -11,21 +11,15 @@ import pytest
 from harness import run, wait_for
 from harness.gate import ROOT
 from test_audit_webhook import receiver  # noqa: F401
-from trouble import RUN, RUN_RIGHTS, hang_up, log_lines, start_either
+from trouble import COUNT, LONG_SCRAPE, RUN, RUN_RIGHTS, hang_up, log_lines, requests_in, start_either
 
-COUNT = "kubelet-gate/count"
 BURST = 500  # refusals of one party that get events of their own
-LONG_SCRAPE = "/metrics?".ljust(16000, "x")
 
 
 def flood(gate, target, user, times, method="GET"):
     """Returns how many answers had each status."""
     client = gate.connect()
     return collections.Counter(client.request(method, target, user).status for _ in range(times))
-
-
-def requests_in(events):
-    return sum(int(event["annotations"].get(COUNT, 1)) for event in events)
 
 
 def summaries_in(events):

@@ -10,7 +10,7 @@ import stat
 import pytest
 
 from harness import PATIENCE, WEBSOCKET, run, wait_for
-from trouble import EXEC, RUN, follow_log, hang_up, log_lines, start_either, with_mounts
+from trouble import EXEC, LONG_SCRAPE, RUN, follow_log, hang_up, log_lines, requests_in, start_either, with_mounts
 
 MIB = 1 << 20
 EITHER = pytest.mark.parametrize("confined", [False, True], ids=["unconfined", "confined"])
@@ -32,6 +32,15 @@ def write_events(gate, user, size):
     responses = [client.get("/nowhere?".ljust(16000, "x"), user) for _ in range(int(size) // 16000)]
     assert {response.status for response in responses} == {404}
     return [response.headers.get("Audit-Id") for response in responses]
+
+
+def write_events_at_the_disks_pace(gate, user, size):
+    """So that a busy disk cannot fill the queue, which would turn some of them into a summary."""
+    ids = []
+    for _ in range(5):
+        ids += write_events(gate, user, size / 5)
+        gate.wait_for_metric("audit_events_total", len(ids), result="written")
+    return ids
 
 
 def ids_in(*paths):
@@ -70,7 +79,7 @@ def test_rotation_loses_nothing_and_prunes_only_old_backups(lab, path, admin, co
     bystander.touch()
     gate = start_either(lab, confined, audit_log_path=path, audit_log_maxsize=1, audit_log_maxbackup=2)
 
-    ids = write_events(gate, admin, 2.3 * MIB)
+    ids = write_events_at_the_disks_pace(gate, admin, 2.3 * MIB)
     gate.stop()
 
     backups = sorted(path.parent.glob("audit-2*"))
@@ -87,7 +96,7 @@ def test_rotation_keeps_the_newest_after_the_clock_went_back(lab, path, admin):
         path.with_name(name).touch()
     gate = lab.start_gate(audit_log_path=path, audit_log_maxsize=1, audit_log_maxbackup=2)
 
-    ids = write_events(gate, admin, 2.3 * MIB)
+    ids = write_events_at_the_disks_pace(gate, admin, 2.3 * MIB)
     gate.stop()
 
     backups = sorted(path.parent.glob("audit-2*"))
@@ -161,19 +170,34 @@ def piped(lab):
         yield gate, pipe
 
 
-def test_a_blocked_pipe(piped, kubelet, admin):
-    gate, pipe = piped
-    sent = len(write_events(gate, admin, 2.5 * MIB))
-    dropped = gate.metric("audit_events_total", result="dropped")
-    assert dropped > 0
-    assert_only_reads_go_on(gate, kubelet, admin)
-    allowed = gate.get("/metrics?".ljust(16000, "x"), admin)
-
+def stop_and_read(gate, pipe):
     gate.close_clients()
     gate.process.send_signal(signal.SIGTERM)
-    events = [json.loads(line) for line in pipe]
-    assert len([event for event in events if "nowhere" in event["requestURI"]]) == sent - dropped
-    assert events[-1]["auditID"] == allowed.headers.get("Audit-Id"), "refusals must leave room for what is allowed"
+    return [json.loads(line) for line in pipe]
+
+
+def test_a_blocked_pipe(piped, kubelet, api, admin):
+    gate, pipe = piped
+    sent = len(write_events(gate, admin, 2.5 * MIB))
+    [of_another] = write_events(gate, api.user(), 16000)
+    assert gate.metric("audit_events_total", result="dropped") == 0
+    assert_only_reads_go_on(gate, kubelet, admin)
+    allowed = gate.get(LONG_SCRAPE, admin)
+
+    events = stop_and_read(gate, pipe)
+    refusals = [event for event in events if "nowhere" in event["requestURI"]]
+    assert requests_in(refusals) == sent + 1 > len(refusals)
+    assert {of_another, allowed.headers.get("Audit-Id")} <= {event["auditID"] for event in events}, \
+        "refusals must leave room for those of others, and for what is allowed"
+
+
+def test_allowed_requests_that_a_blocked_pipe_has_no_room_for_are_dropped_and_counted(piped, admin):
+    gate, pipe = piped
+    client, sent = gate.connect(), 400
+    assert {client.get(LONG_SCRAPE, admin).status for _ in range(sent)} == {200}
+    gate.wait_for_metric("requests_total", sent)
+    dropped = gate.metric("audit_events_total", result="dropped")
+    assert 0 < dropped == sent - len(stop_and_read(gate, pipe))
 
 
 def test_a_pipe_that_stays_blocked_does_not_prevent_the_exit(piped, admin):

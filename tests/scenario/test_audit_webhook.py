@@ -4,7 +4,7 @@ import json
 import pytest
 
 from harness import ApiServer, wait_for
-from trouble import RUN, hang_up, log_lines, start_confined
+from trouble import RUN, hang_up, log_lines, requests_in, start_confined
 
 
 class Receiver(ApiServer):
@@ -117,12 +117,11 @@ def test_the_queue_is_bounded_and_the_log_is_not_affected(gate, api, receiver):
     release, client, admin = receiver.hold("/events"), gate.connect(), api.admin()
     for _ in range(140):
         client.get("/nowhere?".ljust(16000, "x"), admin)
-    dropped = gate.metric("audit_events_total", sink="webhook", result="dropped")
     release.set()
+    gate.stop()
 
-    assert dropped > 0
-    gate.wait_for_metric("audit_events_total", 140 - dropped, sink="webhook", result="written")
-    gate.wait_for_metric("audit_events_total", 140, sink="log", result="written")
+    assert requests_in(receiver.events) == 140 > len(receiver.events)
+    assert requests_in(gate.events()) == 140 == len(gate.events())
 
 
 def test_its_credential_rotates(gate, api, receiver):

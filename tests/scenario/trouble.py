@@ -16,6 +16,13 @@ EXEC_RIGHTS = ("create nodes.kubelet-gate/exec", "create pods/exec")
 RUN = "/run/team-a/web/app?cmd=id"
 RUN_RIGHTS = ("create nodes.kubelet-gate/run", "create pods/exec")
 LOGS = "/containerLogs/team-a/web/app"
+LONG_SCRAPE = "/metrics?".ljust(16000, "x")
+COUNT = "kubelet-gate/count"
+
+
+def requests_in(events):
+    """A summary stands for many."""
+    return sum(int(event["annotations"].get(COUNT, 1)) for event in events)
 
 
 def start_program(lab, program, **flags):

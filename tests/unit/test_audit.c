@@ -228,6 +228,26 @@ START_TEST(in_a_full_lane_the_party_that_holds_most_loses)
 }
 END_TEST
 
+START_TEST(countable_events_push_nothing_out_and_leave_room_for_other_parties)
+{
+    struct event_queue queue;
+    struct list lost = {0};
+    struct event_line line = {.text = SPAN("x"), .lane = LANE_REFUSED, .countable = true};
+    event_queue_init(&queue, 64 * KIB);
+    line.party = party_key("flood");
+    while (event_queue_add(&queue, &line, &lost))
+        continue;
+
+    size_t others = 0;
+    for (line.party = party_key("a"); event_queue_add(&queue, &line, &lost); others++)
+        line.party = party_key((char[]){(char)('b' + others), 0});
+    ck_assert_uint_ge(others, 2);
+    ck_assert_uint_le(queue.lanes[LANE_REFUSED].held, queue.lanes[LANE_REFUSED].limit);
+    assert_batch(&lost, "");
+    event_queue_free(&queue);
+}
+END_TEST
+
 START_TEST(sensitive_events_leave_in_turns_and_the_others_in_order)
 {
     struct event_queue queue;
@@ -290,9 +310,9 @@ START_TEST(one_party_needs_three_days_to_fill_the_sensitive_log)
 }
 END_TEST
 
-static void write_summary(void *out, const struct audit_event *summary, enum audit_level level)
+static void write_summary(void *out, const struct audit_event *summary, struct delivery delivery)
 {
-    audit_event_write(out, summary, level);
+    audit_event_write(out, summary, delivery.level);
 }
 
 START_TEST(a_summary_keeps_what_its_refusals_have_in_common)
@@ -308,11 +328,11 @@ START_TEST(a_summary_keeps_what_its_refusals_have_in_common)
                                   .status = 403,
                                   .received_micros = 1,
                                   .stage_micros = 2};
-    ck_assert(summaries_add(&summaries, &refusal, LEVEL_METADATA));
+    ck_assert(summaries_add(&summaries, &refusal, (struct delivery){LEVEL_METADATA, 1}));
     refusal.uri = SPAN("/run?cmd=b");
     refusal.user_agent = SPAN("wget");
     refusal.received_micros = refusal.stage_micros = 7;
-    ck_assert(summaries_add(&summaries, &refusal, LEVEL_METADATA));
+    ck_assert(summaries_add(&summaries, &refusal, (struct delivery){LEVEL_METADATA, 1}));
     identity_unref(alice);
 
     AUTO_BUF struct buf out = {0};
@@ -329,14 +349,33 @@ START_TEST(a_summary_keeps_what_its_refusals_have_in_common)
 }
 END_TEST
 
+static void note_delivery(void *out, const struct audit_event *summary, struct delivery delivery)
+{
+    buf_printf(out, "%d to %u;", (int)summary->count, delivery.sinks);
+}
+
+START_TEST(refusals_for_different_sinks_are_counted_apart)
+{
+    static const unsigned sinks[] = {1, 3, 1};
+    struct summaries summaries = {.limit = 128 * KIB};
+    struct audit_event refusal = {.party = SPAN("alice"), .status = 403};
+    EACH (each, sinks)
+        ck_assert(summaries_add(&summaries, &refusal, (struct delivery){LEVEL_METADATA, *each}));
+
+    AUTO_BUF struct buf out = {0};
+    summaries_drain(&summaries, note_delivery, &out);
+    assert_span(buf_span(&out), "2 to 1;1 to 3;");
+}
+END_TEST
+
 struct totals {
     uint64_t by_status[2], quiet_with_path;
 };
 
-static void add_up(void *context, const struct audit_event *summary, enum audit_level level)
+static void add_up(void *context, const struct audit_event *summary, struct delivery delivery)
 {
     struct totals *totals = context;
-    ck_assert_int_eq(level, LEVEL_REQUEST);
+    ck_assert_int_eq(delivery.level, LEVEL_REQUEST);
     totals->by_status[summary->status - 403] += summary->count;
     totals->quiet_with_path += span_is(summary->party, "quiet") && span_is(summary->uri, "/metrics");
 }
@@ -351,10 +390,10 @@ START_TEST(summaries_stay_exact_and_bounded)
         struct span shared = _i == 0 ? SPAN("flooder") : span_of(text);
         struct audit_event refusal = {
             .party = shared, .route = shared, .path = span_of(text), .status = 403 + i % 2};
-        ck_assert(summaries_add(&summaries, &refusal, LEVEL_REQUEST));
+        ck_assert(summaries_add(&summaries, &refusal, (struct delivery){LEVEL_REQUEST, 1}));
     }
     struct audit_event quiet = {.party = SPAN("quiet"), .path = SPAN("/metrics"), .status = 403};
-    ck_assert(summaries_add(&summaries, &quiet, LEVEL_REQUEST));
+    ck_assert(summaries_add(&summaries, &quiet, (struct delivery){LEVEL_REQUEST, 1}));
     ck_assert_uint_le(summaries.held, summaries.limit + 4 * KIB);
 
     struct totals totals = {0};
@@ -374,9 +413,11 @@ void unit_tests(TCase *tests)
     tcase_add_test(tests, rules_match_as_in_kubernetes);
     tcase_add_test(tests, the_shipped_policy_is_quiet_only_about_ordinary_scrapes);
     tcase_add_loop_test(tests, in_a_full_lane_the_party_that_holds_most_loses, 0, LANE_COUNT);
+    tcase_add_test(tests, countable_events_push_nothing_out_and_leave_room_for_other_parties);
     tcase_add_test(tests, sensitive_events_leave_in_turns_and_the_others_in_order);
     tcase_add_test(tests, refusals_are_rationed_for_each_party_and_for_all);
     tcase_add_test(tests, one_party_needs_three_days_to_fill_the_sensitive_log);
     tcase_add_test(tests, a_summary_keeps_what_its_refusals_have_in_common);
+    tcase_add_test(tests, refusals_for_different_sinks_are_counted_apart);
     tcase_add_loop_test(tests, summaries_stay_exact_and_bounded, 0, 2);
 }
