@@ -170,7 +170,7 @@ static void summarize(struct audit *audit, struct summaries *summaries, const st
         log_often("dropped an audit event: there is no room to count it in a summary");
         return;
     }
-    log_often("the audit log summarizes refusals of %.*s, since there are too many",
+    log_often("the audit log summarizes refusals of %.*s, since there are too many or a sink is behind",
               SPAN_ARG(refusal->party));
     if (!audit->has_summaries)
         timer_start(audit->summary_timer, SUMMARY_INTERVAL);

@@ -20,7 +20,7 @@ struct audit *audit_new(const struct audit_options *options, struct error *error
 MUST_USE bool audit_start(struct audit *audit, struct error *error);
 void audit_free(struct audit *audit);
 
-// An event that a sink cannot take is counted as dropped.
+// A refusal that a sink cannot take goes into a summary. Any other such event is counted as dropped.
 void audit_record(struct audit *audit, const struct audit_event *event);
 
 // audit_record in two steps, for a recorded tunnel's last event, which waits for the recording's digest. The

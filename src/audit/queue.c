@@ -58,6 +58,9 @@ static bool make_room(struct event_lane *lane, const struct event_line *line, st
 {
     const struct party_events *own = party_of(table_find(&lane->parties, &line->party));
     size_t would_hold = (own ? own->held : 0) + cost_of(line);
+    // What is pushed out can no longer be summarized, so a flood stops short of filling the lane.
+    if (line->countable && own && would_hold > lane->limit - lane->limit / 8)
+        return false;
     while (lane->held > 0 && lane->held + cost_of(line) > lane->limit) {
         struct party_events *largest = largest_party(lane);
         if (!largest || largest->held <= would_hold)
@@ -65,13 +68,6 @@ static bool make_room(struct event_lane *lane, const struct event_line *line, st
         move_out(lane, CONTAINER_OF(largest->events.last, struct queued_event, link_in_party), lost);
     }
     return true;
-}
-
-// The last eighth is left to parties that have nothing waiting, so that a flood does not crowd them out.
-static bool has_free_room(const struct event_lane *lane, const struct event_line *line)
-{
-    size_t kept_free = table_find(&lane->parties, &line->party) ? lane->limit / 8 : 0;
-    return lane->held == 0 || lane->held + cost_of(line) + kept_free <= lane->limit;
 }
 
 static struct party_events *find_or_add_party(struct event_lane *lane, const struct digest *key)
@@ -89,8 +85,7 @@ static struct party_events *find_or_add_party(struct event_lane *lane, const str
 bool event_queue_add(struct event_queue *queue, const struct event_line *line, struct list *lost)
 {
     struct event_lane *lane = &queue->lanes[line->lane];
-    bool fits = line->countable ? has_free_room(lane, line) : make_room(lane, line, lost);
-    struct queued_event *event = fits ? malloc(sizeof *event + line->text.len) : NULL;
+    struct queued_event *event = make_room(lane, line, lost) ? malloc(sizeof *event + line->text.len) : NULL;
     struct party_events *party = event ? find_or_add_party(lane, &line->party) : NULL;
     if (!party) {
         free(event);

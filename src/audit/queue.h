@@ -1,6 +1,6 @@
 // The events that wait for one sink. Each kind of event has a lane with room of its own, and in a full lane
-// the party that holds most loses first, unless the new event can go into a summary instead. The queue owns
-// an event until it is moved to a list of the caller's. No I/O and no locks.
+// the party that holds most loses first. The queue owns an event until it is moved to a list of the caller's.
+// No I/O and no locks.
 #pragma once
 
 #include "base/table.h"
@@ -20,7 +20,7 @@ struct event_line {
     uint64_t number;   // grows from one event to the next
     uint64_t requests; // how many it stands for: more than 1 in a summary
     bool awaited;      // its request is not forwarded until it is written
-    bool countable;    // a summary counts it if it finds no room, so it pushes nothing out
+    bool countable;    // a summary counts it if it finds no room
 };
 
 // One allocation, which free() releases.

@@ -228,22 +228,23 @@ START_TEST(in_a_full_lane_the_party_that_holds_most_loses)
 }
 END_TEST
 
-START_TEST(countable_events_push_nothing_out_and_leave_room_for_other_parties)
+START_TEST(a_flood_of_refusals_leaves_room_and_still_loses_first)
 {
     struct event_queue queue;
     struct list lost = {0};
-    struct event_line line = {.text = SPAN("x"), .lane = LANE_REFUSED, .countable = true};
+    struct event_line flood = {.text = SPAN("f"), .lane = LANE_REFUSED, .countable = true}, other = flood;
+    flood.party = party_key("f");
+    other.party = party_key("v");
+    other.text = SPAN("v");
     event_queue_init(&queue, 64 * KIB);
-    line.party = party_key("flood");
-    while (event_queue_add(&queue, &line, &lost))
+    while (event_queue_add(&queue, &flood, &lost))
         continue;
 
-    size_t others = 0;
-    for (line.party = party_key("a"); event_queue_add(&queue, &line, &lost); others++)
-        line.party = party_key((char[]){(char)('b' + others), 0});
-    ck_assert_uint_ge(others, 2);
-    ck_assert_uint_le(queue.lanes[LANE_REFUSED].held, queue.lanes[LANE_REFUSED].limit);
-    assert_batch(&lost, "");
+    size_t added = 0;
+    for (; lost.count == 0; added++)
+        ck_assert(event_queue_add(&queue, &other, &lost));
+    ck_assert_uint_gt(added, 3);
+    assert_batch(&lost, "f");
     event_queue_free(&queue);
 }
 END_TEST
@@ -413,7 +414,7 @@ void unit_tests(TCase *tests)
     tcase_add_test(tests, rules_match_as_in_kubernetes);
     tcase_add_test(tests, the_shipped_policy_is_quiet_only_about_ordinary_scrapes);
     tcase_add_loop_test(tests, in_a_full_lane_the_party_that_holds_most_loses, 0, LANE_COUNT);
-    tcase_add_test(tests, countable_events_push_nothing_out_and_leave_room_for_other_parties);
+    tcase_add_test(tests, a_flood_of_refusals_leaves_room_and_still_loses_first);
     tcase_add_test(tests, sensitive_events_leave_in_turns_and_the_others_in_order);
     tcase_add_test(tests, refusals_are_rationed_for_each_party_and_for_all);
     tcase_add_test(tests, one_party_needs_three_days_to_fill_the_sensitive_log);
