@@ -115,9 +115,12 @@ def test_a_batch_is_dropped_and_counted_after_five_attempts(gate, api, receiver)
 
 def test_the_queue_is_bounded_and_the_log_is_not_affected(gate, api, receiver):
     release, client, admin = receiver.hold("/events"), gate.connect(), api.admin()
-    for _ in range(140):
+    for sent in range(1, 141):
         client.get("/nowhere?".ljust(16000, "x"), admin)
+        if sent % 28 == 0:  # a busy disk must not fill the log's own queue
+            gate.wait_for_metric("audit_events_total", sent, sink="log", result="written")
     release.set()
+    wait_for(lambda: requests_in(receiver.events) >= 140, "the events and their summary", timeout=30)
     gate.stop()
 
     assert requests_in(receiver.events) == 140 > len(receiver.events)

@@ -47,7 +47,10 @@ def test_answers_for_one_http2_connection_share_a_record(gate, kubelet, scraper)
     client = gate.connect("h2")
     calls = [ask(client, kubelet, scraper) for _ in range(4)]
     client.get("/nowhere", scraper)  # so that the gate has read the kubelet's session tickets
-    time.sleep(0.5)  # a party that has just had more than its share of the loop would get fewer turns
+    # A party that has just had more than its share of the loop would get fewer turns, until rounds have passed.
+    time.sleep(0.5)
+    for _ in range(10):
+        gate.metric("requests_total")
     with stopped(gate):
         for number, (_, upstream) in enumerate(calls):
             upstream.reply(f"answer {number}")
