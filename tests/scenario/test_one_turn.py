@@ -20,6 +20,14 @@ def stopped(gate):
         gate.process.send_signal(signal.SIGCONT)
 
 
+def rest(gate):
+    """For tests that need events to be handled at once and in the order of their arrival. A party that has just
+    had more than its share of the loop would be put off, until time and rounds of the loop have passed."""
+    for _ in range(10):
+        gate.metric("requests_total")
+        time.sleep(0.05)
+
+
 def ask(client, kubelet, user, headers=()):
     """Returns the response, and the kubelet's side, on which the test itself answers."""
     kubelet.on("/metrics", lambda request: kubelet.stopped.wait())
@@ -47,10 +55,7 @@ def test_answers_for_one_http2_connection_share_a_record(gate, kubelet, scraper)
     client = gate.connect("h2")
     calls = [ask(client, kubelet, scraper) for _ in range(4)]
     client.get("/nowhere", scraper)  # so that the gate has read the kubelet's session tickets
-    # A party that has just had more than its share of the loop would get fewer turns, until rounds have passed.
-    time.sleep(0.5)
-    for _ in range(10):
-        gate.metric("requests_total")
+    rest(gate)
     with stopped(gate):
         for number, (_, upstream) in enumerate(calls):
             upstream.reply(f"answer {number}")
@@ -89,6 +94,7 @@ def test_an_answer_for_an_http2_connection_that_has_just_failed_is_no_success(ga
     _, upstream = ask(client, kubelet, scraper)
     client.get("/nowhere")  # so that the gate has read the kubelet's session tickets
     open_header_block, continuation = bytes.fromhex("000000 01 01 00000005"), bytes.fromhex("000000 09 00 00000005")
+    rest(gate)
     with stopped(gate):
         client.wire.send(open_header_block + continuation * 9)
         upstream.reply("ok")
