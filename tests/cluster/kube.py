@@ -16,11 +16,16 @@ from calls import Caller, Server, wait_for
 
 ROOT = Path(__file__).resolve().parents[2]
 NODE = "node-a"
+RUNNING_PODS = f"/api/v1/pods?fieldSelector=spec.nodeName={NODE},status.phase=Running"
 NODE_IP = "10.88.0.1"
 SERVING_PAIR = "/var/lib/kubelet/pki/serving"  # .crt and .key: the kubelet's certificate, on every node
 BUSYBOX = "localhost/busybox:1"
 RBAC = "/apis/rbac.authorization.k8s.io/v1"
 CLONE_NEWNET = 0x40000000
+
+
+def uids(pod_list):
+    return {pod["metadata"]["uid"] for pod in pod_list["items"] or []}
 
 
 def unique(prefix):
@@ -148,22 +153,19 @@ class Cluster:
             self.wait_until_kubelet_knows_its_pods(self.kubelet)
 
     def wait_until_kubelet_knows_its_pods(self, kubelet):
-        def uids(pod_list):
-            return {pod["metadata"]["uid"] for pod in pod_list["items"] or []}
-        running = f"/api/v1/pods?fieldSelector=spec.nodeName={NODE},status.phase=Running"
         wait_for("the kubelet to list its pods",
-                 lambda: uids(self.api("GET", running)) <= uids(kubelet.get("/pods", self.admin).json()))
+                 lambda: uids(self.api("GET", RUNNING_PODS)) <= uids(kubelet.get("/pods", self.admin).json()))
 
     def wait_until_node_is_at_rest(self):
         """Until no pod is about to end on the first node, and its runtime holds just the pods that are running."""
         def at_rest():
             ending = {each["metadata"]["name"] for each in self.api("GET", "/api/v1/namespaces")["items"]
                       if "deletionTimestamp" in each["metadata"]}
-            pods = self.api("GET", f"/api/v1/pods?fieldSelector=spec.nodeName={NODE},status.phase=Running")["items"]
-            if any("deletionTimestamp" in pod["metadata"] or pod["metadata"]["namespace"] in ending for pod in pods):
+            running = self.api("GET", RUNNING_PODS)
+            if any("deletionTimestamp" in pod["metadata"] or pod["metadata"]["namespace"] in ending
+                   for pod in running["items"]):
                 return False
-            in_runtime = self.kubelet.get("/runningpods/", self.admin).json()["items"] or []
-            return {pod["metadata"]["uid"] for pod in in_runtime} == {pod["metadata"]["uid"] for pod in pods}
+            return uids(self.kubelet.get("/runningpods/", self.admin).json()) == uids(running)
         wait_for("the pods of earlier tests to end", at_rest, timeout=120)
 
     # Nodes

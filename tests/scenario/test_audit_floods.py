@@ -3,7 +3,6 @@ import collections
 import fcntl
 import json
 import os
-import signal
 import threading
 
 import pytest
@@ -11,7 +10,7 @@ import pytest
 from harness import run, wait_for
 from harness.gate import ROOT
 from test_audit_webhook import receiver  # noqa: F401
-from trouble import COUNT, LONG_SCRAPE, RUN, RUN_RIGHTS, hang_up, log_lines, requests_in, start_either
+from trouble import COUNT, LONG_SCRAPE, RUN, RUN_RIGHTS, hang_up, log_lines, requests_in, start_either, stop_and_read
 
 BURST = 500  # refusals of one party that get events of their own
 
@@ -106,9 +105,7 @@ def test_an_exec_passes_the_backlog_of_a_slow_log(lab, api, scraper):
         gate.wait_for_metric("audit_pending_events", 101)
         ahead = next(n for n, line in enumerate(pipe) if json.loads(line)["requestURI"] == RUN)
         assert response.status == 200 and ahead <= 4, "it may wait for the one batch that is being written"
-        gate.close_clients()
-        gate.process.send_signal(signal.SIGTERM)
-        assert sum(json.loads(line)["requestURI"] == LONG_SCRAPE for line in pipe) == 100 - ahead
+        assert sum(event["requestURI"] == LONG_SCRAPE for event in stop_and_read(gate, pipe)) == 100 - ahead
 
 
 @pytest.mark.parametrize("confined", [False, True], ids=["unconfined", "confined"])

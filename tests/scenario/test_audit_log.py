@@ -10,7 +10,8 @@ import stat
 import pytest
 
 from harness import PATIENCE, WEBSOCKET, run, wait_for
-from trouble import EXEC, LONG_SCRAPE, RUN, follow_log, hang_up, log_lines, requests_in, start_either, with_mounts
+from trouble import (EXEC, LONG_SCRAPE, RUN, follow_log, hang_up, log_lines, requests_in, start_either,
+                     stop_and_read, with_mounts, write_events, write_events_at_the_disks_pace)
 
 MIB = 1 << 20
 EITHER = pytest.mark.parametrize("confined", [False, True], ids=["unconfined", "confined"])
@@ -24,23 +25,6 @@ def path(tmp_path):
 @pytest.fixture
 def admin(api):
     return api.admin()
-
-
-def write_events(gate, user, size):
-    """Has about `size` bytes of events written, without troubling the kubelet. Returns their ids."""
-    client = gate.connect()
-    responses = [client.get("/nowhere?".ljust(16000, "x"), user) for _ in range(int(size) // 16000)]
-    assert {response.status for response in responses} == {404}
-    return [response.headers.get("Audit-Id") for response in responses]
-
-
-def write_events_at_the_disks_pace(gate, user, size):
-    """So that a busy disk cannot fill the queue, which would turn some of them into a summary."""
-    ids = []
-    for _ in range(5):
-        ids += write_events(gate, user, size / 5)
-        gate.wait_for_metric("audit_events_total", len(ids), result="written")
-    return ids
 
 
 def ids_in(*paths):
@@ -168,12 +152,6 @@ def piped(lab):
     os.close(writer)
     with open(reader, "rb") as pipe:
         yield gate, pipe
-
-
-def stop_and_read(gate, pipe):
-    gate.close_clients()
-    gate.process.send_signal(signal.SIGTERM)
-    return [json.loads(line) for line in pipe]
 
 
 def test_a_blocked_pipe(piped, kubelet, api, admin):

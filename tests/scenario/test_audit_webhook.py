@@ -4,7 +4,7 @@ import json
 import pytest
 
 from harness import ApiServer, wait_for
-from trouble import RUN, hang_up, log_lines, requests_in, start_confined
+from trouble import RUN, hang_up, log_lines, requests_in, start_confined, write_events_at_the_disks_pace
 
 
 class Receiver(ApiServer):
@@ -114,11 +114,8 @@ def test_a_batch_is_dropped_and_counted_after_five_attempts(gate, api, receiver)
 
 
 def test_the_queue_is_bounded_and_the_log_is_not_affected(gate, api, receiver):
-    release, client, admin = receiver.hold("/events"), gate.connect(), api.admin()
-    for sent in range(1, 141):
-        client.get("/nowhere?".ljust(16000, "x"), admin)
-        if sent % 28 == 0:  # a busy disk must not fill the log's own queue
-            gate.wait_for_metric("audit_events_total", sent, sink="log", result="written")
+    release = receiver.hold("/events")
+    write_events_at_the_disks_pace(gate, api.admin(), 140 * 16000)
     release.set()
     wait_for(lambda: requests_in(receiver.events) >= 140, "the events and their summary", timeout=30)
     gate.stop()

@@ -23,7 +23,7 @@ from h2.settings import SettingCodes
 from harness import WEBSOCKET, Broken, wait_for
 from harness.gate import ROOT
 from harness.kubelet import METRICS_TYPE, echo_tunnel, pod_list
-from trouble import EXEC_RIGHTS, times
+from trouble import EXEC_RIGHTS, requests_in, times
 
 SEEDS = [int(os.environ.get("KUBELET_GATE_CHAOS_SEED", 1))]
 CALLERS, ACTIONS_EACH = 6, 50
@@ -268,6 +268,6 @@ def test_everything_adds_up_after_chaos(lab, seed):
     answered = [answer for caller in callers for answer in caller.answered]
     assert len(answered) <= requests <= sum(caller.sent for caller in callers)
     endings = [event for event in gate.events() if "kubelet-gate/outcome" in event["annotations"]]
-    assert sum(int(event["annotations"].get("kubelet-gate/count", 1)) for event in endings) == requests
+    assert requests_in(endings) == requests
     recorded = {event["auditID"]: event for event in endings}
     assert all(recorded[audit_id]["userAgent"] == "allow" for status, audit_id in answered if status < 300)

@@ -1,5 +1,6 @@
 """What the tests of faults, overload and confinement share."""
 import contextlib
+import json
 import os
 import pathlib
 import signal
@@ -23,6 +24,29 @@ COUNT = "kubelet-gate/count"
 def requests_in(events):
     """A summary stands for many."""
     return sum(int(event["annotations"].get(COUNT, 1)) for event in events)
+
+
+def write_events(gate, user, size):
+    """Has about `size` bytes of events written, without troubling the kubelet. Returns their ids."""
+    client = gate.connect()
+    responses = [client.get("/nowhere?".ljust(16000, "x"), user) for _ in range(int(size) // 16000)]
+    assert {response.status for response in responses} == {404}
+    return [response.headers.get("Audit-Id") for response in responses]
+
+
+def write_events_at_the_disks_pace(gate, user, size):
+    """So that a busy disk cannot fill the queue, which would turn some of them into a summary."""
+    ids = []
+    for _ in range(5):
+        ids += write_events(gate, user, size / 5)
+        gate.wait_for_metric("audit_events_total", len(ids), sink="log", result="written")
+    return ids
+
+
+def stop_and_read(gate, pipe):
+    gate.close_clients()
+    gate.process.send_signal(signal.SIGTERM)
+    return [json.loads(line) for line in pipe]
 
 
 def start_program(lab, program, **flags):
