@@ -5,7 +5,7 @@ WORKDIR /source
 COPY scripts scripts
 RUN scripts/setup build
 COPY . .
-RUN meson setup build && ninja -C build src/kubelet-gate && packaging/stage-image build/src/kubelet-gate /image
+RUN meson setup build && ninja -C build programs && packaging/stage-image build/src/kubelet-gate /image
 
 FROM scratch
 COPY --from=build /image /

@@ -7,7 +7,7 @@ project('kubelet-gate', 'c',
 cc = meson.get_compiler('c')
 
 if cc.get_define('__GLIBC__', prefix: '#include <limits.h>') == ''
-  error('kubelet-gate needs the GNU C library to wipe tokens from freed memory; see src/cli/wiping_free.c')
+  error('kubelet-gate needs the GNU C library to wipe tokens from freed memory; see src/gate/cli/wiping_free.c')
 endif
 
 add_project_arguments(
@@ -43,20 +43,32 @@ if not llhttp.found()
                               c_args: llhttp_args + ['-w']))
 endif
 
+# What each folder of src/ links with.
 versions = {
-  'openssl': '>= 3.0',
-  'libuv': '>= 1.40', # for uv_timer_get_due_in
-  'libnghttp2': [],
-  'libmicrohttpd': '>= 0.9.71', # for enum MHD_Result
-  'libcjson': '>= 1.7.13', # for parsing text of a given length
-  'libjwt': '< 3', # version 3 has another API
-  'yaml-0.1': [],
-  'zlib': [],
-  'libseccomp': '>= 2.4.2', # the first that knows io_uring and clone3
+  'lib': {
+    'openssl': '>= 3.0',
+    'libuv': '>= 1.40', # for uv_timer_get_due_in
+    'libcjson': '>= 1.7.13', # for parsing text of a given length
+    'yaml-0.1': [],
+  },
+  'gate': {
+    'libnghttp2': [],
+    'libmicrohttpd': '>= 0.9.71', # for enum MHD_Result
+    'libjwt': '< 3', # version 3 has another API
+    'zlib': [],
+    'libseccomp': '>= 2.4.2', # the first that knows io_uring and clone3
+  },
+  'tools': {
+    'zlib': [],
+  },
 }
-libraries = [llhttp, dependency('threads')]
-foreach name, version : versions
-  libraries += dependency(name, version: version, include_type: 'system')
+libraries = {}
+foreach part, wanted : versions
+  found = part == 'lib' ? [llhttp, dependency('threads')] : []
+  foreach name, version : wanted
+    found += dependency(name, version: version, include_type: 'system')
+  endforeach
+  libraries += {part: found}
 endforeach
 
 subdir('src')

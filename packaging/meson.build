@@ -17,9 +17,12 @@ if meson.can_run_host_binaries()
     'man-page-and-completion',
     input: ['kubelet-gate.1.in', 'completion.bash.in'],
     output: ['kubelet-gate.1', 'kubelet-gate'],
-    command: [find_program('python3'), files('from_help.py'), kubelet_gate, '@INPUT@', '@OUTPUT@'],
+    command: [find_program('python3'), files('from_help.py'), programs[0], '@INPUT@', '@OUTPUT@'],
+    depends: programs,
     install: true,
     install_dir: [get_option('mandir') / 'man1', datadir / 'bash-completion/completions'])
+  # One page describes both programs.
+  install_symlink('kubelet-gate-tools.1', pointing_to: 'kubelet-gate.1', install_dir: get_option('mandir') / 'man1')
 else
   warning('The man page and the completion come from running the binary, so a cross build has neither.')
 endif

@@ -1,16 +1,25 @@
-sources = []
-foreach folder : ['base', 'net', 'http', 'views', 'policy', 'kube', 'auth', 'audit', 'record', 'admission', 'relay', 'admin',
-                  'report', 'session', 'enroll', 'proxy', 'cli']
-  subdir(folder)
-endforeach
+# Two programs over one library. The tests link with the parts that are declared here.
+from_src = declare_dependency(include_directories: include_directories('.'))
 
-core = declare_dependency(
-  include_directories: include_directories('.'),
-  dependencies: libraries,
-  link_with: static_library('gate', sources, dependencies: libraries))
+subdir('lib')
+needs = [from_src, libraries['lib']]
+lib = declare_dependency(dependencies: needs, link_with: static_library('lib', sources, dependencies: needs))
 
+subdir('gate')
+needs = [lib, libraries['gate']]
+gate = declare_dependency(dependencies: needs, link_with: static_library('gate', sources, dependencies: needs))
+
+subdir('tools')
+needs = [lib, libraries['tools']]
+tools = declare_dependency(dependencies: needs, link_with: static_library('tools', sources, dependencies: needs))
+
+gate_main = files('gate/cli/main.c')
 # A sanitizer brings a free of its own.
 if get_option('b_sanitize') == 'none'
-  main_source += files('cli/wiping_free.c')
+  gate_main += files('gate/cli/wiping_free.c')
 endif
-kubelet_gate = executable('kubelet-gate', main_source, dependencies: core, install: true)
+programs = [
+  executable('kubelet-gate', gate_main, dependencies: gate, install: true),
+  executable('kubelet-gate-tools', 'tools/cli/main.c', dependencies: tools, install: true),
+]
+alias_target('programs', programs)

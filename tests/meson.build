@@ -1,3 +1,5 @@
+core = declare_dependency(dependencies: [gate, tools])
+
 subdir('unit')
 subdir('fuzz')
 subdir('bench')

@@ -9,7 +9,7 @@ PATH=$PATH:/usr/sbin:/sbin
 # The libraries that the gate links with, apart from llhttp, whose package differs between Debian 12 and 13.
 # shellcheck disable=SC2034 # used by scripts/setup and scripts/debian13
 LIBRARY_PACKAGES="libc6-dev libssl-dev libuv1-dev libnghttp2-dev libmicrohttpd-dev libcjson-dev libjwt-dev libyaml-dev
-  zlib1g-dev libseccomp-dev"
+  zlib1g-dev libseccomp-dev libnftables-dev libvterm-dev"
 
 say() { echo "${0##*/}: $*" >&2; }
 

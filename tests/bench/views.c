@@ -1,7 +1,7 @@
 // Measures each view's speed in CPU time and its peak heap. The baseline is what a filter would cost that did
 // not stream: cJSON parsing the whole body, or a regular expression run on each line.
-#include "base/json.h"
-#include "views/view.h"
+#include "gate/views/view.h"
+#include "lib/base/json.h"
 #include "views_bodies.h"
 
 #include <malloc.h>

@@ -1,7 +1,7 @@
 // Made-up kubelet answers for a node with `pods` pods, spread over the namespaces team-0 to team-9.
 #pragma once
 
-#include "base/buf.h"
+#include "lib/base/buf.h"
 
 void write_pod_list(struct buf *out, int pods);
 void write_summary(struct buf *out, int pods);

@@ -5,4 +5,4 @@ wrapped = []
 foreach name : ['malloc', 'calloc', 'realloc', 'strdup', 'nghttp2_session_server_new2', 'deflateInit2_']
   wrapped += '-Wl,--wrap=' + name
 endforeach
-executable('kubelet-gate-failing', main_source, 'failing_allocator.c', dependencies: core, link_args: wrapped)
+executable('kubelet-gate-failing', gate_main, 'failing_allocator.c', dependencies: gate, link_args: wrapped)

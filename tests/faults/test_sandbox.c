@@ -1,7 +1,8 @@
 // Tries each action twice, in a child of its own: unconfined, where it must work, and inside the real
 // sandbox. The check framework is not used, since a confined child can run neither its reporting nor
 // LeakSanitizer.
-#include "base/sandbox.h"
+#include "gate/sandbox/sandbox.h"
+#include "lib/net/ports.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -254,7 +255,7 @@ static bool confine(void)
 {
     struct sandbox sandbox;
     struct error error;
-    if (sandbox_need_port(ntohs(needed_server.sin_port), &error) && sandbox_open(&sandbox, &error) &&
+    if (ports_add(ntohs(needed_server.sin_port), &error) && sandbox_open(&sandbox, &error) &&
         sandbox_allow_reading(&sandbox, "config/file", &error) &&
         sandbox_allow_writing(&sandbox, "log/file", &error) && sandbox_enter(&sandbox, &error))
         return true;

@@ -1,9 +1,9 @@
 // Small readers and invariants that several targets share. They use none of the parsers under test.
 #pragma once
 
-#include "base/error.h"
-#include "base/json.h"
 #include "fuzz.h"
+#include "lib/base/error.h"
+#include "lib/base/json.h"
 
 #include <ctype.h>
 

@@ -2,8 +2,8 @@
 
 #include "checks.h"
 #include "fake_net.h"
-#include "http/server.h"
-#include "net/party_memory.h"
+#include "gate/listen/server.h"
+#include "lib/net/party_memory.h"
 
 #define MAX_STREAMS 4
 #define TIGHT_BUDGET (8 * KIB) // room for two calls with little in them

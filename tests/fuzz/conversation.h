@@ -11,8 +11,8 @@
 // Any other letter only splits the bytes into two reads.
 #pragma once
 
-#include "base/list.h"
-#include "http/call.h"
+#include "gate/listen/call.h"
+#include "lib/base/list.h"
 
 #define ANSWER_LIMIT 250
 

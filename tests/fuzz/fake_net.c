@@ -1,10 +1,10 @@
 #include "fake_net.h"
 
 #include "fuzz.h"
-#include "net/listener.h"
-#include "net/loop.h"
-#include "net/party_turn.h"
-#include "net/tls.h"
+#include "lib/net/listener.h"
+#include "lib/net/loop.h"
+#include "lib/net/party_turn.h"
+#include "lib/net/tls.h"
 
 #define STEP_LIMIT 100000
 

@@ -1,9 +1,9 @@
 // One connection without a socket, on a clock that the test moves. Its functions take the place of those in
-// src/net, because the linker looks into the gate's library only for what is still missing.
+// src/lib/net, because the linker looks into the gate's library only for what is still missing.
 #pragma once
 
-#include "base/buf.h"
-#include "net/stream.h"
+#include "lib/base/buf.h"
+#include "lib/net/stream.h"
 
 struct stream {
     const struct stream_events *events; // NULL unless it is open

@@ -1,8 +1,8 @@
 // Reads the input as an audit log, then prints every form of the report and of the suggestion.
 #include "fuzz.h"
-#include "report/suggest/suggest.h"
-#include "report/summary/page.h"
-#include "report/summary/print.h"
+#include "tools/suggest/suggest.h"
+#include "tools/summary/page.h"
+#include "tools/summary/print.h"
 
 struct result {
     struct log_reader reader;

@@ -1,6 +1,6 @@
 // Input: an audit policy file. Its choice is compared with a second reading of the same rules.
-#include "audit/rules.h"
 #include "checks.h"
+#include "gate/audit/rules.h"
 
 static size_t count_of(const struct node *map, const char *key)
 {

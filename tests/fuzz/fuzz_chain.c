@@ -1,6 +1,6 @@
 // Input: certificates in DER, one after the other. The first is the leaf, and the last is trusted.
 #include "fuzz.h"
-#include "net/chain.h"
+#include "lib/net/chain.h"
 
 #include <openssl/err.h>
 

@@ -1,6 +1,6 @@
 // Input: the query of a request to list devices, and after a line break its Accept header.
 #include "fuzz.h"
-#include "views/device_list.h"
+#include "gate/views/device_list.h"
 
 #include <ctype.h>
 

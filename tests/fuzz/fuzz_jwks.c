@@ -1,6 +1,6 @@
 // Input: the cluster's JWKS document.
 #include "checks.h"
-#include "kube/jwt.h"
+#include "gate/auth/jwt.h"
 #include "signer.h"
 
 #include <openssl/err.h>

@@ -1,6 +1,6 @@
 // Input: a kubeconfig file.
 #include "checks.h"
-#include "kube/kubeconfig.h"
+#include "lib/kube/kubeconfig.h"
 
 // Replaces the one function through which the gate reads files.
 bool __wrap_file_read(const char *path, struct file_set *noted, struct buf *out, struct error *error);

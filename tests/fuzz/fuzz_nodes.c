@@ -1,6 +1,6 @@
 // Input: lines, each a page of a NodeList or a watch event.
 #include "checks.h"
-#include "kube/node_table.h"
+#include "gate/upstream/node_table.h"
 
 static struct span name_of(const cJSON *node)
 {

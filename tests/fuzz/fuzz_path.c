@@ -1,6 +1,6 @@
 // Input: a method, a space and a path.
 #include "kubelet_model.h"
-#include "policy/decide.h"
+#include "lib/policy/decide.h"
 
 static void require_one_reading(struct span encoded, const struct path *path)
 {

@@ -1,6 +1,6 @@
 // Input: a policy file.
 #include "kubelet_model.h"
-#include "policy/decide.h"
+#include "lib/policy/decide.h"
 
 static void require_sound_question(const struct request_facts *facts, const struct grant *grant,
                                    const struct check *check)

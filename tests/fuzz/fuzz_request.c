@@ -1,8 +1,8 @@
 // Input: the bytes of a caller's HTTP/1.1 request, followed as far as the upstream request and the audit
 // event.
+#include "gate/proxy/trail.h"
 #include "http1_reading.h"
 #include "kubelet_model.h"
-#include "proxy/trail.h"
 
 #define ALWAYS_PASSED "Accept User-Agent X-Prometheus-Scrape-Timeout-Seconds"
 #define PASSED_WITHOUT_VIEW                                                                           \

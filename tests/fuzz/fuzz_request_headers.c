@@ -1,5 +1,5 @@
 // Input: the bytes of an HTTP/1.1 request from the front proxy, read for the user that its headers name.
-#include "auth/request_headers.h"
+#include "gate/auth/request_headers.h"
 #include "http1_reading.h"
 
 static size_t count_headers(const struct request *request, const char *wanted_name, const char *wanted_value)

@@ -1,6 +1,6 @@
 // Input: the API server's answer, read as that to a TokenReview and to a SubjectAccessReview.
 #include "checks.h"
-#include "kube/review.h"
+#include "lib/kube/review.h"
 
 // Go takes the last of repeated names, so an acceptance must hold under that reading too.
 static const cJSON *last_member(const cJSON *object, const char *name)

@@ -2,7 +2,7 @@
 // its length, and its bytes. However the pieces are split, the transcript and the asciicast's text are the
 // same, and neither can drive a terminal.
 #include "fuzz.h"
-#include "session/transcript.h"
+#include "tools/session/transcript.h"
 
 struct result {
     struct transcript transcript;

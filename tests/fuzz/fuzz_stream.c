@@ -7,11 +7,11 @@
 //   event Others:     m  the memory budget runs out           o  other streams take the warm buffers
 // At a dot, everything that is under way arrives.
 #include "fuzz.h"
-#include "net/loop.h"
-#include "net/party_memory.h"
-#include "net/stream.h"
-#include "net/stream_tls.h"
-#include "net/tls.h"
+#include "lib/net/loop.h"
+#include "lib/net/party_memory.h"
+#include "lib/net/stream.h"
+#include "lib/net/stream_tls.h"
+#include "lib/net/tls.h"
 
 #include <openssl/err.h>
 #include <unistd.h>

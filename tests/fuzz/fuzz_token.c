@@ -1,6 +1,6 @@
 // Input: a bearer token; and again as three lines, the header, claims and signature of a JWT.
 #include "checks.h"
-#include "kube/jwt.h"
+#include "gate/auth/jwt.h"
 #include "signer.h"
 
 #include <openssl/rsa.h>

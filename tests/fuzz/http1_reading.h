@@ -2,8 +2,8 @@
 #pragma once
 
 #include "checks.h"
-#include "http/http1_parser.h"
-#include "http/request.h"
+#include "lib/http/http1_parser.h"
+#include "lib/http/request.h"
 
 struct reading {
     struct request message; // holds a response too

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "checks.h"
-#include "policy/match.h"
+#include "lib/policy/match.h"
 
 struct kubelet_reading {
     struct buf decoded;

@@ -1,8 +1,8 @@
 // Makes keys, their JWKs and signed tokens with OpenSSL alone. The unit tests use it too.
 #pragma once
 
-#include "base/buf.h"
 #include "fuzz.h"
+#include "lib/base/buf.h"
 
 #include <openssl/core_names.h>
 #include <openssl/ec.h>

@@ -1,10 +1,10 @@
 // The invariants that the views' targets share. The tenant is "a".
 #pragma once
 
-#include "base/json.h"
 #include "fuzz.h"
-#include "views/exposition.h"
-#include "views/view.h"
+#include "gate/views/exposition.h"
+#include "gate/views/view.h"
+#include "lib/base/json.h"
 
 static inline const char *run_in_pieces(enum view_kind kind, struct span input, size_t piece, struct buf *out)
 {

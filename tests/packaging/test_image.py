@@ -94,18 +94,20 @@ def test_it_is_a_small_oci_image_that_does_not_run_as_root(image):
     assert len(image.layer) < 20 * MIB
 
 
-def test_it_holds_one_program_and_nothing_that_its_user_can_write(image):
+def test_it_holds_its_two_programs_and_nothing_that_its_user_can_write(image):
     files = image.files.getmembers()
     programs = [each.name for each in files if each.isfile() and each.mode & 0o111 and ".so" not in each.name]
-    assert ["/" + name for name in programs] == image.config["config"]["Entrypoint"]
+    entrypoint, = image.config["config"]["Entrypoint"]
+    assert ["/" + name for name in programs] == [entrypoint, f"{entrypoint}-tools"]
     assert all((each.isfile() or each.isdir()) and each.uid == 0 and each.mode in (0o644, 0o755) for each in files)
 
 
-def test_the_binary_needs_no_library_from_outside(image, tmp_path):
+@pytest.mark.parametrize("program", ["usr/bin/kubelet-gate", "usr/bin/kubelet-gate-tools"])
+def test_the_binary_needs_no_library_from_outside(image, program, tmp_path):
     start = image.unpack(tmp_path)
-    libraries = re.findall(r"=> (\S+)", run(*start, "--list", tmp_path / "usr/bin/kubelet-gate").stdout)
+    libraries = re.findall(r"=> (\S+)", run(*start, "--list", tmp_path / program).stdout)
     assert libraries and all(Path(library).is_relative_to(tmp_path) for library in libraries)
-    assert run(*start, tmp_path / "usr/bin/kubelet-gate", "version").stdout.startswith("kubelet-gate ")
+    assert run(*start, tmp_path / program, "version").stdout.startswith("kubelet-gate ")
 
 
 def test_it_serves_a_request(image, tmp_path, monkeypatch):

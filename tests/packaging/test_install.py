@@ -68,6 +68,13 @@ def test_the_man_page_has_every_command_and_flag(prefix):
         assert all(re.search(rf"^ +(-\w, )?{flag}( |$)", section, re.M) for flag in flags), command
 
 
+def test_the_tools_are_installed_with_their_man_page(prefix):
+    tools = run(prefix / "bin/kubelet-gate-tools", "explain", "GET", "/pods").stdout
+    assert "nodes.kubelet-gate/pods" in tools
+    assert run(prefix / "bin/kubelet-gate", "explain", "GET", "/pods").stdout == tools
+    assert r"kubelet\-gate\-tools" in (prefix / "share/man/man1/kubelet-gate-tools.1").read_text()
+
+
 def test_completion(prefix, tmp_path):
     def offers(*words):
         script = ('source "$0"; COMP_WORDS=(kubelet-gate "$@") COMP_CWORD=$#; _kubelet_gate; '

@@ -50,7 +50,7 @@ def test_dashboard_queries_parse(tmp_path):
 
 
 def test_queries_name_only_real_metrics_labels_and_outcomes(exposed):
-    outcomes = re.findall(r'\{\d{3}, "(\w+)"', (ROOT / "src/base/outcome.c").read_text())
+    outcomes = re.findall(r'\{\d{3}, "(\w+)"', (ROOT / "src/lib/base/outcome.c").read_text())
     for query in QUERIES + [rule["expr"] for rule in RULES]:
         metrics = re.findall(r"(\w+)(?=\{)|(kubelet_gate_\w+)", query)
         names = {name for pair in metrics for name in pair if name} - {"up"}

@@ -1,10 +1,12 @@
 """Help, version, and start-up errors: 2 for wrong usage, 1 for a failure, and always the flag or file by name."""
 import re
+import shutil
+import subprocess
 
 import pytest
 
 from harness import run
-from harness.gate import as_arguments
+from harness.gate import BINARY, as_arguments
 
 pytestmark = pytest.mark.shared_gate
 
@@ -112,3 +114,16 @@ def test_the_gates_token_never_goes_over_plain_http(lab, kubelet):
                                       upstream_token_file=lab.upstream_token_file))
 
     assert result.returncode != 0 and "plain HTTP" in result.stderr
+
+
+def test_a_command_of_the_tools_says_when_they_are_absent(tmp_path):
+    shutil.copy(BINARY, tmp_path)
+    result = subprocess.run([tmp_path / BINARY.name, "session", "list"], capture_output=True, text=True)
+    assert result.returncode == 1
+    assert f"{tmp_path}/kubelet-gate-tools cannot be run (No such file or directory); install it" in result.stderr
+
+
+def test_the_tools_are_found_beside_the_program_that_a_link_leads_to(tmp_path):
+    (tmp_path / "gate").symlink_to(BINARY)
+    result = subprocess.run(["gate", "explain", "GET", "/pods"], env={"PATH": str(tmp_path)}, capture_output=True)
+    assert b"nodes.kubelet-gate/pods" in result.stdout

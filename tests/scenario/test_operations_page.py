@@ -33,6 +33,6 @@ def test_the_page_names_only_flags_that_exist():
 
 
 def test_the_page_lists_every_outcome():
-    outcomes = re.findall(r'\{\d{3}, "(\w+)"', (ROOT / "src/base/outcome.c").read_text())
+    outcomes = re.findall(r'\{\d{3}, "(\w+)"', (ROOT / "src/lib/base/outcome.c").read_text())
     assert outcomes
     assert [outcome for outcome in outcomes if f"`{outcome}`" not in PAGE] == []

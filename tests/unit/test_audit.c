@@ -1,10 +1,10 @@
 // Events, the audit policy, and what bounds a flood: the queue, the rations and the summaries.
-#include "audit/queue.h"
-#include "audit/rations.h"
-#include "audit/rules.h"
-#include "audit/summary.h"
-#include "base/clock.h"
-#include "base/file.h"
+#include "gate/audit/queue.h"
+#include "gate/audit/rations.h"
+#include "gate/audit/rules.h"
+#include "gate/audit/summary.h"
+#include "lib/base/clock.h"
+#include "lib/base/file.h"
 #include "unit.h"
 
 #include <fnmatch.h>

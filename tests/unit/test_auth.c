@@ -1,7 +1,7 @@
-#include "auth/cache.h"
-#include "auth/limiter.h"
-#include "auth/review_queue.h"
-#include "base/clock.h"
+#include "gate/auth/cache.h"
+#include "gate/auth/limiter.h"
+#include "gate/auth/review_queue.h"
+#include "lib/base/clock.h"
 #include "unit.h"
 
 #define KEY(number) (&(struct digest){{number}})

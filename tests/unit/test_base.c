@@ -1,10 +1,10 @@
-#include "base/base64.h"
-#include "base/clock.h"
-#include "base/file.h"
-#include "base/identity.h"
-#include "base/log.h"
-#include "base/metrics.h"
-#include "base/table.h"
+#include "lib/base/base64.h"
+#include "lib/base/clock.h"
+#include "lib/base/file.h"
+#include "lib/base/identity.h"
+#include "lib/base/log.h"
+#include "lib/base/metrics.h"
+#include "lib/base/table.h"
 #include "unit.h"
 
 #include <stdlib.h>

@@ -1,4 +1,4 @@
-#include "cli/flags.h"
+#include "lib/cli/flags.h"
 #include "unit.h"
 
 #include <stdio.h>

@@ -1,6 +1,6 @@
 // The decision core against a model that knows only the words of each question, over random policies, rights
 // and caches. The seed is fixed, and a failure prints its policy.
-#include "policy/decide.h"
+#include "lib/policy/decide.h"
 #include "unit.h"
 
 #include <stdio.h>

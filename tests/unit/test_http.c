@@ -1,5 +1,5 @@
 #include "../fuzz/http1_reading.h"
-#include "http/http2_request.h"
+#include "gate/listen/http2_request.h"
 #include "unit.h"
 
 #define GET "GET / HTTP/1.1\r\nHost: a\r\n"

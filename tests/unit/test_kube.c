@@ -1,8 +1,8 @@
 #include "../fuzz/signer.h"
-#include "kube/jwt.h"
-#include "kube/kubeconfig.h"
-#include "kube/node_table.h"
-#include "kube/review.h"
+#include "gate/auth/jwt.h"
+#include "gate/upstream/node_table.h"
+#include "lib/kube/kubeconfig.h"
+#include "lib/kube/review.h"
 #include "unit.h"
 
 #include <openssl/hmac.h>

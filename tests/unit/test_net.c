@@ -1,5 +1,5 @@
-#include "net/address.h"
-#include "net/pem.h"
+#include "lib/net/address.h"
+#include "lib/net/pem.h"
 #include "unit.h"
 
 #include <openssl/pem.h>

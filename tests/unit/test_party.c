@@ -1,6 +1,6 @@
-#include "http/pool.h"
-#include "net/party_memory.h"
-#include "net/party_turn.h"
+#include "lib/http/pool.h"
+#include "lib/net/party_memory.h"
+#include "lib/net/party_turn.h"
 #include "unit.h"
 
 #include <unistd.h>

@@ -1,6 +1,6 @@
-#include "base/clock.h"
-#include "base/file.h"
-#include "policy/decide.h"
+#include "lib/base/clock.h"
+#include "lib/base/file.h"
+#include "lib/policy/decide.h"
 #include "unit.h"
 
 #define HEAD "apiVersion: kubelet-gate/v1\nkind: Policy\nroutes:\n"

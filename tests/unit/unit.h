@@ -1,7 +1,7 @@
 // Each test_NAME.c is a program of its own, and defines unit_tests() to add its cases.
 #pragma once
 
-#include "base/buf.h"
+#include "lib/base/buf.h"
 
 #include <check.h>
 // check's legacy macro would hide the one in base/error.h.

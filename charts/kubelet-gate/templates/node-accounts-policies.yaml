@@ -4,7 +4,7 @@ The two admission policies that make node accounts safe, and then the bindings o
 Helm would create role bindings before any admission policy. It keeps the order within a List, and handles a List after
 all the kinds that it knows. So these rights come last, and on the way out their roles have gone before the policies do.
 
-Both programs know a policy's refusal by how its message starts (src/kube/account_policies.c).
+Both programs know a policy's refusal by how its message starts (src/gate/kube/account_policies.c).
 */}}
 {{- $s := include "kubelet-gate.settings" . | fromJson }}
 {{- if $s.accountsNamespace }}

@@ -1,8 +1,8 @@
 // Fails each of our allocations in turn: a suggestion is then the same, or says that something is missing.
 #include "unit.h"
 
-#include "report/logs/reader.h"
-#include "report/suggest/suggest.h"
+#include "tools/logs/reader.h"
+#include "tools/suggest/suggest.h"
 
 #include <stdlib.h>
 

@@ -1,9 +1,9 @@
 // Limits that take too much input, or too long, to reach through the binary.
 #include "unit.h"
 
-#include "kube/exec_plugin.h"
-#include "report/logs/reader.h"
-#include "report/summary/timeline.h"
+#include "tools/cluster/exec_plugin.h"
+#include "tools/logs/reader.h"
+#include "tools/summary/timeline.h"
 
 static unsigned taken[REQUEST_RESULT_COUNT];
 

@@ -1,9 +1,9 @@
 // Runs views for the tests. The assertions take ' for ", which keeps the fixtures readable.
 #pragma once
 
-#include "base/json.h"
+#include "gate/views/view.h"
+#include "lib/base/json.h"
 #include "unit.h"
-#include "views/view.h"
 
 #define POD_LIST(items) "{'kind':'PodList','apiVersion':'v1','metadata':{},'items':[" items "]}\n"
 #define PICK(array) ((array)[random_below(COUNT_OF(array))])

@@ -1,6 +1,6 @@
 // Readers that share one snapshot, as the relay's do: each has its own cursor and its own view.
+#include "gate/relay/snapshot_body.h"
 #include "harness.h"
-#include "relay/snapshot_body.h"
 
 enum habit {
     STEADY,  // reads whenever its turn comes

@@ -1,7 +1,7 @@
 // What views allocate, and what happens when that fails. The linker sends our allocations here, zlib's among
 // them, but not cJSON's.
+#include "gate/views/devices.h"
 #include "harness.h"
-#include "views/devices.h"
 
 #include <malloc.h>
 

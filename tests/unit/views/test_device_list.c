@@ -1,7 +1,7 @@
 // Listing devices across nodes: the request, the two forms of the answer, and paging against a model API
 // server.
+#include "gate/views/device_list.h"
 #include "harness.h"
-#include "views/device_list.h"
 
 #include <stdlib.h>
 

@@ -1,6 +1,6 @@
 // The DRA and pod group fixtures follow Kubernetes' API types; no kubelet wrote them.
+#include "gate/views/devices.h"
 #include "harness.h"
-#include "views/devices.h"
 
 #define JSON options_for(VIEW_DEVICES, "")
 #define METRICS options_for(VIEW_DEVICE_METRICS, "")

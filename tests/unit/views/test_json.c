@@ -1,6 +1,6 @@
 // What all the JSON views share: the scanner, the envelope and the choice of namespace.
+#include "gate/views/envelope.h"
 #include "harness.h"
-#include "views/envelope.h"
 
 #define OURS "{'metadata':{'namespace':'a'}}"
 #define TENANT options_for(VIEW_TENANT_PODS, "a")

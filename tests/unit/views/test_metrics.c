@@ -1,5 +1,5 @@
+#include "gate/views/families.h"
 #include "harness.h"
-#include "views/families.h"
 
 #define TENANT options_for(VIEW_TENANT_METRICS, "a")
 #define OURS "{namespace='a',pod='p'} 1\n"

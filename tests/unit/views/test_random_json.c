@@ -1,6 +1,6 @@
 // Random pod lists and summaries, against a reference that prunes a whole cJSON tree by shapes.json.
-#include "base/file.h"
 #include "harness.h"
+#include "lib/base/file.h"
 
 #define SEEDS 60
 

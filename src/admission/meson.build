@@ -1,1 +1,0 @@
-sources += files('admission.c', 'kubelet_rules.c', 'objections.c', 'tokens.c', 'upstream_request.c')

@@ -1,2 +1,0 @@
-sources += files('allowance.c', 'audit.c', 'backups.c', 'event.c', 'log_file.c', 'log_sink.c', 'queue.c', 'rations.c',
-                 'rules.c', 'sink.c', 'summary.c', 'webhook_sink.c')

@@ -1,2 +1,0 @@
-sources += files('authenticate.c', 'authorize.c', 'cache.c', 'certificate.c', 'front_proxy.c', 'request_headers.c',
-                 'review_queue.c', 'reviewer.c')

@@ -1,1 +1,0 @@
-sources += files('controller.c', 'objects.c', 'roster.c')

@@ -1,0 +1,30 @@
+// What admission has found out about a request so far. All of it is borrowed from the admission.
+#pragma once
+
+#include "lib/net/party.h"
+#include "lib/policy/decide.h"
+
+// admission.h has the moves between them.
+enum admission_stage {
+    ADMISSION_READING,
+    ADMISSION_AUTHENTICATING,
+    ADMISSION_AUTHORIZING,
+    ADMISSION_PERMITTED,
+};
+
+// Zeroed memory has found nothing.
+struct findings {
+    enum admission_stage stage; // stays where it was after a refusal
+    const struct policy *policy;
+    struct match match;
+    struct request_facts facts;
+    const struct identity *identity; // NULL until it is known
+    struct party *party;             // whose limits apply; NULL until the identity is known
+    bool is_api_server; // by its own name, or as the front proxy: either way its connection carries many
+                        // parties
+    bool by_front_proxy;
+    bool is_api_call; // to the aggregated API
+    bool tried_certificate, tried_token;
+    bool stale;         // an expired identity or allow stood in for a verdict
+    const char *reason; // the authorizer's own words, or NULL
+};

@@ -1,0 +1,13 @@
+sources += files(
+  'allowance.c',
+  'audit.c',
+  'backups.c',
+  'log_file.c',
+  'log_sink.c',
+  'queue.c',
+  'rations.c',
+  'rules.c',
+  'sink.c',
+  'summary.c',
+  'webhook_sink.c',
+)

@@ -1,0 +1,77 @@
+#include "gate/auth/review_queue.h"
+
+#define CONNECTIONS 32
+
+_Static_assert(COUNT_OF(((struct party *)0)->reviews) == REVIEW_PRIORITY_COUNT, "a lane for each priority");
+
+static size_t connections_for(enum review_priority priority)
+{
+    return priority == REVIEW_SPARE ? CONNECTIONS / 2 : CONNECTIONS;
+}
+
+static struct ticket *ticket_of(struct link *link)
+{
+    return CONTAINER_OF(link, struct ticket, link);
+}
+
+void review_queue_add(struct review_queue *queue, struct ticket *ticket, bool ahead)
+{
+    struct lane *lane = &ticket->party->reviews[ticket->priority];
+    fair_queue_push(&queue->waiting[ticket->priority], lane, &ticket->link);
+    if (ahead)
+        list_prepend(&lane->members, &ticket->link);
+}
+
+// One party gets half of each priority's connections, so that a newcomer finds a free one however slow the
+// API server is.
+static struct ticket *take_of(struct review_queue *queue, enum review_priority priority)
+{
+    struct list *lanes = &queue->waiting[priority].lanes;
+    if (queue->sent[priority] >= connections_for(priority))
+        return NULL;
+    LIST_EACH (place, lanes) {
+        struct ticket *ticket = ticket_of(CONTAINER_OF(place, struct lane, place)->members.first);
+        if (ticket->party->reviews_sent[priority] >= connections_for(priority) / 2)
+            continue;
+        list_append(lanes, place);
+        fair_queue_remove(&ticket->link);
+        ticket->party->reviews_sent[priority]++;
+        queue->sent[priority]++;
+        return ticket;
+    }
+    return NULL;
+}
+
+struct ticket *review_queue_take(struct review_queue *queue)
+{
+    struct ticket *ticket = NULL;
+    bool has_connection = queue->sent[REVIEW_URGENT] + queue->sent[REVIEW_SPARE] < CONNECTIONS;
+    for (int tries = 0; has_connection && !ticket && tries < REVIEW_PRIORITY_COUNT; tries++) {
+        ticket = take_of(queue, queue->next);
+        queue->next = queue->next == REVIEW_URGENT ? REVIEW_SPARE : REVIEW_URGENT;
+    }
+    return ticket;
+}
+
+void review_queue_return(struct review_queue *queue, const struct ticket *ticket)
+{
+    ticket->party->reviews_sent[ticket->priority]--;
+    queue->sent[ticket->priority]--;
+}
+
+struct ticket *review_queue_find_excess(const struct review_queue *queue, const struct party *party)
+{
+    struct ticket *excess = NULL;
+    size_t longest =
+        party->reviews[REVIEW_URGENT].members.count + party->reviews[REVIEW_SPARE].members.count + 1;
+    for (size_t priority = 0; priority < REVIEW_PRIORITY_COUNT; priority++) {
+        LIST_EACH (place, &queue->waiting[priority].lanes) {
+            const struct list *members = &CONTAINER_OF(place, struct lane, place)->members;
+            if (members->count > longest) {
+                longest = members->count;
+                excess = ticket_of(members->last);
+            }
+        }
+    }
+    return excess;
+}

@@ -1,0 +1,9 @@
+sources += files(
+  'check.c',
+  'check_inline.c',
+  'enroll.c',
+  'rbac_proxy.c',
+  'rbac_proxy_policy.c',
+  'serve.c',
+  'serve_options.c',
+)

@@ -1,0 +1,5 @@
+sources += files(
+  'controller.c',
+  'objects.c',
+  'roster.c',
+)

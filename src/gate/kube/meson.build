@@ -1,0 +1,5 @@
+sources += files(
+  'account_policies.c',
+  'list_watch.c',
+  'object_store.c',
+)

@@ -1,0 +1,103 @@
+#include "gate/listen/connection.h"
+
+#include <stdlib.h>
+
+static void release(struct task *task)
+{
+    struct connection *connection = CONTAINER_OF(task, struct connection, release);
+    if (connection->session)
+        connection->protocol->free(connection->session);
+    identity_unref(connection->peer.proof.identity);
+    party_unref(connection->peer.address_party);
+    party_unref(connection->party);
+    free(connection);
+}
+
+void connection_close(struct connection *connection, enum outcome why)
+{
+    if (!connection->link.list)
+        return;
+    list_remove(&connection->link);
+    list_remove(&connection->stranger);
+    connection->ending = true;
+    if (connection->session)
+        connection->protocol->closed(connection->session, why);
+    stream_free(connection->stream);
+    connection->stream = NULL;
+    timer_free(connection->deadline);
+    origin_leave(connection->origin);
+    connection->release.run = release;
+    loop_defer(&connection->release);
+    connection->tell_server_closed(connection->server);
+}
+
+void connection_end(struct connection *connection, enum lingering linger)
+{
+    if (connection->ending)
+        return;
+    connection->ending = true;
+    stream_end(connection->stream, linger != LINGER_NOT);
+    timer_start(connection->deadline, linger != LINGER_NOT ? linger : STALLED_CALLER_TIMEOUT);
+}
+
+// Who pays
+
+static void set_party(struct connection *connection, struct party *party)
+{
+    struct party *former = connection->party;
+    connection->party = party_ref(party);
+    if (connection->stream && !connection->lent)
+        stream_assign(connection->stream, party);
+    party_unref(former);
+}
+
+static void move_to_crowd(struct connection *connection)
+{
+    list_append(&connection->origin->crowd, &connection->stranger);
+    set_party(connection, origin_crowd_party(connection->origin));
+}
+
+void connection_welcome(struct connection *connection)
+{
+    struct origin *origin = connection->origin;
+    connection->peer.address_party = party_ref(origin->party);
+    set_party(connection, origin->party);
+    list_append(&origin->newcomers, &connection->stranger);
+    if (origin->newcomers.count > NEWCOMER_LIMIT)
+        move_to_crowd(CONTAINER_OF(origin->newcomers.first, struct connection, stranger));
+}
+
+void connection_note_request(struct connection *connection)
+{
+    const struct list *place = connection->stranger.list;
+    if (connection->has_asked && place && place == &connection->origin->newcomers)
+        move_to_crowd(connection);
+    connection->has_asked = true;
+}
+
+void connection_assign_for_call(struct call *call, struct party *party)
+{
+    struct connection *connection = CONTAINER_OF(call->peer, struct connection, peer);
+    connection->peer.authenticated = true;
+    if (connection->stranger.list || !party)
+        set_party(connection, party);
+    list_remove(&connection->stranger);
+}
+
+void connection_lend(struct connection *connection, struct party *party)
+{
+    connection->lent = true;
+    if (connection->stream)
+        stream_assign(connection->stream, party);
+}
+
+void connection_take_back(struct connection *connection)
+{
+    connection->lent = false;
+    set_party(connection, connection->party);
+}
+
+bool connection_charge(struct connection *connection, size_t session_bytes)
+{
+    return connection->stream && stream_charge(connection->stream, sizeof *connection + session_bytes);
+}

@@ -1,0 +1,108 @@
+// A caller's connection: what the server shares with the HTTP versions that speak on it. The server makes it,
+// and anyone may close it; it then frees itself and its protocol's session in a deferred task.
+//
+//   State        Next     When
+//   handshaking  serving  TLS is up, and the server gives it a `protocol`
+//   serving      ending   connection_end
+//   any          closed   connection_close; `stream` is NULL from then on
+#pragma once
+
+#include "gate/listen/origin.h"
+#include "gate/listen/server_options.h"
+#include "lib/net/loop.h"
+#include "lib/net/stream.h"
+
+// How long the rest of a finished answer waits for a caller that takes none of it.
+#define STALLED_CALLER_TIMEOUT (60 * SECOND)
+
+struct connection {
+    struct link link; // among the server's, until it is closed
+    struct server *server;
+    void (*tell_server_closed)(struct server *server);
+    const struct server_options *options;
+    struct stream *stream;
+    const SSL *tls; // the stream's; NULL on the local listener
+    struct timer *deadline;
+    struct peer peer;
+    const struct protocol *protocol;
+    void *session;
+    int64_t accepted_at;
+    bool draining; // the server is shutting down
+    bool ending;   // also once it is closed
+    struct task release;
+
+    struct origin *origin;
+    struct link stranger; // among the origin's newcomers or crowd, until the caller is known
+    struct party *party;
+    bool has_asked;
+    bool lent; // another party pays for the stream just now
+};
+
+struct protocol {
+    void *(*open)(struct connection *connection); // NULL when out of memory
+    void (*data)(void *session, struct span bytes);
+    void (*sent)(void *session);
+    void (*deadline)(void *session);
+    void (*drain)(void *session);
+    // Tells the open calls. The stream can still take a last word.
+    void (*closed)(void *session, enum outcome why);
+    void (*free)(void *session);
+};
+
+// How long to discard input after the last byte, since closing on unread bytes makes TCP destroy what we
+// sent.
+enum lingering {
+    LINGER_NOT = 0,
+    LINGER_BRIEFLY = 2 * SECOND,          // for a refusal to arrive
+    LINGER_LONG = STALLED_CALLER_TIMEOUT, // for a slow reader that goes on sending pings or credit
+};
+
+// Closes once the backlog has been sent. Only `closed` and `free` follow.
+void connection_end(struct connection *connection, enum lingering linger);
+// Closes now and frees later, so it is safe to call twice.
+void connection_close(struct connection *connection, enum outcome why);
+
+// Who pays
+
+// Makes a connection that has its stream a newcomer of its origin.
+void connection_welcome(struct connection *connection);
+// For each request, before any of it is held.
+void connection_note_request(struct connection *connection);
+// For call_ops.
+void connection_assign_for_call(struct call *call, struct party *party);
+// For HTTP/1, where the whole connection serves one call: `party` pays for it until it is taken back.
+void connection_lend(struct connection *connection, struct party *party);
+void connection_take_back(struct connection *connection);
+// States what the session holds. If the budget refuses, the connection closes before this round ends.
+bool connection_charge(struct connection *connection, size_t session_bytes);
+
+static inline bool connection_is_shared(const struct connection *connection)
+{
+    return connection->party == NULL;
+}
+
+// Calls
+
+static inline void connection_offer(struct connection *connection, struct call *call)
+{
+    connection->options->take_call(connection->options->context, call);
+}
+
+static inline void call_report_gone(struct call *call, enum outcome why)
+{
+    const struct call_events *events = call->events;
+    call->events = NULL;
+    if (events)
+        events->gone(call->owner, why);
+}
+
+static inline void call_free(struct call *call)
+{
+    request_free(&call->request);
+    party_unref(call->party);
+}
+
+static inline bool request_refuse_late(struct request *request)
+{
+    return refuse(&request->refusal, OUTCOME_REQUEST_TIMEOUT, "send the whole request without pausing");
+}

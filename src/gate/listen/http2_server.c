@@ -1,0 +1,620 @@
+// nghttp2's callbacks only record what happened. settle_streams acts on that, and pump sends the frames.
+//
+//   Stage      Next       When
+//   RECEIVING  RECEIVED   the request is whole, or refused
+//   RECEIVED   CALLING    it has been offered to the server's owner
+//   CALLING    FINISHED   the call ends whole, though some of the answer may be pending
+//   CALLING    RESETTING  the call is broken off
+//   FINISHED   RESETTING  the caller takes nothing for too long
+//
+// In any stage a stream is freed once nghttp2 has `closed` it, or the memory budget has `cut` it.
+#include "gate/listen/http2_server.h"
+
+#include "gate/listen/http2_memory.h"
+#include "gate/listen/http2_request.h"
+#include "lib/base/log.h"
+#include "lib/base/rate.h"
+#include "lib/net/party_memory.h"
+
+#include <stdlib.h>
+
+// CVE-2024-28182: a header block could otherwise go on for ever.
+#define CONTINUATION_LIMIT 8
+// A few bytes can stand for a long field again and again, and each costs time even when it is discarded.
+#define DECODED_BLOCK_LIMIT (4 * HEAD_SIZE_LIMIT)
+// What a field counts for besides its text (RFC 7541, section 4.1).
+#define FIELD_OVERHEAD 32
+// Streams that are reset before their answer has begun.
+#define EARLY_RESET_BURST 200
+#define EARLY_RESETS_PER_SECOND 20
+// Resets of streams that are over. These are nghttp2's figures for its own limit, which counts every reset.
+#define STRAY_RESET_BURST 1000
+#define STRAY_RESETS_PER_SECOND 33
+// How much of its requests' bodies a caller may have on the way.
+#define CONNECTION_WINDOW (256 * KIB)
+// With this much waiting for the socket, frames stay with their streams and the caller is not read.
+#define SOCKET_BACKLOG_LIMIT (128 * KIB)
+// With its 9-byte header, a frame of this size fills one TLS record.
+#define DATA_FRAME_SIZE (16 * KIB - 9)
+
+enum stage {
+    RECEIVING,
+    RECEIVED,
+    CALLING,
+    FINISHED,
+    RESETTING,
+};
+
+struct http2_stream {
+    struct link link;
+    struct session *session;
+    int32_t id;
+    enum stage stage;
+    bool closed, cut, awaits_drain, bodiless;
+    bool answered;    // the head of its answer has gone to the socket
+    int64_t deadline; // 0 while the call's owner keeps time
+    struct http2_fields fields;
+    struct holding holding;
+    struct buf pending; // of the answer, from `taken` on
+    size_t taken;
+    struct call call;
+};
+
+struct session {
+    struct connection *connection;
+    nghttp2_session *nghttp2;
+    struct list streams;
+    size_t nghttp2_bytes;
+    unsigned continuations;
+    size_t decoded_block_size;
+    struct rate early_resets, stray_resets;
+    bool failed;          // after a fatal error, nghttp2 allows nothing but the end of its session
+    bool drained_streams; // some were open at shutdown, and their caller may still be reading
+    int64_t idle_deadline;
+    struct task pump;
+};
+
+static struct http2_stream *stream_of(const struct call *call)
+{
+    return CONTAINER_OF(call, struct http2_stream, call);
+}
+
+static struct http2_stream *find_stream(const struct session *session, int32_t id)
+{
+    return nghttp2_session_get_stream_user_data(session->nghttp2, id);
+}
+
+// Takes the result of a call that may have given nghttp2 something to send.
+static void submitted(struct session *session, int result)
+{
+    session->failed |= nghttp2_is_fatal(result) != 0;
+    loop_defer(&session->pump);
+}
+
+static bool is_gone(const struct http2_stream *stream)
+{
+    return stream->closed || stream->cut || stream->session->failed;
+}
+
+static void submit_reset(struct http2_stream *stream, uint32_t code)
+{
+    submitted(stream->session,
+              nghttp2_submit_rst_stream(stream->session->nghttp2, NGHTTP2_FLAG_NONE, stream->id, code));
+}
+
+// Memory
+
+static void cut_stream(struct http2_stream *stream)
+{
+    if (!is_gone(stream) && stream->stage != RESETTING)
+        submit_reset(stream, NGHTTP2_INTERNAL_ERROR);
+    if (stream->stage < CALLING)
+        refuse(&stream->call.request.refusal, OUTCOME_OUT_OF_MEMORY, NULL);
+    stream->cut = true;
+    loop_defer(&stream->session->pump);
+}
+
+static void on_cut(struct holding *holding)
+{
+    cut_stream(CONTAINER_OF(holding, struct http2_stream, holding));
+}
+
+static void charge_stream(struct http2_stream *stream)
+{
+    size_t bytes = sizeof *stream + request_memory(&stream->call.request) + stream->pending.capacity;
+    if (bytes != stream->holding.bytes && !holding_resize(&stream->holding, bytes))
+        cut_stream(stream);
+}
+
+static void move_holding(struct call *call)
+{
+    holding_assign(&stream_of(call)->holding, call->party);
+}
+
+// Answering
+
+// NOLINTNEXTLINE(readability-non-const-parameter): nghttp2's signature
+static ssize_t provide_data(nghttp2_session *nghttp2, int32_t id, uint8_t *out, size_t room, uint32_t *flags,
+                            nghttp2_data_source *source, void *context)
+{
+    (void)nghttp2, (void)source;
+    struct http2_stream *stream = find_stream(context, id);
+    if (!stream || stream->cut || stream->pending.failed)
+        return NGHTTP2_ERR_TEMPORAL_CALLBACK_FAILURE;
+    struct span bytes =
+        span_head(span_skip(buf_span(&stream->pending), stream->taken), MIN(room, DATA_FRAME_SIZE));
+    memcpy(out, bytes.ptr, bytes.len);
+    stream->taken += bytes.len;
+    if (stream->stage == FINISHED)
+        stream->deadline = loop_now() + STALLED_CALLER_TIMEOUT;
+    if (stream->taken < stream->pending.len)
+        return (ssize_t)bytes.len;
+
+    buf_free(&stream->pending);
+    stream->taken = 0;
+    charge_stream(stream);
+    if (stream->stage == FINISHED)
+        *flags |= NGHTTP2_DATA_FLAG_EOF;
+    return bytes.len > 0 || stream->stage == FINISHED ? (ssize_t)bytes.len : NGHTTP2_ERR_DEFERRED;
+}
+
+static nghttp2_nv field(struct span name, struct span value)
+{
+    return (nghttp2_nv){(uint8_t *)name.ptr, (uint8_t *)value.ptr, name.len, value.len, NGHTTP2_NV_FLAG_NONE};
+}
+
+static int respond(struct call *call, const struct head *response)
+{
+    struct http2_stream *stream = stream_of(call);
+    nghttp2_nv fields[COUNT_OF(response->headers) + 2];
+    char status[12], length[24];
+    size_t count = 0;
+    if (is_gone(stream))
+        return response->status;
+    snprintf(status, sizeof status, "%d", response->status);
+    fields[count++] = field(SPAN(":status"), span_of(status));
+    for (size_t i = 0; i < response->count; i++)
+        fields[count++] = field(header_types[response->headers[i].id].name, response->headers[i].value);
+    if (status_has_body(response->status) && response->length != LENGTH_UNKNOWN) {
+        snprintf(length, sizeof length, "%lld", (long long)response->length);
+        fields[count++] = field(header_types[HEADER_CONTENT_LENGTH].name, span_of(length));
+    }
+    stream->bodiless = request_is_head(&call->request) || !status_has_body(response->status);
+    nghttp2_data_provider body = {.read_callback = provide_data};
+    submitted(stream->session,
+              nghttp2_submit_response(stream->session->nghttp2, stream->id, fields, count, &body));
+    return response->status;
+}
+
+static void write_body(struct call *call, struct span bytes)
+{
+    struct http2_stream *stream = stream_of(call);
+    if (is_gone(stream) || stream->bodiless)
+        return;
+    buf_consume(&stream->pending, stream->taken);
+    stream->taken = 0;
+    buf_add(&stream->pending, bytes);
+    charge_stream(stream);
+    stream->awaits_drain = true;
+    submitted(stream->session, nghttp2_session_resume_data(stream->session->nghttp2, stream->id));
+}
+
+static size_t backlog(const struct call *call)
+{
+    return stream_of(call)->pending.len - stream_of(call)->taken;
+}
+
+static void reset_stream(struct http2_stream *stream, uint32_t code)
+{
+    stream->stage = RESETTING;
+    stream->deadline = loop_now() + STALLED_CALLER_TIMEOUT;
+    buf_free(&stream->pending);
+    stream->taken = 0;
+    charge_stream(stream);
+    submit_reset(stream, code);
+}
+
+static void end_call(struct call *call, bool whole)
+{
+    struct http2_stream *stream = stream_of(call);
+    if (is_gone(stream))
+        return;
+    if (!whole) {
+        reset_stream(stream, NGHTTP2_INTERNAL_ERROR);
+        return;
+    }
+    stream->stage = FINISHED;
+    stream->deadline = loop_now() + STALLED_CALLER_TIMEOUT;
+    submitted(stream->session, nghttp2_session_resume_data(stream->session->nghttp2, stream->id));
+}
+
+// Receiving
+
+// CVE-2023-44487: a reset costs the caller nothing, whichever side is made to send it. One that ends an
+// answer under way is not counted, since that is how a followed log ends. Nor are those of a shared
+// connection, where one party's resets would end every party's calls.
+static void count_reset(struct session *session, struct rate *rate, double per_second, double burst)
+{
+    if (connection_is_shared(session->connection) || rate_take(rate, per_second, burst, loop_now()))
+        return;
+    log_often("closing an HTTP/2 connection from %s: too many streams were reset",
+              session->connection->peer.ip);
+    submitted(session, nghttp2_session_terminate_session(session->nghttp2, NGHTTP2_ENHANCE_YOUR_CALM));
+}
+
+static int on_frame_begin(nghttp2_session *nghttp2, const nghttp2_frame_hd *frame, void *context)
+{
+    (void)nghttp2;
+    struct session *session = context;
+    if (frame->type == NGHTTP2_RST_STREAM && !find_stream(session, frame->stream_id))
+        count_reset(session, &session->stray_resets, STRAY_RESETS_PER_SECOND, STRAY_RESET_BURST);
+    session->continuations = frame->type == NGHTTP2_CONTINUATION ? session->continuations + 1 : 0;
+    return session->continuations > CONTINUATION_LIMIT ? NGHTTP2_ERR_CALLBACK_FAILURE : 0;
+}
+
+static int on_headers_begin(nghttp2_session *nghttp2, const nghttp2_frame *frame, void *context)
+{
+    // HTTP/2 has no tunnels, so nothing pauses a call.
+    static const struct call_ops ops = {
+        .respond = respond,
+        .write = write_body,
+        .backlog = backlog,
+        .end = end_call,
+        .assigned = move_holding,
+        .assign_connection = connection_assign_for_call,
+    };
+    struct session *session = context;
+    struct http2_stream *stream = find_stream(session, frame->hd.stream_id);
+    session->decoded_block_size = 0;
+    if (frame->headers.cat != NGHTTP2_HCAT_REQUEST) {
+        if (stream && stream->stage == RECEIVING)
+            refuse(&stream->call.request.refusal, OUTCOME_BAD_REQUEST, "trailers are not supported");
+        return 0;
+    }
+    if (!(stream = calloc(1, sizeof *stream)))
+        return NGHTTP2_ERR_CALLBACK_FAILURE;
+    stream->session = session;
+    stream->id = frame->hd.stream_id;
+    stream->deadline = loop_now() + session->connection->options->request_timeout;
+    stream->call.ops = &ops;
+    stream->call.peer = &session->connection->peer;
+    request_reset(&stream->call.request);
+    list_append(&session->streams, &stream->link);
+    connection_note_request(session->connection);
+    stream->holding.cut = on_cut;
+    // The gate pays for a shared connection, but not for what its many users leave unfinished on it.
+    const struct connection *connection = session->connection;
+    call_assign(&stream->call,
+                connection_is_shared(connection) ? connection->peer.address_party : connection->party);
+    return nghttp2_session_set_stream_user_data(nghttp2, stream->id, stream);
+}
+
+static int on_header(nghttp2_session *nghttp2, const nghttp2_frame *frame, const uint8_t *name,
+                     size_t name_len, const uint8_t *value, size_t value_len, uint8_t flags, void *context)
+{
+    (void)nghttp2, (void)flags;
+    struct session *session = context;
+    struct http2_stream *stream = find_stream(session, frame->hd.stream_id);
+    session->decoded_block_size += name_len + value_len + FIELD_OVERHEAD;
+    if (session->decoded_block_size > DECODED_BLOCK_LIMIT)
+        return NGHTTP2_ERR_CALLBACK_FAILURE;
+    if (!stream || frame->headers.cat != NGHTTP2_HCAT_REQUEST)
+        return 0;
+    struct request *request = &stream->call.request;
+    http2_request_add(request, &stream->fields, (struct span){(const char *)name, name_len},
+                      (struct span){(const char *)value, value_len});
+    charge_stream(stream);
+    return 0;
+}
+
+static int on_body(nghttp2_session *nghttp2, uint8_t flags, int32_t id, const uint8_t *bytes, size_t len,
+                   void *context)
+{
+    (void)nghttp2, (void)flags;
+    struct http2_stream *stream = find_stream(context, id);
+    if (!stream || stream->cut || stream->stage != RECEIVING)
+        return 0;
+    if (!request_add_body(&stream->call.request, (struct span){(const char *)bytes, len}))
+        stream->stage = RECEIVED;
+    charge_stream(stream);
+    return 0;
+}
+
+static int on_frame(nghttp2_session *nghttp2, const nghttp2_frame *frame, void *context)
+{
+    (void)nghttp2;
+    bool of_request = frame->hd.type == NGHTTP2_HEADERS || frame->hd.type == NGHTTP2_DATA;
+    struct http2_stream *stream = of_request ? find_stream(context, frame->hd.stream_id) : NULL;
+    if (!stream || stream->stage != RECEIVING)
+        return 0;
+    struct request *request = &stream->call.request;
+    if (frame->hd.type == NGHTTP2_HEADERS)
+        http2_request_finish(request, &stream->fields);
+    if ((frame->hd.flags & NGHTTP2_FLAG_END_STREAM) || request->refusal.outcome != OUTCOME_OK)
+        stream->stage = RECEIVED;
+    return 0;
+}
+
+static int on_frame_sent(nghttp2_session *nghttp2, const nghttp2_frame *frame, void *context)
+{
+    struct http2_stream *stream =
+        frame->hd.type == NGHTTP2_HEADERS ? find_stream(context, frame->hd.stream_id) : NULL;
+    if (stream)
+        stream->answered = true;
+    // The answer is whole, so the rest of the request is of no use (RFC 9113, section 8.1).
+    if (frame->hd.type == NGHTTP2_DATA && (frame->hd.flags & NGHTTP2_FLAG_END_STREAM) &&
+        nghttp2_session_get_stream_remote_close(nghttp2, frame->hd.stream_id) == 0)
+        submitted(context, nghttp2_submit_rst_stream(nghttp2, NGHTTP2_FLAG_NONE, frame->hd.stream_id,
+                                                     NGHTTP2_NO_ERROR));
+    return 0;
+}
+
+static int on_stream_closed(nghttp2_session *nghttp2, int32_t id, uint32_t code, void *context)
+{
+    (void)nghttp2;
+    struct session *session = context;
+    struct http2_stream *stream = find_stream(session, id);
+    if (!stream)
+        return 0;
+    stream->closed = true;
+    if (code == NGHTTP2_PROTOCOL_ERROR && stream->stage < CALLING)
+        refuse(&stream->call.request.refusal, OUTCOME_BAD_REQUEST, "the request is not well-formed HTTP/2");
+    if (!stream->answered && !stream->cut && stream->stage != RESETTING)
+        count_reset(session, &session->early_resets, EARLY_RESETS_PER_SECOND, EARLY_RESET_BURST);
+    return 0;
+}
+
+// Acting
+
+static void offer_call(struct http2_stream *stream)
+{
+    stream->stage = CALLING;
+    stream->deadline = 0;
+    connection_offer(stream->session->connection, &stream->call);
+}
+
+// Tells the call's owner. A request that never had one is still owed its audit event.
+static void abandon_stream(struct http2_stream *stream, enum outcome why)
+{
+    if (stream->stage < CALLING) {
+        refuse(&stream->call.request.refusal, why, NULL);
+        http2_request_finish(&stream->call.request, &stream->fields);
+        offer_call(stream);
+    }
+    call_report_gone(&stream->call, why);
+}
+
+static void free_stream(struct http2_stream *stream)
+{
+    list_remove(&stream->link);
+    holding_release(&stream->holding);
+    call_free(&stream->call);
+    buf_free(&stream->pending);
+    free(stream);
+}
+
+static void settle_stream(struct http2_stream *stream)
+{
+    struct session *session = stream->session;
+    if (stream->closed || stream->cut) {
+        // A stream that was cut does not wait for its reset to be sent, which the caller could put off.
+        if (!stream->closed)
+            nghttp2_session_set_stream_user_data(session->nghttp2, stream->id, NULL);
+        abandon_stream(stream, stream->cut ? OUTCOME_OUT_OF_MEMORY : OUTCOME_CALLER_LEFT);
+        session->idle_deadline = loop_now() + session->connection->options->idle_timeout;
+        free_stream(stream);
+    } else if (stream->stage == RECEIVED) {
+        offer_call(stream);
+    } else if (stream->call.events && stream->awaits_drain && backlog(&stream->call) == 0) {
+        stream->awaits_drain = false;
+        stream->call.events->drained(stream->call.owner);
+    }
+}
+
+static void settle_streams(struct session *session)
+{
+    LIST_EACH (link, &session->streams)
+        settle_stream(CONTAINER_OF(link, struct http2_stream, link));
+}
+
+static void set_deadline(struct session *session)
+{
+    int64_t soonest = session->streams.count == 0 ? session->idle_deadline : INT64_MAX;
+    LIST_EACH (link, &session->streams) {
+        const struct http2_stream *stream = CONTAINER_OF(link, struct http2_stream, link);
+        if (stream->stage != CALLING)
+            soonest = MIN(soonest, stream->deadline);
+    }
+    if (soonest == INT64_MAX)
+        timer_stop(session->connection->deadline);
+    else
+        timer_start(session->connection->deadline, soonest - loop_now());
+}
+
+static bool charge_session(struct session *session)
+{
+    return connection_charge(session->connection, sizeof *session + session->nghttp2_bytes);
+}
+
+static void send_frames(struct session *session)
+{
+    struct stream *socket = session->connection->stream;
+    while (!session->failed && stream_backlog(socket) < SOCKET_BACKLOG_LIMIT) {
+        const uint8_t *bytes;
+        ssize_t len = nghttp2_session_mem_send(session->nghttp2, &bytes);
+        session->failed |= len < 0;
+        if (len <= 0)
+            break;
+        stream_write(socket, (struct span){(const char *)bytes, (size_t)len});
+    }
+    // Whatever a caller that does not read might ask for would only pile up.
+    stream_set_reading(socket, stream_backlog(socket) < SOCKET_BACKLOG_LIMIT ? STREAM_READ
+                                                                             : STREAM_PAUSE_UNTIL_HANGUP);
+}
+
+static void end_calls(void *context, enum outcome why)
+{
+    struct session *session = context;
+    LIST_EACH (link, &session->streams) {
+        struct http2_stream *stream = CONTAINER_OF(link, struct http2_stream, link);
+        stream->closed = true;
+        abandon_stream(stream, why);
+        if (session->connection->ending)
+            holding_release(&stream->holding); // it is as good as freed, and others need not be cut for it
+    }
+}
+
+// Only when nghttp2 will call back no more.
+static void free_streams(struct session *session)
+{
+    LIST_EACH (link, &session->streams)
+        free_stream(CONTAINER_OF(link, struct http2_stream, link));
+}
+
+static bool is_over(const struct session *session)
+{
+    return !nghttp2_session_want_read(session->nghttp2) && !nghttp2_session_want_write(session->nghttp2);
+}
+
+static void pump(struct task *task)
+{
+    struct session *session = CONTAINER_OF(task, struct session, pump);
+    struct connection *connection = session->connection;
+    if (connection->ending)
+        return;
+    send_frames(session);
+    if (session->failed) {
+        connection_close(connection, OUTCOME_CALLER_LEFT);
+    } else if (is_over(session)) {
+        end_calls(session, OUTCOME_CALLER_LEFT);
+        free_streams(session); // now, since no pump would free one that the budget cut while it lingers
+        connection_end(connection, session->drained_streams ? LINGER_LONG : LINGER_BRIEFLY);
+    } else {
+        settle_streams(session);
+        set_deadline(session);
+        if (nghttp2_session_want_write(session->nghttp2) && stream_backlog(connection->stream) == 0)
+            send_frames(session);
+        charge_session(session);
+    }
+}
+
+static void on_data(void *context, struct span bytes)
+{
+    struct session *session = context;
+    if (session->failed ||
+        nghttp2_session_mem_recv(session->nghttp2, (const uint8_t *)bytes.ptr, bytes.len) < 0) {
+        connection_close(session->connection, OUTCOME_CALLER_LEFT);
+        return;
+    }
+    loop_defer(&session->pump);
+    // Here and not in the pump, so that the work which the requests cause is done in their party's turn.
+    if (charge_session(session) && nghttp2_session_want_read(session->nghttp2))
+        settle_streams(session);
+}
+
+static void on_sent(void *context)
+{
+    struct session *session = context;
+    loop_defer(&session->pump);
+}
+
+static void on_drain(void *context)
+{
+    struct session *session = context;
+    if (session->failed)
+        return;
+    session->drained_streams = session->streams.count > 0;
+    int32_t last = nghttp2_session_get_last_proc_stream_id(session->nghttp2);
+    submitted(session,
+              nghttp2_submit_goaway(session->nghttp2, NGHTTP2_FLAG_NONE, last, NGHTTP2_NO_ERROR, NULL, 0));
+}
+
+static void on_deadline(void *context)
+{
+    struct session *session = context;
+    bool stuck = session->streams.count == 0;
+    if (stuck) {
+        on_drain(session);
+        send_frames(session);
+    }
+    LIST_EACH (link, &session->streams) {
+        struct http2_stream *stream = CONTAINER_OF(link, struct http2_stream, link);
+        if (stream->deadline == 0 || stream->deadline > loop_now() || stream->closed)
+            continue;
+        if (stream->stage == RECEIVING) {
+            request_refuse_late(&stream->call.request);
+            stream->stage = RECEIVED;
+        }
+        // An unfinished header block holds up the whole connection, and so does a reset that cannot be sent.
+        stuck |= !stream->fields.finished || stream->stage == RESETTING;
+        if (stream->stage == FINISHED)
+            reset_stream(stream, NGHTTP2_CANCEL);
+    }
+    if (stuck)
+        connection_close(session->connection, OUTCOME_CALLER_STALLED);
+    else
+        loop_defer(&session->pump);
+}
+
+static void free_session(void *context)
+{
+    struct session *session = context;
+    task_cancel(&session->pump);
+    nghttp2_session_del(session->nghttp2);
+    free_streams(session);
+    free(session);
+}
+
+static bool start_nghttp2(struct session *session)
+{
+    nghttp2_session_callbacks *callbacks = NULL;
+    nghttp2_option *option = NULL;
+    nghttp2_session *nghttp2 = NULL;
+    nghttp2_mem allocator = http2_allocator(&session->nghttp2_bytes);
+    if (nghttp2_session_callbacks_new(&callbacks) == 0 && nghttp2_option_new(&option) == 0) {
+        nghttp2_session_callbacks_set_on_begin_frame_callback(callbacks, on_frame_begin);
+        nghttp2_session_callbacks_set_on_begin_headers_callback(callbacks, on_headers_begin);
+        nghttp2_session_callbacks_set_on_header_callback(callbacks, on_header);
+        nghttp2_session_callbacks_set_on_data_chunk_recv_callback(callbacks, on_body);
+        nghttp2_session_callbacks_set_on_frame_recv_callback(callbacks, on_frame);
+        nghttp2_session_callbacks_set_on_frame_send_callback(callbacks, on_frame_sent);
+        nghttp2_session_callbacks_set_on_stream_close_callback(callbacks, on_stream_closed);
+        nghttp2_option_set_stream_reset_rate_limit(option, UINT32_MAX, UINT32_MAX); // see count_reset
+        nghttp2_option_set_no_closed_streams(option, 1);
+        if (nghttp2_session_server_new3(&nghttp2, callbacks, session, option, &allocator) == 0)
+            session->nghttp2 = nghttp2;
+    }
+    nghttp2_option_del(option);
+    nghttp2_session_callbacks_del(callbacks);
+
+    // A stream's window is wider than the largest body, so that a larger one is refused instead of stuck.
+    const nghttp2_settings_entry settings[] = {
+        {NGHTTP2_SETTINGS_MAX_CONCURRENT_STREAMS, (uint32_t)session->connection->options->http2_max_streams},
+        {NGHTTP2_SETTINGS_INITIAL_WINDOW_SIZE, 2 * REQUEST_BODY_LIMIT},
+        {NGHTTP2_SETTINGS_MAX_HEADER_LIST_SIZE, HEAD_SIZE_LIMIT},
+    };
+    return session->nghttp2 &&
+           nghttp2_submit_settings(nghttp2, NGHTTP2_FLAG_NONE, settings, COUNT_OF(settings)) == 0 &&
+           nghttp2_session_set_local_window_size(nghttp2, NGHTTP2_FLAG_NONE, 0, CONNECTION_WINDOW) == 0;
+}
+
+static void *open_session(struct connection *connection)
+{
+    struct session *session = malloc(sizeof *session);
+    if (!session)
+        return NULL;
+    *session = (struct session){
+        .connection = connection,
+        .idle_deadline = loop_now() + connection->options->request_timeout,
+        .pump.run = pump,
+    };
+    if (!start_nghttp2(session)) {
+        free_session(session);
+        return NULL;
+    }
+    loop_defer(&session->pump);
+    return session;
+}
+
+const struct protocol http2_protocol = {open_session, on_data,   on_sent,     on_deadline,
+                                        on_drain,     end_calls, free_session};

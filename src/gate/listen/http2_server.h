@@ -1,0 +1,7 @@
+// HTTP/2 toward callers. The session owns its streams, each of which holds one call and is charged to that
+// call's party. The rest is charged to the connection's party.
+#pragma once
+
+#include "gate/listen/connection.h"
+
+extern const struct protocol http2_protocol;

@@ -1,0 +1,415 @@
+#include "gate/proxy/exchange.h"
+
+#include "gate/admission/admission.h"
+#include "gate/proxy/comparison.h"
+#include "gate/proxy/recheck.h"
+#include "gate/proxy/trail.h"
+#include "gate/relay/relay.h"
+#include "lib/base/log.h"
+#include "lib/net/party_memory.h"
+
+#include <stdlib.h>
+
+#define SPARE_LIMIT 64
+// The exchange, its relay and their timers, without the admission.
+#define EXCHANGE_SIZE (3 * KIB)
+#define AUDIT_TIMEOUT (2 * SECOND)
+#define RECORDING_TIMEOUT (5 * SECOND)
+
+enum exchange_stage {
+    ADMITTING,
+    COMPARING,
+    AUDITING,
+    TAPPING,
+    RELAYING,
+    ENDED,
+};
+
+struct exchange {
+    struct exchanges *all;
+    struct link link; // among the open or the spare ones
+    enum exchange_stage stage;
+    struct admission *admission;
+    struct comparison *comparison; // only under --observe-only
+    const char *would_refuse;
+    struct audit_receipt receipt;
+    struct timer *start_deadline; // for AUDITING and TAPPING
+    struct relay *relay;
+    struct recheck recheck;
+    struct tap *tap; // while a session is recorded
+    struct reply reply;
+    bool is_streaming;
+    struct holding holding;
+    struct task release;
+};
+
+static struct trail trail_of(const struct exchange *exchange)
+{
+    return (struct trail){&exchange->reply,
+                          admission_findings(exchange->admission),
+                          admission_permit(exchange->admission),
+                          exchange->stage != ADMITTING,
+                          exchange->would_refuse,
+                          exchange->tap};
+}
+
+static const struct permit_terms *terms_of(const struct exchange *exchange)
+{
+    return permit_terms(admission_permit(exchange->admission));
+}
+
+// As audit events and the log name it.
+static const char *phase_of(const struct exchange *exchange)
+{
+    static const char *const admitting[] = {
+        [ADMISSION_READING] = "reading",
+        [ADMISSION_AUTHENTICATING] = "authenticating",
+        [ADMISSION_AUTHORIZING] = "authorizing",
+        [ADMISSION_PERMITTED] = "authorizing",
+    };
+    static const char *const relaying[] = {
+        [RELAY_IDLE] = "waiting",      [RELAY_LOCATING] = "waiting", [RELAY_WAITING] = "waiting",
+        [RELAY_RELAYING] = "relaying", [RELAY_TUNNEL] = "tunnel",    [RELAY_FLUSHING] = "flushing",
+    };
+    if (exchange->stage == ADMITTING || exchange->stage == COMPARING)
+        return admitting[admission_findings(exchange->admission)->stage];
+    return exchange->stage != RELAYING ? "auditing" : relaying[relay_stage(exchange->relay)];
+}
+
+static struct route_stats *stats_of(const struct exchange *exchange)
+{
+    return stats_for(&exchange->all->gate->stats, admission_findings(exchange->admission)->match.route);
+}
+
+// Every exchange ends here. Unless the outcome is OK, it refuses the call, or breaks off an answer that has
+// begun.
+static void end(void *owner, enum outcome outcome, const char *message)
+{
+    struct exchange *exchange = owner;
+    struct gate *gate = exchange->all->gate;
+    struct reply *reply = &exchange->reply;
+    struct trail trail = trail_of(exchange);
+    bool has_begun = reply->status != 0;
+    bool refuses = !has_begun && outcome != OUTCOME_CALLER_LEFT && outcome != OUTCOME_CALLER_STALLED;
+    if (exchange->stage == ADMITTING)
+        reply->stats = stats_of(exchange);
+    if (refuses)
+        reply_refusal(reply, outcome, span_of(message),
+                      (struct advice){trail.findings->match.other_methods, trail.findings->is_api_call,
+                                      gate->admitter.limiter.per_second});
+    trail_record_end(gate->audit, &trail, outcome, phase_of(exchange), span_of(has_begun ? NULL : message));
+
+    reply->stats->ended[outcome]++;
+    reply->stats->forwarding -=
+        exchange->stage != ADMITTING; // on_permitted counts it as it leaves that stage
+    reply->stats->streams -= exchange->is_streaming;
+    gate->stats.open_requests--;
+
+    exchange->stage = ENDED;
+    exchange->tap = NULL; // trail_record_end has closed it, and it frees itself
+    list_remove(&exchange->link);
+    timer_stop(exchange->start_deadline);
+    audit_receipt_cancel(&exchange->receipt);
+    relay_stop(exchange->relay);
+    recheck_stop(&exchange->recheck);
+    comparison_cancel(exchange->comparison);
+    admission_cancel(exchange->admission);
+    holding_release(&exchange->holding);
+    call_end(reply->call, outcome == OUTCOME_OK || refuses);
+    loop_defer(&exchange->release);
+}
+
+static void on_cut(struct holding *holding)
+{
+    end(CONTAINER_OF(holding, struct exchange, holding), OUTCOME_OUT_OF_MEMORY, OUT_OF_MEMORY_MESSAGE);
+}
+
+// Has the party pay for the exchange. A permit brings a recheck of the same size. False if that ended it.
+static bool pay(struct exchange *exchange)
+{
+    size_t admissions = admission_permit(exchange->admission) ? 2 : 1;
+    bool paid = holding_resize(&exchange->holding,
+                               EXCHANGE_SIZE + admissions * admission_memory(exchange->admission));
+    if (!paid)
+        on_cut(&exchange->holding);
+    return paid;
+}
+
+static void on_revoked(struct recheck *recheck, const char *message)
+{
+    end(CONTAINER_OF(recheck, struct exchange, recheck), OUTCOME_REVOKED, message);
+}
+
+static void recheck_all(struct task *task)
+{
+    LIST_EACH (link, &CONTAINER_OF(task, struct exchanges, recheck_all)->open)
+        recheck_after_reload(&CONTAINER_OF(link, struct exchange, link)->recheck);
+}
+
+// From the permit to the relay
+
+static void start_relay(void *owner)
+{
+    struct exchange *exchange = owner;
+    exchange->stage = RELAYING;
+    timer_stop(exchange->start_deadline);
+    recheck_watch(&exchange->recheck, exchange->admission);
+    relay_start(exchange->relay, admission_permit(exchange->admission), &exchange->reply, exchange->tap);
+}
+
+static void start_recording_or_relay(struct exchange *exchange)
+{
+    static const struct tap_events events = {start_relay, end};
+    const struct permit_terms *terms = terms_of(exchange);
+    if (!terms->upstream.recorded) {
+        start_relay(exchange);
+        return;
+    }
+    struct trail trail = trail_of(exchange);
+    struct verb_text verb;
+    struct audit_event event;
+    trail_describe(&trail, STAGE_REQUEST_RECEIVED, &verb, &event);
+    exchange->stage = TAPPING;
+    timer_start(exchange->start_deadline, RECORDING_TIMEOUT);
+    exchange->tap = tap_open(exchange->all->gate->recorder, &event, terms->party, &events, exchange);
+}
+
+static void on_audited(struct audit_receipt *receipt, bool written)
+{
+    struct exchange *exchange = CONTAINER_OF(receipt, struct exchange, receipt);
+    struct error error;
+    if (written) {
+        start_recording_or_relay(exchange);
+        return;
+    }
+    if (receipt->over_share) {
+        party_note_shed(terms_of(exchange)->party, RESOURCE_REQUESTS);
+        end(exchange, OUTCOME_RATE_LIMITED, "your share of the sensitive audit log is used up; try later");
+        return;
+    }
+    error_set(&error, "the route %s must be audited first, and its event could not be written; try again",
+              terms_of(exchange)->route->name);
+    end(exchange, OUTCOME_AUDIT_UNAVAILABLE, error.text);
+}
+
+// It waits for no audit sink, since an observing gate must not stand in the way.
+static void on_compared(void *owner, const char *would_refuse)
+{
+    struct exchange *exchange = owner;
+    exchange->would_refuse = would_refuse;
+    exchange->reply.stats->would_refuse += would_refuse != NULL;
+    if (terms_of(exchange)->route->sensitive) {
+        struct trail trail = trail_of(exchange);
+        trail_record_unawaited(exchange->all->gate->audit, &trail, STAGE_REQUEST_RECEIVED);
+    }
+    start_recording_or_relay(exchange);
+}
+
+static void compare(struct exchange *exchange, const struct permit *permit)
+{
+    exchange->stage = COMPARING;
+    if ((exchange->comparison = comparison_new(&exchange->all->gate->admitter, on_compared, exchange)))
+        comparison_start(exchange->comparison, permit);
+    else
+        on_cut(&exchange->holding);
+}
+
+static void on_permitted(void *owner, const struct permit *permit)
+{
+    struct exchange *exchange = owner;
+    const struct permit_terms *terms = permit_terms(permit);
+    const struct route *route = terms->route;
+    struct route_stats *stats = exchange->reply.stats = stats_of(exchange);
+    stats->legacy += terms->grant && terms->grant->legacy;
+    stats->stale += admission_findings(exchange->admission)->stale;
+    if (!pay(exchange))
+        return;
+    if (route->max_concurrent > 0 && stats->forwarding >= route->max_concurrent) {
+        struct error error;
+        error_set(&error, "the route %s takes %zu requests at a time; try again", route->name,
+                  route->max_concurrent);
+        end(exchange, OUTCOME_TOO_MANY_OPEN, error.text);
+        return;
+    }
+    stats->forwarding++;
+    if (route->is_observe_only) {
+        compare(exchange, permit);
+        return;
+    }
+    if (!route->sensitive) {
+        start_recording_or_relay(exchange);
+        return;
+    }
+    struct trail trail = trail_of(exchange);
+    exchange->stage = AUDITING;
+    exchange->receipt = (struct audit_receipt){.done = on_audited};
+    timer_start(exchange->start_deadline, AUDIT_TIMEOUT);
+    trail_record_awaited(exchange->all->gate->audit, &trail, &exchange->receipt);
+}
+
+static void on_identified(void *owner)
+{
+    struct exchange *exchange = owner;
+    const struct findings *findings = admission_findings(exchange->admission);
+    holding_assign(&exchange->holding, findings->party);
+    call_assign(exchange->reply.call, findings->party);
+    call_assign_connection(exchange->reply.call, findings->is_api_server ? NULL : findings->party);
+}
+
+static void on_streaming(void *owner)
+{
+    struct exchange *exchange = owner;
+    struct trail trail = trail_of(exchange);
+    exchange->is_streaming = true;
+    exchange->reply.stats->streams++;
+    trail_record_unawaited(exchange->all->gate->audit, &trail, STAGE_RESPONSE_STARTED);
+}
+
+static void on_start_deadline(void *context)
+{
+    struct exchange *exchange = context;
+    if (exchange->stage == TAPPING)
+        end(exchange, OUTCOME_RECORDING_FAILED,
+            "this session must be recorded, and the disk does not answer");
+    else
+        on_audited(&exchange->receipt, false);
+}
+
+// Events of the call
+
+static void on_caller_drained(void *owner)
+{
+    struct exchange *exchange = owner;
+    relay_on_caller_drained(exchange->relay);
+}
+
+static void on_caller_data(void *owner, struct span bytes)
+{
+    struct exchange *exchange = owner;
+    relay_on_caller_data(exchange->relay, bytes);
+}
+
+static void on_caller_gone(void *owner, enum outcome why)
+{
+    struct exchange *exchange = owner;
+    const struct reply *reply = &exchange->reply;
+    const struct identity *identity = admission_findings(exchange->admission)->identity;
+    if (why == OUTCOME_CALLER_LEFT)
+        relay_on_caller_left(exchange->relay);
+    if (why == OUTCOME_CALLER_LEFT && reply->status == 0)
+        log_often("%s at %s left after %lld ms, in the phase %s of the route %s",
+                  identity ? identity->username : "a caller", reply->call->peer->ip,
+                  (long long)(clock_monotonic_micros() - reply->started_micros) / 1000, phase_of(exchange),
+                  stats_of(exchange)->name);
+    end(exchange, why,
+        why == OUTCOME_SHUTDOWN        ? "the gate is shutting down; try again"
+        : why == OUTCOME_OUT_OF_MEMORY ? OUT_OF_MEMORY_MESSAGE
+                                       : "the connection was closed");
+}
+
+// Making and freeing
+
+static void destroy(struct exchange *exchange)
+{
+    recheck_free(&exchange->recheck);
+    relay_free(exchange->relay);
+    admission_free(exchange->admission);
+    timer_free(exchange->start_deadline);
+    free(exchange);
+}
+
+static void release(struct task *task)
+{
+    struct exchange *exchange = CONTAINER_OF(task, struct exchange, release);
+    relay_clear(exchange->relay);
+    recheck_clear(&exchange->recheck);
+    comparison_free(exchange->comparison);
+    exchange->comparison = NULL;
+    admission_clear(exchange->admission);
+    if (exchange->all->spare.count < SPARE_LIMIT)
+        list_append(&exchange->all->spare, &exchange->link);
+    else
+        destroy(exchange);
+}
+
+static struct exchange *reuse_or_make(struct exchanges *all)
+{
+    static const struct admission_events admission_events = {on_identified, on_permitted, end};
+    static const struct relay_events relay_events = {on_streaming, end};
+    if (all->spare.last)
+        return CONTAINER_OF(all->spare.last, struct exchange, link);
+    struct exchange *exchange = malloc(sizeof *exchange);
+    if (!exchange)
+        return NULL;
+    *exchange = (struct exchange){
+        .all = all,
+        .admission = admission_new(&all->gate->admitter, &admission_events, exchange),
+        .relay = relay_new(&all->gate->sources, &relay_events, exchange),
+        .start_deadline = timer_new(on_start_deadline, exchange),
+        .holding.cut = on_cut,
+        .release.run = release,
+    };
+    if (recheck_init(&exchange->recheck, &all->gate->admitter, on_revoked) && exchange->admission &&
+        exchange->relay && exchange->start_deadline)
+        return exchange;
+    destroy(exchange);
+    return NULL;
+}
+
+static void refuse_for_memory(struct gate *gate, struct call *call)
+{
+    struct reply reply;
+    reply_init(&reply, call, stats_for(&gate->stats, NULL));
+    reply_refusal(&reply, OUTCOME_OUT_OF_MEMORY, SPAN(OUT_OF_MEMORY_MESSAGE), (struct advice){0});
+    trail_record_end(gate->audit, &(struct trail){.reply = &reply, .findings = &(struct findings){0}},
+                     OUTCOME_OUT_OF_MEMORY, "reading", SPAN(OUT_OF_MEMORY_MESSAGE));
+    reply.stats->ended[OUTCOME_OUT_OF_MEMORY]++;
+    call_end(call, true);
+}
+
+void exchanges_take_call(void *context, struct call *call)
+{
+    static const struct call_events events = {on_caller_drained, on_caller_data, on_caller_gone};
+    struct exchanges *all = context;
+    struct exchange *exchange = reuse_or_make(all);
+    if (!exchange) {
+        refuse_for_memory(all->gate, call);
+        return;
+    }
+    list_append(&all->open, &exchange->link);
+    all->gate->stats.open_requests++;
+    holding_assign(&exchange->holding, call_party(call));
+    exchange->stage = ADMITTING;
+    exchange->is_streaming = false;
+    exchange->would_refuse = NULL;
+    reply_init(&exchange->reply, call, NULL);
+    call->events = &events;
+    call->owner = exchange;
+
+    struct peer *peer = call->peer;
+    const struct credentials credentials = {
+        .leaf = peer->leaf,
+        .chain = peer->chain,
+        .proof = &peer->proof,
+        .address = peer->address_party,
+        .payer = call_party(call),
+    };
+    admission_start(exchange->admission, &call->request, &credentials, peer->local);
+    // Admission may have ended the exchange already, but its memory lasts until `release`.
+    if (exchange->stage == ADMITTING)
+        pay(exchange);
+}
+
+void exchanges_init(struct exchanges *exchanges, struct gate *gate)
+{
+    exchanges->gate = gate;
+    exchanges->recheck_all.run = recheck_all;
+    gate->policy_changed = &exchanges->recheck_all;
+}
+
+void exchanges_free(struct exchanges *exchanges)
+{
+    loop_run_deferred();
+    for (struct link *link; (link = list_pop(&exchanges->spare));)
+        destroy(CONTAINER_OF(link, struct exchange, link));
+}

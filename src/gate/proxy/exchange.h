@@ -1,0 +1,33 @@
+// An exchange is one request on its way through the gate. It passes the permit from its admission to its
+// relay, has the permit rechecked meanwhile, and writes the audit events. It owns all of these, and the
+// reply.
+//
+//   Stage      Next       When
+//   ADMITTING  RELAYING   admission gives a permit
+//   ADMITTING  AUDITING   the same, on a sensitive route
+//   ADMITTING  COMPARING  the same under --observe-only, where the enforcing verdict is wanted too
+//   COMPARING  RELAYING   that verdict comes, or takes too long
+//   AUDITING   RELAYING   every audit sink has written the event
+//   any above  TAPPING    in place of RELAYING, for a session that is to be recorded
+//   TAPPING    RELAYING   its recording has begun
+//   any        ENDED      a refusal, the relay's end, a revocation, or the caller leaves
+//
+// Ending cuts every way by which a callback could arrive, and gives the call back to the server. The memory
+// stays readable until the loop's deferred tasks run, and is then kept for the next call or freed.
+#pragma once
+
+#include "gate/listen/call.h"
+#include "gate/proxy/gate.h"
+
+// All the exchanges of a gate. Zero it, then call exchanges_init.
+struct exchanges {
+    struct gate *gate;
+    struct list open, spare;
+    struct task recheck_all;
+};
+
+void exchanges_init(struct exchanges *exchanges, struct gate *gate);
+// For server_options.take_call, with the exchanges as the context.
+void exchanges_take_call(void *context, struct call *call);
+// No call may be open.
+void exchanges_free(struct exchanges *exchanges);

@@ -1,0 +1,63 @@
+// All that lasts as long as the process serves, put together from the flags. The gate owns every part of it;
+// exchanges only borrow.
+#pragma once
+
+#include "gate/admission/admitter.h"
+#include "gate/audit/audit.h"
+#include "gate/auth/front_proxy.h"
+#include "gate/proxy/serving.h"
+#include "gate/record/recording.h"
+#include "gate/relay/relay.h"
+#include "gate/relay/stats.h"
+
+// Strings are NULL when not given.
+struct gate_options {
+    const char *node_name, *kubeconfig;
+    bool secure_listener;
+    struct serving_options serving;
+
+    struct url upstream;
+    const char *upstream_ca_file, *upstream_server_name;
+    const char *upstream_token_file, *upstream_cert_file, *upstream_key_file;
+    bool upstream_skip_verification;
+    bool gateway;
+    struct strings address_types;
+    bool api_service;
+    struct front_proxy_options front_proxy;
+    const char *pod_reader_token_file;
+
+    struct policy *policy; // in place of a file
+    const char *policy_file;
+    struct strings routes, audiences;
+    bool legacy_nodes_proxy, observe_only, refuse_relayed_calls;
+    int64_t identity_ttl, allow_ttl, deny_ttl, stale_ttl;
+    const char *local_user;
+    struct strings local_groups;
+
+    struct strings api_server_users;
+    size_t memory_limit, max_pending_reviews, max_open_per_caller, caller_burst;
+    double caller_qps, unverified_token_qps;
+    struct audit_options audit;
+    struct recorder_options recorder;
+};
+
+struct gate {
+    const struct gate_options *options;
+    struct watch *policy_watch;
+    struct task *policy_changed; // deferred after each reload of the policy, unless it is NULL
+    struct serving serving;
+    struct remote *api, *upstream;
+    struct sources sources;
+    struct reviewer *reviewer; // made by gate_start, as are the admitter's authenticator and authorizer
+    struct admitter admitter;
+    struct front_proxy *front_proxy; // with the aggregated API
+    struct audit *audit;
+    struct recorder *recorder; // NULL unless sessions are recorded
+    struct stats stats;
+};
+
+// Reads every file, and makes no connection and no thread. An error names the flag at fault.
+struct gate *gate_new(const struct gate_options *options, struct error *error);
+MUST_USE bool gate_start(struct gate *gate, struct error *error);
+// No call may be open.
+void gate_free(struct gate *gate);

@@ -1,0 +1,5 @@
+sources += files(
+  'recording.c',
+  'store.c',
+  'writer.c',
+)

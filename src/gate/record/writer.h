@@ -1,0 +1,50 @@
+// Writes one recording's file: encodes batches of pieces as lines, seals them, and keeps the digest of what
+// reached the file. Writing and closing block, so they are left to that recording's thread. It looks at no
+// tunnel's bytes.
+#pragma once
+
+#include "gate/record/store.h"
+#include "lib/formats/event.h"
+#include "lib/formats/recording_line.h"
+#include "lib/formats/seal.h"
+
+// A batch is a buffer of pieces, each of which becomes a line.
+struct piece {
+    enum line_type type;
+    uint64_t micros;
+    struct span data;
+};
+
+void batch_add(struct buf *batch, const struct piece *piece);
+// Takes the next piece off `rest`; false at its end.
+bool batch_next(struct span *rest, struct piece *piece);
+
+// The owner sets the first group of fields, and zeroes the others.
+struct writer {
+    struct store *store;
+    X509 *recipient; // NULL: not sealed
+    char id[AUDIT_ID_SIZE];
+    struct buf labels[LABEL_SEALED_KEY];
+
+    bool created;
+    int fd;
+    uint64_t next_number, size;
+    EVP_MD_CTX *digest;
+    EVP_CIPHER_CTX *cipher;
+    struct buf text, sealed;
+    char problem[160];            // why it failed, after which it writes nothing more; empty until then
+    char sha256[SHA256_HEX_SIZE]; // set by writer_close, unless there is no file
+};
+
+#define RECORDING_NAME_SIZE (AUDIT_ID_SIZE + sizeof RECORDING_EXTENSION - 1)
+void writer_file_name(const struct writer *writer, char name[RECORDING_NAME_SIZE]);
+
+// The first batch begins with LINE_START, and makes the file.
+void writer_write(struct writer *writer, struct span batch);
+// Frees the buffers until the next batch. It does not block, so the loop may call it between batches.
+void writer_rest(struct writer *writer);
+// Waits for the disk, and frees all but the results.
+void writer_close(struct writer *writer);
+
+// The most that a writer holds, if no batch since its last rest was longer than `batch_size`.
+size_t writer_memory(size_t batch_size);

@@ -1,0 +1,378 @@
+#include "gate/relay/relay.h"
+
+#include "gate/relay/upstream_refusal.h"
+#include "gate/relay/view_sender.h"
+#include "gate/upstream/pod_locator.h"
+#include "lib/base/log.h"
+#include "lib/net/party_memory.h"
+
+#include <stdlib.h>
+
+// A relay ends, and its request stops counting against the caller's limit, only with less than this to send.
+#define FINAL_BACKLOG_LIMIT (4 * KIB)
+// All reads of pods use one account, which the API server queues as one flow. So a party gets only this many.
+#define POD_READS_OF_ONE_PARTY 16
+
+struct relay {
+    struct sources *sources;
+    const struct relay_events *events;
+    void *owner;
+    struct timer *silence; // how long either side may make no progress
+
+    enum relay_stage stage;
+    const struct permit_terms *terms;
+    struct reply *reply;
+    struct tap *tap;
+    bool is_streaming;
+    bool reads_pods; // counted among its party's pod_reads
+    struct pod_locator locator;
+    struct fetch_node node;
+    struct fetch fetch;
+    struct snapshot_reader reader; // while it has a snapshot, the fetch is not started
+    struct view_sender sender;
+    struct holding holding; // the view's memory
+};
+
+static void end(struct relay *relay, enum outcome outcome, const char *message)
+{
+    relay->events->ended(relay->owner, outcome,
+                         outcome == OUTCOME_OUT_OF_MEMORY ? OUT_OF_MEMORY_MESSAGE : message);
+}
+
+static void on_source_failed(void *owner, enum failure failure, const char *problem)
+{
+    struct relay *relay = owner;
+    struct error error;
+    const char *hint =
+        failure == FAILURE_UNTRUSTED ? "; check --upstream-ca-file and the names in the certificate" : "";
+    if (failure != FAILURE_OUT_OF_MEMORY)
+        log_often("the upstream failed on the route %s: %s%s", relay->terms->route->name, problem, hint);
+    error_set(&error, "the upstream failed: %s%s", problem, hint);
+    if (relay->terms->route->source == SOURCE_NODE_OF_POD && relay->node.name[0])
+        error_prefix(&error, "the pod is on the node %s", relay->node.name);
+    end(relay, failure_outcome(failure), error.text);
+}
+
+static void fail_view(struct relay *relay, enum outcome outcome, struct error *error)
+{
+    if (outcome == OUTCOME_VIEW_FAILED) {
+        snapshot_distrust(&relay->reader);
+        log_often("the view %s failed: %s", view_types[relay->terms->view.kind].name, error->text);
+        error_prefix(error, "the upstream's answer cannot be filtered");
+    }
+    // A failed view ends its output with a line that no parser takes, for clients that overlook broken
+    // framing.
+    if (outcome == OUTCOME_VIEW_FAILED && relay->reply->status != 0)
+        view_sender_send(&relay->sender, relay->reply, span_of(relay->reader.age), false);
+    end(relay, outcome, error->text);
+}
+
+static void pause_source(struct relay *relay, bool paused)
+{
+    snapshot_pause(&relay->reader, paused);
+    fetch_pause(&relay->fetch, paused || tap_is_behind(relay->tap));
+}
+
+static void note_progress(struct relay *relay)
+{
+    if (!relay->is_streaming)
+        timer_start(relay->silence, relay->terms->route->timeout);
+}
+
+static void after_sending(struct relay *relay)
+{
+    // A quiet stream is a healthy one.
+    if (relay->terms->route->stream && !relay->is_streaming && relay->reply->status != 0) {
+        timer_stop(relay->silence);
+        relay->is_streaming = true;
+        relay->events->streaming(relay->owner);
+    }
+    if (call_backlog(relay->reply->call) > BACKLOG_LIMIT)
+        pause_source(relay, true);
+}
+
+static void pass_head_on(struct relay *relay, const struct head *answer)
+{
+    struct head response;
+    head_reset(&response);
+    response.status = answer->status;
+    response.length = answer->length;
+    for (size_t i = 0; i < answer->count; i++)
+        if (header_types[answer->headers[i].id].passage & PASS_DOWN)
+            head_add(&response, answer->headers[i].id, answer->headers[i].value);
+    if (answer->status == 101)
+        head_add(&response, HEADER_UPGRADE, relay->terms->upstream.upgrade);
+    if (relay->reader.age[0])
+        head_add(&response, HEADER_AGE, span_of(relay->reader.age));
+    reply_start(relay->reply, &response);
+    note_progress(relay);
+    after_sending(relay);
+}
+
+static void on_source_head(void *owner, const struct head *answer)
+{
+    struct relay *relay = owner;
+    struct error error;
+    enum outcome outcome = read_upstream_refusal(answer, relay->terms, relay->fetch.remote, &error);
+    if (outcome != OUTCOME_OK) {
+        end(relay, outcome, error.text);
+        return;
+    }
+    if (answer->status == 101 && relay->tap &&
+        !tap_enter_tunnel(relay->tap, relay->reply->call, &relay->fetch, answer))
+        return;
+    relay->stage = answer->status == 101 ? RELAY_TUNNEL : RELAY_RELAYING;
+    // The API server's own Status says best what is wrong with a selector, or that a list must start again.
+    bool is_about_query =
+        relay->terms->route->source == SOURCE_POD_LIST && (answer->status == 400 || answer->status == 410);
+    if (relay->terms->view.kind == VIEW_NONE || is_about_query)
+        pass_head_on(relay, answer);
+    else if ((outcome = view_sender_open(&relay->sender, &relay->terms->view, answer, &error)) != OUTCOME_OK)
+        fail_view(relay, outcome, &error);
+}
+
+// False if that ended the relay.
+static bool pass_through_view(struct relay *relay, struct span bytes, bool is_last)
+{
+    struct error error;
+    enum outcome outcome = view_sender_feed(&relay->sender, bytes, is_last, &error);
+    if (outcome == OUTCOME_OK && !holding_resize(&relay->holding, view_sender_memory(&relay->sender)))
+        outcome = OUTCOME_OUT_OF_MEMORY;
+    if (outcome == OUTCOME_OK)
+        view_sender_send(&relay->sender, relay->reply, span_of(relay->reader.age), is_last);
+    else
+        fail_view(relay, outcome, &error);
+    return outcome == OUTCOME_OK;
+}
+
+static void on_source_data(void *owner, struct span bytes)
+{
+    struct relay *relay = owner;
+    if (relay->stage == RELAY_TUNNEL && relay->tap && !tap_take_output(relay->tap, bytes))
+        return;
+    note_progress(relay);
+    if (!relay->sender.view)
+        reply_write(relay->reply, bytes);
+    else if (!pass_through_view(relay, bytes, false))
+        return;
+    after_sending(relay);
+}
+
+static void on_source_end(void *owner)
+{
+    struct relay *relay = owner;
+    if (relay->sender.view && !pass_through_view(relay, SPAN(""), true))
+        return;
+    after_sending(relay);
+    if (call_backlog(relay->reply->call) < FINAL_BACKLOG_LIMIT) {
+        end(relay, OUTCOME_OK, "");
+        return;
+    }
+    relay->stage = RELAY_FLUSHING;
+    timer_start(relay->silence, relay->terms->route->timeout);
+}
+
+static void on_source_drained(void *owner)
+{
+    struct relay *relay = owner;
+    call_pause(relay->reply->call, tap_is_behind(relay->tap));
+}
+
+static void send_request(struct relay *relay, struct remote *remote, const struct fetch_node *node)
+{
+    static const struct fetch_events events = {on_source_head, on_source_data, on_source_drained,
+                                               on_source_end, on_source_failed};
+    const struct permit_terms *terms = relay->terms;
+    relay->stage = RELAY_WAITING;
+    relay->fetch = (struct fetch){
+        .events = &events,
+        .owner = relay,
+        .party = terms->party,
+        .remote = remote,
+        .node = node,
+        .method = terms->upstream.method,
+        .target = buf_span(&terms->upstream.target),
+        .headers = buf_span(&terms->upstream.headers),
+        .body = terms->upstream.body,
+        .upgrade = terms->upstream.upgrade,
+        .repeatable = terms->upstream.repeatable,
+        .may_stall = terms->route->stream || terms->view.kind != VIEW_NONE, // all that a tenant can ask for
+    };
+    relay->reader = (struct snapshot_reader){
+        .fetch = &relay->fetch, .max_age = terms->upstream.max_age, .timeout = terms->route->timeout};
+    note_progress(relay);
+    if (terms->upstream.max_age == NOT_SHARED)
+        fetch_start(&relay->fetch);
+    else
+        snapshot_read(&relay->sources->shelf, &relay->reader);
+}
+
+static void send_to_node(struct relay *relay, struct span node)
+{
+    const struct kubelets *kubelets = relay->sources->kubelets;
+    struct error error;
+    enum outcome outcome = kubelets->ops->locate(kubelets, node, relay->terms->port, &relay->node, &error);
+    if (outcome == OUTCOME_OK)
+        send_request(relay, kubelets->remote, relay->node.name[0] ? &relay->node : NULL);
+    else if (outcome == OUTCOME_UPSTREAM_FAILED)
+        on_source_failed(relay, FAILURE_CONNECTION, error.text);
+    else
+        end(relay, outcome, error.text);
+}
+
+// False if that ended the relay.
+static bool begin_pod_read(struct relay *relay)
+{
+    struct party *party = relay->terms->party;
+    if (party->pod_reads >= POD_READS_OF_ONE_PARTY) {
+        party_note_shed(party, RESOURCE_REQUESTS);
+        end(relay, OUTCOME_TOO_MANY_OPEN, "too many of your requests wait for the API server; try again");
+        return false;
+    }
+    party->pod_reads++;
+    relay->reads_pods = true;
+    return true;
+}
+
+static void end_pod_read(struct relay *relay)
+{
+    if (relay->reads_pods)
+        relay->terms->party->pod_reads--;
+    relay->reads_pods = false;
+}
+
+static void on_located(struct pod_locator *locator, enum outcome outcome, const char *text)
+{
+    struct relay *relay = CONTAINER_OF(locator, struct relay, locator);
+    end_pod_read(relay);
+    if (outcome == OUTCOME_OK)
+        send_to_node(relay, span_of(text));
+    else
+        end(relay, outcome, text);
+}
+
+void relay_start(struct relay *relay, const struct permit *permit, struct reply *reply, struct tap *tap)
+{
+    const struct permit_terms *terms = permit_terms(permit);
+    relay->terms = terms;
+    relay->reply = reply;
+    relay->tap = tap;
+    relay->is_streaming = false;
+    relay->node.name[0] = '\0';
+    holding_assign(&relay->holding, terms->party);
+
+    switch (terms->route->source) {
+    case SOURCE_NODE:
+        send_to_node(relay, terms->node);
+        break;
+    case SOURCE_NODE_OF_POD:
+        relay->stage = RELAY_LOCATING;
+        if (begin_pod_read(relay) && !pod_locator_start(&relay->locator, relay->sources->pod_reader,
+                                                        terms->party, terms->view.namespace, terms->view.pod))
+            end(relay, OUTCOME_OUT_OF_MEMORY, "");
+        break;
+    case SOURCE_POD_LIST:
+        if (begin_pod_read(relay))
+            send_request(relay, relay->sources->pod_reader, NULL);
+        break;
+    case SOURCE_DOCUMENT:
+        reply_document(reply, span_of(terms->document));
+        end(relay, OUTCOME_OK, "");
+        break;
+    }
+}
+
+void relay_on_caller_drained(struct relay *relay)
+{
+    if (relay->stage == RELAY_FLUSHING) {
+        end(relay, OUTCOME_OK, "");
+    } else if (relay->stage == RELAY_RELAYING || relay->stage == RELAY_TUNNEL) {
+        note_progress(relay);
+        pause_source(relay, false);
+    }
+}
+
+void relay_on_caller_data(struct relay *relay, struct span bytes)
+{
+    relay->reply->bytes_received += bytes.len;
+    if (relay->tap) {
+        tap_take_input(relay->tap, bytes);
+        return;
+    }
+    fetch_write(&relay->fetch, bytes);
+    if (fetch_backlog(&relay->fetch) > BACKLOG_LIMIT)
+        call_pause(relay->reply->call, true);
+}
+
+// What the caller sent before it left still reaches the command.
+void relay_on_caller_left(struct relay *relay)
+{
+    if (relay->stage == RELAY_TUNNEL && relay->tap)
+        tap_hang_up(relay->tap);
+    else if (relay->stage == RELAY_TUNNEL)
+        fetch_hang_up(&relay->fetch);
+}
+
+static void on_silence(void *context)
+{
+    struct relay *relay = context;
+    char problem[64];
+    snprintf(problem, sizeof problem, "it sent nothing for %gs",
+             (double)relay->terms->route->timeout / SECOND);
+    if (snapshot_holds_back(&relay->reader))
+        note_progress(relay);
+    else if (relay->reply->status != 0 && call_backlog(relay->reply->call) > 0)
+        end(relay, OUTCOME_CALLER_STALLED, "the caller stopped reading");
+    else
+        on_source_failed(relay, FAILURE_TIMEOUT, problem);
+}
+
+static void on_cut(struct holding *holding)
+{
+    end(CONTAINER_OF(holding, struct relay, holding), OUTCOME_OUT_OF_MEMORY, "");
+}
+
+enum relay_stage relay_stage(const struct relay *relay)
+{
+    return relay->stage;
+}
+
+void relay_stop(struct relay *relay)
+{
+    relay->stage = RELAY_IDLE;
+    relay->tap = NULL;
+    timer_stop(relay->silence);
+    end_pod_read(relay);
+    pod_locator_cancel(&relay->locator);
+    snapshot_leave(&relay->reader);
+    fetch_cancel(&relay->fetch);
+    holding_release(&relay->holding);
+}
+
+void relay_clear(struct relay *relay)
+{
+    view_sender_close(&relay->sender);
+}
+
+struct relay *relay_new(struct sources *sources, const struct relay_events *events, void *owner)
+{
+    struct relay *relay = malloc(sizeof *relay);
+    if (!relay)
+        return NULL;
+    *relay = (struct relay){.sources = sources,
+                            .locator.done = on_located,
+                            .events = events,
+                            .owner = owner,
+                            .holding.cut = on_cut};
+    if ((relay->silence = timer_new(on_silence, relay)))
+        return relay;
+    free(relay);
+    return NULL;
+}
+
+void relay_free(struct relay *relay)
+{
+    if (relay)
+        timer_free(relay->silence);
+    free(relay);
+}

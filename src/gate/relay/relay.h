@@ -1,0 +1,62 @@
+// The relay carries out one permit: source -> view -> caller. It never sees a credential or the policy. Its
+// source is a fetch, a tunnel, or a snapshot that it shares with others.
+//
+//   Stage     Next      When
+//   IDLE      LOCATING  the permit is for the kubelet of a pod, so the API server is asked where that runs
+//   LOCATING  WAITING   it has answered, and the request is sent
+//   IDLE      WAITING   relay_start has sent the request
+//   WAITING   RELAYING  the head of the answer comes
+//   WAITING   TUNNEL    that head is a 101, after which bytes pass both ways
+//   RELAYING  FLUSHING  the source has ended, and the caller has yet to take the rest (likewise a TUNNEL)
+//   any       IDLE      relay_stop, with which the owner answers `ended`
+//
+// The slow side sets the pace: while one side has a backlog, the other is not read. The owner makes a relay
+// once, and may use it for one permit after another. It owns the fetch and the view.
+#pragma once
+
+#include "gate/admission/permit.h"
+#include "gate/relay/reply.h"
+#include "gate/relay/snapshot.h"
+#include "gate/relay/tap.h"
+#include "gate/upstream/kubelets.h"
+
+enum relay_stage {
+    RELAY_IDLE,
+    RELAY_LOCATING,
+    RELAY_WAITING,
+    RELAY_RELAYING,
+    RELAY_TUNNEL,
+    RELAY_FLUSHING,
+};
+
+// Where answers come from. The gate owns all of it.
+struct sources {
+    struct kubelets *kubelets;
+    struct shelf shelf;
+    struct remote *pod_reader; // the API server, with the credential that may read pods
+};
+
+struct relay_events {
+    void (*streaming)(void *owner); // the answer has begun, on a route for streams
+    // Perhaps before relay_start returns. Without OUTCOME_OK, the owner refuses the call or breaks it off.
+    void (*ended)(void *owner, enum outcome outcome, const char *message);
+};
+
+// NULL when out of memory.
+struct relay *relay_new(struct sources *sources, const struct relay_events *events, void *owner);
+// It must be idle. Accepts NULL.
+void relay_free(struct relay *relay);
+
+// The permit and the reply must last until relay_clear. `tap` is NULL unless a tunnel is to be recorded.
+void relay_start(struct relay *relay, const struct permit *permit, struct reply *reply, struct tap *tap);
+enum relay_stage relay_stage(const struct relay *relay);
+
+// The owner passes on these events of the call.
+void relay_on_caller_drained(struct relay *relay);
+void relay_on_caller_data(struct relay *relay, struct span bytes);
+void relay_on_caller_left(struct relay *relay);
+
+// No event follows. Safe at any time.
+void relay_stop(struct relay *relay);
+// After relay_stop, and not from within an event: frees what the last permit needed.
+void relay_clear(struct relay *relay);

@@ -1,0 +1,447 @@
+#include "gate/relay/snapshot.h"
+
+#include "lib/base/arena.h"
+#include "lib/net/party_memory.h"
+
+#include <stdlib.h>
+
+// Requests that come during a fetch which is too old for them share the next. That starts when this one is
+// over, or else this long after it, so that one that hangs holds nobody up.
+#define LONGEST_WAIT (SECOND / 2)
+// A shared fetch is the gate's own work and outlasts its readers, so one party may have begun only this many.
+#define FETCHES_OF_ONE_PARTY 16
+// What a snapshot takes besides its body: itself, its request, the answer's head and a connection.
+#define OVERHEAD (64 * KIB)
+
+enum snapshot_stage {
+    WAITING,
+    FETCHING,
+    PIPED,
+    WHOLE,
+    FAILED,
+};
+
+struct snapshot {
+    struct table_entry entry; // while it is on the shelf
+    struct link link;
+    struct shelf *shelf;
+    enum snapshot_stage stage;
+    struct list readers;
+    struct party *starter; // while WAITING or FETCHING
+    int64_t started, max_age, timeout;
+    struct timer *timer; // WAITING: until it starts; FETCHING: until it times out; WHOLE: until it is too old
+    struct holding holding;
+    size_t shelf_bytes; // its part of shelf->bytes
+    struct task release;
+
+    struct arena texts; // of the request and of the head
+    struct fetch_node node;
+    struct fetch fetch;
+    struct head head; // its status is 0 until it has come
+    struct snapshot_body body;
+    enum failure failure;
+    char problem[sizeof((struct fetch *)0)->problem];
+};
+
+static struct snapshot_reader *reader_of(struct link *link)
+{
+    return CONTAINER_OF(link, struct snapshot_reader, link);
+}
+
+static struct snapshot *snapshot_of(struct table_entry *entry)
+{
+    return entry ? CONTAINER_OF(entry, struct snapshot, entry) : NULL;
+}
+
+static size_t size_of(const struct snapshot *snapshot)
+{
+    return OVERHEAD + snapshot->body.memory;
+}
+
+// Paying and freeing
+
+static void release(struct task *task)
+{
+    struct snapshot *snapshot = CONTAINER_OF(task, struct snapshot, release);
+    timer_free(snapshot->timer);
+    snapshot_body_free(&snapshot->body);
+    arena_free(&snapshot->texts);
+    free(snapshot);
+}
+
+static void set_shelf_bytes(struct snapshot *snapshot, size_t bytes)
+{
+    snapshot->shelf->bytes = snapshot->shelf->bytes - snapshot->shelf_bytes + bytes;
+    snapshot->shelf_bytes = bytes;
+}
+
+static void forget_starter(struct snapshot *snapshot)
+{
+    if (snapshot->starter)
+        snapshot->starter->shared_fetches--;
+    party_unref(snapshot->starter);
+    snapshot->starter = NULL;
+}
+
+static void close_snapshot(struct snapshot *snapshot)
+{
+    forget_starter(snapshot);
+    table_remove(&snapshot->shelf->listed, &snapshot->entry);
+    list_remove(&snapshot->link);
+    timer_stop(snapshot->timer);
+    fetch_cancel(&snapshot->fetch);
+    set_shelf_bytes(snapshot, 0);
+    holding_release(&snapshot->holding);
+    loop_defer(&snapshot->release);
+}
+
+// After any change to its size, its stage or its readers: has the right party pay, or closes it. A fetch
+// goes on without readers, or a caller could force fetches by asking and leaving.
+static void settle(struct snapshot *snapshot)
+{
+    bool is_on_shelf = snapshot->entry.age.list != NULL; // the table keeps its entries in a list by age
+    if (is_on_shelf || snapshot->stage == FETCHING) {
+        set_shelf_bytes(snapshot, size_of(snapshot));
+        holding_resize_own(&snapshot->holding, size_of(snapshot));
+    } else if (snapshot->readers.first) {
+        set_shelf_bytes(snapshot, 0);
+        holding_assign(&snapshot->holding, reader_of(snapshot->readers.first)->fetch->party);
+        if (!holding_resize(&snapshot->holding, size_of(snapshot)))
+            holding_cut(&snapshot->holding);
+    } else {
+        close_snapshot(snapshot);
+    }
+}
+
+static void take_off_shelf(struct snapshot *snapshot)
+{
+    table_remove(&snapshot->shelf->listed, &snapshot->entry);
+    settle(snapshot);
+}
+
+// The oldest whole answers give way.
+static bool make_room(struct shelf *shelf, size_t bytes)
+{
+    LIST_EACH (link, &shelf->listed.by_age) {
+        struct snapshot *snapshot = snapshot_of(CONTAINER_OF(link, struct table_entry, age));
+        if (shelf->bytes + bytes <= shelf->byte_limit)
+            break;
+        if (snapshot->stage == WHOLE)
+            take_off_shelf(snapshot);
+    }
+    return shelf->bytes + bytes <= shelf->byte_limit;
+}
+
+// Reading
+
+static void wake(struct snapshot_reader *reader)
+{
+    if (!reader->is_paused)
+        turn_queue(&reader->turn, reader->fetch->party);
+}
+
+static void wake_those_who_may_read(struct snapshot *snapshot)
+{
+    LIST_EACH (link, &snapshot->readers) {
+        wake(reader_of(link));
+        if (snapshot->stage != WHOLE && snapshot->stage != FAILED)
+            break;
+    }
+}
+
+static void detach(struct snapshot_reader *reader)
+{
+    turn_cancel(&reader->turn);
+    list_remove(&reader->link);
+    reader->snapshot = NULL;
+}
+
+void snapshot_leave(struct snapshot_reader *reader)
+{
+    struct snapshot *snapshot = reader->snapshot;
+    if (!snapshot)
+        return;
+    if (snapshot->holding.is_cut && snapshot->readers.first == &reader->link)
+        holding_release(&snapshot->holding); // the cut was meant for this reader
+    detach(reader);
+    if (snapshot->stage == FETCHING)
+        wake_those_who_may_read(snapshot);
+    settle(snapshot);
+}
+
+static void fail_reader(struct snapshot_reader *reader, enum failure failure, const char *problem)
+{
+    snapshot_leave(reader);
+    reader->fetch->events->failed(reader->fetch->owner, failure, problem);
+}
+
+// Only the reader who was paying for it loses it. The next one pays from now on.
+static void on_cut(struct holding *holding)
+{
+    struct snapshot *snapshot = CONTAINER_OF(holding, struct snapshot, holding);
+    fail_reader(reader_of(snapshot->readers.first), FAILURE_OUT_OF_MEMORY, "out of memory");
+}
+
+// One step: the head, or one piece of the body, or the end.
+static void read_on(struct turn *turn)
+{
+    struct snapshot_reader *reader = CONTAINER_OF(turn, struct snapshot_reader, turn);
+    struct snapshot *snapshot = reader->snapshot;
+    const struct fetch_events *events = reader->fetch->events;
+    if (snapshot->stage == FAILED) {
+        fail_reader(reader, snapshot->failure, snapshot->problem);
+        return;
+    }
+    if (snapshot->head.status == 0 || (snapshot->stage != WHOLE && snapshot->readers.first != &reader->link))
+        return;
+    if (!reader->has_head) {
+        reader->has_head = true;
+        wake(reader);
+        events->head(reader->fetch->owner, &snapshot->head);
+        return;
+    }
+    struct span piece = snapshot_body_read(&snapshot->body, &reader->cursor);
+    if (snapshot->stage == PIPED) {
+        snapshot_body_drop_read(&snapshot->body, &reader->cursor);
+        fetch_pause(&snapshot->fetch, piece.len > 0);
+        settle(snapshot);
+    }
+    if (piece.len > 0) {
+        wake(reader);
+        events->data(reader->fetch->owner, piece);
+    } else if (snapshot->stage == WHOLE) {
+        events->end(reader->fetch->owner); // first, since the reader may yet distrust the answer
+        snapshot_leave(reader);
+    }
+}
+
+bool snapshot_holds_back(const struct snapshot_reader *reader)
+{
+    const struct snapshot *snapshot = reader->snapshot;
+    return snapshot && (snapshot->stage == WAITING || snapshot->stage == FETCHING) &&
+           snapshot->readers.first != &reader->link;
+}
+
+void snapshot_pause(struct snapshot_reader *reader, bool paused)
+{
+    reader->is_paused = paused;
+    if (paused)
+        turn_cancel(&reader->turn);
+    else if (reader->snapshot)
+        wake(reader);
+}
+
+void snapshot_distrust(const struct snapshot_reader *reader)
+{
+    if (reader->snapshot)
+        take_off_shelf(reader->snapshot);
+}
+
+// Fetching
+
+static void start_fetch(struct snapshot *snapshot)
+{
+    snapshot->stage = FETCHING;
+    snapshot->started = loop_now();
+    snapshot->shelf->fetches++;
+    timer_start(snapshot->timer, snapshot->timeout);
+    fetch_start(&snapshot->fetch);
+}
+
+static void leave_fetching(struct snapshot *snapshot, enum snapshot_stage stage)
+{
+    int64_t life_left = snapshot->started + snapshot->max_age - loop_now();
+    struct snapshot *next = snapshot_of(table_find(&snapshot->shelf->listed, &snapshot->entry.key));
+    if (next && next->stage == WAITING)
+        timer_start(next->timer, 0);
+    snapshot->stage = stage;
+    forget_starter(snapshot);
+    wake_those_who_may_read(snapshot);
+    if (stage == WHOLE && snapshot->head.status == 200 && life_left > 0 && next == snapshot) {
+        timer_start(snapshot->timer, life_left);
+    } else {
+        timer_stop(snapshot->timer);
+        take_off_shelf(snapshot);
+    }
+}
+
+static void on_failed(void *owner, enum failure failure, const char *problem)
+{
+    struct snapshot *snapshot = owner;
+    snapshot->failure = failure;
+    snprintf(snapshot->problem, sizeof snapshot->problem, "%s", problem);
+    fetch_cancel(&snapshot->fetch);
+    leave_fetching(snapshot, FAILED);
+}
+
+static bool keep_text(struct snapshot *snapshot, struct span *text)
+{
+    text->ptr = arena_string(&snapshot->texts, *text);
+    return text->ptr != NULL;
+}
+
+static void on_head(void *owner, const struct head *answer)
+{
+    struct snapshot *snapshot = owner;
+    snapshot->head = *answer;
+    for (size_t i = 0; i < answer->count; i++) {
+        if (!keep_text(snapshot, &snapshot->head.headers[i].value)) {
+            on_failed(snapshot, FAILURE_OUT_OF_MEMORY, "out of memory");
+            return;
+        }
+    }
+    wake_those_who_may_read(snapshot);
+}
+
+static void pipe_to_first_reader(struct snapshot *snapshot)
+{
+    while (snapshot->readers.count > 1) {
+        struct snapshot_reader *reader = reader_of(snapshot->readers.last);
+        detach(reader);
+        reader->age[0] = '\0';
+        fetch_start(reader->fetch);
+    }
+    fetch_pause(&snapshot->fetch, true);
+    leave_fetching(snapshot, PIPED);
+}
+
+static void on_data(void *owner, struct span bytes)
+{
+    struct snapshot *snapshot = owner;
+    struct shelf *shelf = snapshot->shelf;
+    if (!snapshot_body_add(&snapshot->body, bytes)) {
+        on_failed(snapshot, FAILURE_OUT_OF_MEMORY, "out of memory");
+        return;
+    }
+    settle(snapshot);
+    wake_those_who_may_read(snapshot);
+    if (snapshot->stage == PIPED)
+        fetch_pause(&snapshot->fetch, true);
+    else if (snapshot->body.memory > shelf->largest || !make_room(shelf, 0))
+        pipe_to_first_reader(snapshot);
+    else
+        timer_start(snapshot->timer, snapshot->timeout);
+}
+
+static void on_end(void *owner)
+{
+    leave_fetching(owner, WHOLE);
+}
+
+static void on_timer(void *context)
+{
+    struct snapshot *snapshot = context;
+    if (snapshot->stage == FETCHING)
+        on_failed(snapshot, FAILURE_TIMEOUT, "it sent nothing within the route's timeout");
+    else if (snapshot->stage == WAITING && snapshot->readers.first)
+        start_fetch(snapshot);
+    else
+        take_off_shelf(snapshot);
+}
+
+// Joining
+
+static struct snapshot *snapshot_new(struct shelf *shelf, const struct digest *key,
+                                     const struct snapshot_reader *reader)
+{
+    static const struct fetch_events events = {
+        .head = on_head, .data = on_data, .end = on_end, .failed = on_failed};
+    const struct fetch *wanted = reader->fetch;
+    struct snapshot *snapshot = make_room(shelf, OVERHEAD) ? calloc(1, sizeof *snapshot) : NULL;
+    if (!snapshot)
+        return NULL;
+    snapshot->entry.key = *key;
+    snapshot->shelf = shelf;
+    snapshot->timeout = reader->timeout;
+    snapshot->holding.cut = on_cut;
+    snapshot->release.run = release;
+    if (wanted->node)
+        snapshot->node = *wanted->node;
+    snapshot->fetch = (struct fetch){
+        .events = &events,
+        .owner = snapshot,
+        .remote = wanted->remote,
+        .node = wanted->node ? &snapshot->node : NULL,
+        .method = SPAN("GET"),
+        .target = wanted->target,
+        .headers = wanted->headers,
+        .repeatable = true,
+        .may_stall = wanted->may_stall,
+    };
+    if (!(snapshot->timer = timer_new(on_timer, snapshot)) || !keep_text(snapshot, &snapshot->fetch.target) ||
+        !keep_text(snapshot, &snapshot->fetch.headers) || !table_add(&shelf->listed, &snapshot->entry)) {
+        release(&snapshot->release);
+        return NULL;
+    }
+    list_append(&shelf->all, &snapshot->link);
+    if ((snapshot->starter = party_ref(wanted->party)))
+        snapshot->starter->shared_fetches++;
+    settle(snapshot);
+    return snapshot;
+}
+
+// The snapshot that the reader may have, which is begun if need be. NULL if there is no room.
+static struct snapshot *find_or_begin(struct shelf *shelf, const struct digest *key,
+                                      struct snapshot_reader *reader)
+{
+    struct snapshot *newest = snapshot_of(table_find(&shelf->listed, key));
+    int64_t age = newest ? loop_now() - newest->started : 0;
+    if (newest && (newest->stage == WAITING || age < reader->max_age)) {
+        shelf->hits++;
+        if (newest->stage != WAITING) {
+            snprintf(reader->age, sizeof reader->age, "%lld", (long long)(age / SECOND));
+            histogram_observe(&shelf->ages, age * 1000);
+        }
+        return newest;
+    }
+    if (reader->fetch->party && reader->fetch->party->shared_fetches >= FETCHES_OF_ONE_PARTY)
+        return NULL;
+    bool waits = newest && newest->stage == FETCHING && age < LONGEST_WAIT;
+    if (newest)
+        take_off_shelf(newest);
+    struct snapshot *snapshot = snapshot_new(shelf, key, reader);
+    if (snapshot && waits)
+        timer_start(snapshot->timer, LONGEST_WAIT - age);
+    else if (snapshot)
+        start_fetch(snapshot);
+    return snapshot;
+}
+
+void snapshot_read(struct shelf *shelf, struct snapshot_reader *reader)
+{
+    const struct fetch *wanted = reader->fetch;
+    const struct span request[] = {span_of(wanted->node ? wanted->node->name : NULL), wanted->target,
+                                   wanted->headers};
+    struct digest key;
+    struct snapshot *snapshot =
+        digest_parts(request, COUNT_OF(request), &key) ? find_or_begin(shelf, &key, reader) : NULL;
+    if (!snapshot) {
+        fetch_start(reader->fetch);
+        return;
+    }
+    snapshot->max_age = MAX(snapshot->max_age, reader->max_age);
+    reader->snapshot = snapshot;
+    reader->turn.run = read_on;
+    list_append(&snapshot->readers, &reader->link);
+    if (snapshot->head.status != 0)
+        wake(reader);
+}
+
+void shelf_write_metrics(const struct shelf *shelf, struct buf *out)
+{
+    metrics_write_single(out, "snapshot_fetches_total", "counter",
+                         "Upstream answers that were fetched to be shared.", shelf->fetches);
+    metrics_write_single(out, "snapshot_hits_total", "counter",
+                         "Requests that joined a fetch which another had caused.", shelf->hits);
+    metrics_write_family(out, "snapshot_age_seconds", "histogram",
+                         "How old a shared answer was when it was reused.");
+    metrics_write_histogram(out, "snapshot_age_seconds", "", &shelf->ages);
+}
+
+void shelf_free(struct shelf *shelf)
+{
+    LIST_EACH (link, &shelf->all)
+        close_snapshot(CONTAINER_OF(link, struct snapshot, link));
+    loop_run_deferred();
+    table_free(&shelf->listed);
+}

@@ -1,0 +1,4 @@
+sources += files(
+  'sandbox.c',
+  'syscall_filter.c',
+)

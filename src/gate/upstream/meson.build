@@ -1,0 +1,9 @@
+sources += files(
+  'kubelet_features.c',
+  'kubelets_of_cluster.c',
+  'kubelets_of_one_node.c',
+  'node_account.c',
+  'node_table.c',
+  'nodes.c',
+  'pod_locator.c',
+)

@@ -1,0 +1,34 @@
+// What a view is asked to do. Both the users of a view and its parts need this.
+#pragma once
+
+#include "lib/base/document.h"
+#include "lib/policy/view_type.h"
+
+enum row_object {
+    ROW_METADATA,
+    ROW_OBJECT,
+    ROW_NONE,
+};
+
+// What a caller asks of VIEW_DEVICE_LIST. device_list.h fills it in; zeroed, it asks for every device as a
+// list.
+struct device_listing {
+    const char *table_version; // of meta.k8s.io, if the answer is to be a Table
+    enum row_object row_object;
+    unsigned hidden_healths; // one bit for each enum health
+    uint64_t limit;          // devices in one answer, or 0 for all
+
+    // The page of pods that is read, and how many of its devices earlier answers have covered.
+    uint64_t page_size, skip;
+    struct span pods_continue;
+};
+
+// All that it points to outlives the view.
+struct view_options {
+    enum view_kind kind;
+    struct span namespace; // when not empty, only this namespace is kept, whatever the kind
+    struct strings annotation_prefixes;
+    bool gzip;
+    struct span pod; // when not empty, only the pod of this name is kept
+    struct device_listing listing;
+};

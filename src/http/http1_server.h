@@ -1,7 +1,0 @@
-// HTTP/1.1 and 1.0 toward callers: one call at a time on a connection, or one tunnel. The session holds the
-// one call, and uses it again for each request.
-#pragma once
-
-#include "http/connection.h"
-
-extern const struct protocol http1_protocol;

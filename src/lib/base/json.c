@@ -1,0 +1,155 @@
+#include "lib/base/json.h"
+
+#define STRICT_MEMBER_LIMIT 256
+#define PLAIN_LOOK_AHEAD 128
+
+static bool is_plain(unsigned char c)
+{
+    return ((c >= ' ') & (c < 0x7f) & (c != '"') & (c != '\\')) != 0;
+}
+
+static size_t plain_length(struct span text)
+{
+    // Most text is plain throughout, which a loop without an early exit finds many bytes at a time.
+    unsigned char all_plain = 1;
+    size_t len = MIN(text.len, PLAIN_LOOK_AHEAD);
+    for (size_t i = 0; i < len; i++)
+        all_plain &= is_plain((unsigned char)text.ptr[i]);
+    for (len = all_plain ? len : 0; len < text.len && is_plain((unsigned char)text.ptr[len]);)
+        len++;
+    return len;
+}
+
+// Escapes what JSON requires, and also what a terminal or a line splitter would act on.
+static size_t write_special(struct buf *out, struct span text)
+{
+    const unsigned char *bytes = (const unsigned char *)text.ptr;
+    size_t len = span_utf8_length(text);
+    if (len == 0)
+        buf_add_text(out, "\\ufffd");
+    else if (bytes[0] == '"' || bytes[0] == '\\')
+        buf_add(out, (struct span){(const char[]){'\\', text.ptr[0]}, 2});
+    else if (len == 1 || (bytes[0] == 0xc2 && bytes[1] < 0xa0))
+        buf_printf(out, "\\u%04x", bytes[len - 1]);
+    else if (span_starts_with(text, SPAN("\xe2\x80")) && (bytes[2] & 0xfe) == 0xa8)
+        buf_printf(out, "\\u%04x", 0x2028 + (bytes[2] & 1));
+    else
+        buf_add(out, span_head(text, len));
+    return MAX(len, 1);
+}
+
+void json_write_string(struct buf *out, struct span text)
+{
+    buf_add_char(out, '"');
+    while (text.len > 0) {
+        size_t plain = plain_length(text);
+        buf_add(out, span_head(text, plain));
+        text = span_skip(text, plain);
+        if (text.len > 0)
+            text = span_skip(text, write_special(out, text));
+    }
+    buf_add_char(out, '"');
+}
+
+void json_write_member(struct buf *out, const char *name, struct span value)
+{
+    if (value.len == 0)
+        return;
+    if (out->len > 0 && out->data[out->len - 1] != '{')
+        buf_add_char(out, ',');
+    buf_add_char(out, '"');
+    buf_add_text(out, name);
+    buf_add(out, SPAN("\":"));
+    json_write_string(out, value);
+}
+
+void json_write_strings(struct buf *out, const char *const *strings, size_t count)
+{
+    buf_add_char(out, '[');
+    for (size_t i = 0; i < count; i++) {
+        if (i > 0)
+            buf_add_char(out, ',');
+        json_write_string(out, span_of(strings[i]));
+    }
+    buf_add_char(out, ']');
+}
+
+// cJSON also reads a \u escape with bad digits as U+0000.
+static bool may_hold_nul(struct span text)
+{
+    if (span_has(text, '\0'))
+        return true;
+    for (span_cut(&text, '\\'); text.len > 0; text = span_skip(text, 1), span_cut(&text, '\\')) {
+        char digits[5];
+        if (text.ptr[0] == 'u' && span_to_string(span_head(span_skip(text, 1), 4), digits, sizeof digits) &&
+            (strspn(digits, "0123456789abcdefABCDEF") != 4 || strcmp(digits, "0000") == 0))
+            return true;
+    }
+    return false;
+}
+
+cJSON *json_parse(struct span text)
+{
+    const char *end = NULL;
+    text = span_trim(text);
+    cJSON *json = may_hold_nul(text) ? NULL : cJSON_ParseWithLengthOpts(text.ptr, text.len, &end, false);
+    if (json && end != text.ptr + text.len) {
+        cJSON_Delete(json);
+        return NULL;
+    }
+    return json;
+}
+
+// NOLINTNEXTLINE(misc-no-recursion): cJSON bounds the depth
+static bool is_unambiguous(const cJSON *json)
+{
+    size_t count = 0;
+    const cJSON *child;
+    cJSON_ArrayForEach (child, json) {
+        if (cJSON_IsObject(json) &&
+            (++count > STRICT_MEMBER_LIMIT || json_get_member(json, child->string) != child))
+            return false;
+        if (!is_unambiguous(child))
+            return false;
+    }
+    return true;
+}
+
+cJSON *json_parse_strict(struct span text)
+{
+    cJSON *json = json_parse(text);
+    if (json && !is_unambiguous(json)) {
+        cJSON_Delete(json);
+        return NULL;
+    }
+    return json;
+}
+
+const cJSON *json_get_member(const cJSON *object, const char *name)
+{
+    return cJSON_IsObject(object) ? cJSON_GetObjectItemCaseSensitive(object, name) : NULL;
+}
+
+const cJSON *json_get_object(const cJSON *object, const char *name)
+{
+    const cJSON *member = json_get_member(object, name);
+    return cJSON_IsObject(member) ? member : NULL;
+}
+
+const cJSON *json_get_array(const cJSON *object, const char *name)
+{
+    const cJSON *member = json_get_member(object, name);
+    return cJSON_IsArray(member) ? member : NULL;
+}
+
+const char *json_get_string(const cJSON *object, const char *name)
+{
+    const cJSON *member = json_get_member(object, name);
+    return cJSON_IsString(member) ? member->valuestring : NULL;
+}
+
+bool json_string_is(const cJSON *object, const char *name, const char *expected)
+{
+    const char *value = json_get_string(object, name);
+    return value && strcmp(value, expected) == 0;
+}

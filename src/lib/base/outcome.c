@@ -1,0 +1,33 @@
+#include "lib/base/outcome.h"
+
+// 499 is never sent: like nginx, we record it for a caller who left before any answer.
+const struct outcome_row outcomes[OUTCOME_COUNT] = {
+    [OUTCOME_OK] = {200, "ok", "OK"},
+    [OUTCOME_BAD_REQUEST] = {400, "bad_request", "Bad request"},
+    [OUTCOME_REQUEST_TIMEOUT] = {408, "request_timeout", "Request timeout"},
+    [OUTCOME_BODY_TOO_LARGE] = {413, "body_too_large", "Body too large"},
+    [OUTCOME_URL_TOO_LONG] = {414, "url_too_long", "URL too long"},
+    [OUTCOME_HEADERS_TOO_LARGE] = {431, "headers_too_large", "Headers too large"},
+    [OUTCOME_UNAUTHENTICATED] = {401, "unauthenticated", "Unauthorized"},
+    [OUTCOME_FORBIDDEN] = {403, "forbidden", "Forbidden"},
+    [OUTCOME_ROUTE_OFF] = {403, "route_off", "Forbidden"},
+    [OUTCOME_NO_COMMON_PROTOCOL] = {403, "no_common_protocol", "Forbidden"},
+    [OUTCOME_NO_ROUTE] = {404, "no_route", "Not found"},
+    [OUTCOME_UNKNOWN_NODE] = {404, "unknown_node", "Not found"},
+    [OUTCOME_UNKNOWN_POD] = {404, "unknown_pod", "Not found"},
+    [OUTCOME_WRONG_METHOD] = {405, "wrong_method", "Method not allowed"},
+    [OUTCOME_RATE_LIMITED] = {429, "rate_limited", "Too many requests"},
+    [OUTCOME_TOO_MANY_OPEN] = {429, "too_many_open", "Too many requests"},
+    [OUTCOME_UPSTREAM_FAILED] = {502, "upstream_failed", "Bad gateway"},
+    [OUTCOME_UPSTREAM_REFUSED] = {502, "upstream_refused", "Bad gateway"},
+    [OUTCOME_UPSTREAM_TIMEOUT] = {504, "upstream_timeout", "Gateway timeout"},
+    [OUTCOME_VIEW_FAILED] = {502, "view_failed", "Bad gateway"},
+    [OUTCOME_NO_VERDICT] = {503, "no_verdict", "Service unavailable"},
+    [OUTCOME_AUDIT_UNAVAILABLE] = {503, "audit_unavailable", "Service unavailable"},
+    [OUTCOME_RECORDING_FAILED] = {503, "recording_failed", "Service unavailable"},
+    [OUTCOME_OUT_OF_MEMORY] = {503, "out_of_memory", "Service unavailable"},
+    [OUTCOME_SHUTDOWN] = {503, "shutdown", "Service unavailable"},
+    [OUTCOME_REVOKED] = {403, "revoked", "Forbidden"},
+    [OUTCOME_CALLER_LEFT] = {499, "caller_left", "Caller left"},
+    [OUTCOME_CALLER_STALLED] = {499, "caller_stalled", "Caller stalled"},
+};

@@ -1,0 +1,4 @@
+sources += files(
+  'flags.c',
+  'program.c',
+)

@@ -1,0 +1,5 @@
+sources += files(
+  'event.c',
+  'recording_line.c',
+  'seal.c',
+)

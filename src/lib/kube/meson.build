@@ -1,0 +1,5 @@
+sources += files(
+  'cluster.c',
+  'kubeconfig.c',
+  'review.c',
+)

@@ -1,0 +1,65 @@
+// A party is whoever pays for a piece of work: a user once that is known, and before that an address. All
+// that callers share is divided among parties: memory (party_memory.h), the loop's time (party_turn.h) and
+// the API server's reviews (auth/). A NULL party is the gate itself, which is never refused or made to wait.
+//
+// Parties are counted references. One that nobody holds is remembered for a while, so that its rates do not
+// start afresh with each request.
+#pragma once
+
+#include "lib/base/fair_queue.h"
+#include "lib/base/identity.h"
+#include "lib/base/rate.h"
+#include "lib/base/table.h"
+
+struct party {
+    struct table_entry entry;
+    size_t references;
+    struct link unused; // among the parties that nobody holds
+
+    // Kept by party_memory.c:
+    size_t bytes_held;
+    struct list holdings;
+    struct link holder;
+
+    // Kept by party_turn.c:
+    struct lane turns;
+    int64_t micros_owed, last_turn_end;
+    uint64_t owed_in_round;
+    int sure_turns;
+
+    // Kept by auth/:
+    struct lane reviews[2]; // by priority
+    size_t reviews_sent[2];
+    size_t open_requests;
+    struct rate requests, refused_reviews, unverified_tokens;
+
+    // Kept by http/server.c, and 0 except while it looks for a connection to close:
+    size_t counted_connections;
+
+    // Kept by relay/:
+    size_t shared_fetches, pod_reads;
+
+    char name[]; // for the log, and cut short if it is long
+};
+
+// Both give a new reference, or NULL when out of memory. `ip` is empty for a Unix socket.
+struct party *party_of_address(const char *ip);
+// With a namespace, it is a party apart from the user's own: the API server speaks for many tenants.
+struct party *party_of_user(const struct identity *user, struct span namespace);
+
+// Both accept NULL.
+struct party *party_ref(struct party *party);
+void party_unref(struct party *party);
+// Before the process exits, when nobody holds a party any more.
+void party_forget_all(void);
+
+enum resource {
+    RESOURCE_MEMORY,
+    RESOURCE_REVIEWS,
+    RESOURCE_REQUESTS,
+    RESOURCE_COUNT,
+};
+
+// Counts work that was refused or cut because the party had used its share, and names the party in the log.
+void party_note_shed(const struct party *party, enum resource resource);
+void party_write_metrics(struct buf *out);

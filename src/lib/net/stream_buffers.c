@@ -1,0 +1,31 @@
+#include "lib/net/stream_buffers.h"
+
+// Room for a usual head, which is written in many small pieces.
+#define FIRST_SIZE 512
+// Enough for the largest read from an upstream with its new framing, however the buffer grew.
+#define SPARE_SIZE_LIMIT (224 * KIB)
+
+static struct buf spares[BUFFER_KIND_COUNT];
+
+static void swap_memory(struct buf *one, struct buf *other)
+{
+    struct buf former = *one;
+    one->data = other->data;
+    one->capacity = other->capacity;
+    other->data = former.data;
+    other->capacity = former.capacity;
+}
+
+void stream_buffer_borrow(struct buf *buf, enum buffer_kind kind, size_t size)
+{
+    swap_memory(buf, &spares[kind]);
+    buf->failed = !buf->data && !buf_reserve(buf, MAX(size, FIRST_SIZE));
+}
+
+void stream_buffer_give_back(struct buf *buf, enum buffer_kind kind)
+{
+    buf_clear(buf);
+    if (buf->capacity > spares[kind].capacity && buf->capacity <= SPARE_SIZE_LIMIT)
+        swap_memory(buf, &spares[kind]);
+    buf_free(buf);
+}

@@ -1,7 +1,0 @@
-sources += files('api_routes.c', 'decide.c', 'load.c', 'load_check.c', 'match.c', 'path.c', 'pattern.c', 'policy.c')
-
-sources += custom_target(
-  input: meson.project_source_root() / 'policy' / 'kubelet.yaml',
-  output: 'default_policy.inc',
-  command: ['sh', '-c', 'od -An -v -tu1 "$0" | sed "s/[0-9][0-9]*/&,/g"', '@INPUT@'],
-  capture: true)

@@ -1,6 +1,0 @@
-// Gathers the metrics of all the gate's parts.
-#pragma once
-
-#include "proxy/gate.h"
-
-void gate_write_metrics(const struct gate *gate, struct buf *out);

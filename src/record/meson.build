@@ -1,1 +1,0 @@
-sources += files('line.c', 'recording.c', 'seal.c', 'store.c', 'writer.c')

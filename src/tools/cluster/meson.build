@@ -1,0 +1,4 @@
+sources += files(
+  'api.c',
+  'exec_plugin.c',
+)

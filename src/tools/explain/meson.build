@@ -1,0 +1,4 @@
+sources += files(
+  'explanation.c',
+  'print.c',
+)

@@ -1,0 +1,17 @@
+sources += files(
+  'call_key.c',
+  'event.c',
+  'files.c',
+  'gke.c',
+  'held_event.c',
+  'line.c',
+  'multiline.c',
+  'people.c',
+  'pieces.c',
+  'reader.c',
+  'recent.c',
+  'records.c',
+  'requests.c',
+  'target.c',
+  'unwrap.c',
+)

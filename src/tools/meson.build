@@ -1,0 +1,11 @@
+sources = []
+subdir('cli')
+subdir('cluster')
+subdir('explain')
+subdir('logs')
+subdir('output')
+subdir('rights')
+subdir('scan')
+subdir('session')
+subdir('suggest')
+subdir('summary')

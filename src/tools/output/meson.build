@@ -1,0 +1,7 @@
+sources += files(
+  'emit.c',
+  'progress.c',
+  'sheet.c',
+  'tally.c',
+  'text.c',
+)

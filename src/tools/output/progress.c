@@ -1,0 +1,49 @@
+#include "tools/output/progress.h"
+
+#include "lib/base/clock.h"
+#include "tools/output/text.h"
+
+#include <stdarg.h>
+#include <unistd.h>
+
+#define INTERVAL_MICROS 200000
+#define LINE_WIDTH 78 // a line that wraps could not be rewritten
+
+static int64_t next_due;
+static int shown_width;
+
+void progress_show(const char *format, ...)
+{
+    int64_t now = clock_monotonic_micros();
+    if (now < next_due)
+        return;
+    bool is_first = next_due == 0;
+    next_due = now + INTERVAL_MICROS;
+    if (is_first || !isatty(STDERR_FILENO))
+        return;
+
+    char line[LINE_WIDTH];
+    va_list args;
+    va_start(args, format);
+    vsnprintf(line, sizeof line, format, args);
+    va_end(args);
+    progress_clear();
+    shown_width = fprintf(stderr, "%s", line);
+}
+
+void progress_clear(void)
+{
+    if (shown_width > 0)
+        fprintf(stderr, "\r%*s\r", shown_width, "");
+    shown_width = 0;
+}
+
+void print_notices(struct span lines)
+{
+    fflush(stdout); // so that they follow the result, where they are seen
+    while (lines.len > 0) {
+        fputs("kubelet-gate: ", stderr);
+        text_print(stderr, span_cut(&lines, '\n'));
+        fputc('\n', stderr);
+    }
+}

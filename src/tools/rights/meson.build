@@ -1,0 +1,4 @@
+sources += files(
+  'objects.c',
+  'rights.c',
+)

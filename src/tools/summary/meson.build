@@ -1,0 +1,6 @@
+sources += files(
+  'page.c',
+  'print.c',
+  'summary.c',
+  'timeline.c',
+)

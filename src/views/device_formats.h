@@ -1,7 +1,0 @@
-// One node's device health as JSON and as Prometheus text. envelope.h declares the two formats.
-#pragma once
-
-#include "views/devices.h"
-
-// Adds a device's members, all but its node, to the JSON object that `out` ends in.
-void device_write_members(struct buf *out, const struct device *device);
