@@ -118,6 +118,7 @@ static bool add_line(struct writer *writer, const struct piece *piece)
     struct recording_line line = {.id = span_of(writer->id),
                                   .number = writer->next_number++,
                                   .micros = piece->micros,
+                                  .version = RECORDING_VERSION,
                                   .type = piece->type};
     if (piece->type == LINE_START) {
         if (writer->recipient && !begin_sealing(writer, &sealed_key))

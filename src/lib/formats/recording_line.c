@@ -6,10 +6,11 @@
 
 #define HEAD_AND_SEAL_BOUND 160
 
-const char *const line_type_names[LINE_TYPE_COUNT] = {"start", "protocol", "input", "output", "end"};
+const char *const line_type_names[LINE_TYPE_COUNT] = {"start",   "protocol", "input",  "output", "end",
+                                                      "request", "limit",    "status", "omitted"};
 // Not "time", which log collectors take for their own, and rewrite or remove.
-const char *const label_names[LABEL_COUNT] = {"started", "user",        "node",     "namespace",
-                                              "pod",     "subresource", "sealedKey"};
+const char *const label_names[LABEL_COUNT] = {"started",     "user",   "node",   "namespace", "pod",
+                                              "subresource", "person", "naming", "sealedKey"};
 
 void line_write_head(struct buf *out, const struct recording_line *line)
 {
@@ -21,7 +22,8 @@ void line_write_head(struct buf *out, const struct recording_line *line)
     buf_add_uint(out, line->micros);
     json_write_member(out, "type", span_of(line_type_names[line->type]));
     if (line->type == LINE_START) {
-        buf_printf(out, ",\"version\":%d", RECORDING_VERSION);
+        buf_add_text(out, ",\"version\":");
+        buf_add_uint(out, line->version);
         for (enum label label = 0; label < LABEL_COUNT; label++)
             json_write_member(out, label_names[label], line->labels[label]);
     }

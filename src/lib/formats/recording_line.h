@@ -8,7 +8,8 @@
 
 #include <openssl/evp.h>
 
-#define RECORDING_VERSION 1
+// Version 1 lacks the line types from LINE_REQUEST on, and the labels LABEL_PERSON and LABEL_NAMING.
+#define RECORDING_VERSION 2
 #define RECORDING_EXTENSION ".jsonl"
 // Of a line's data, so that a line of a tunnel's bytes stays below the 32 KiB that log shippers take.
 #define LINE_DATA_LIMIT (16 * KIB)
@@ -20,6 +21,10 @@ enum line_type {
     LINE_INPUT,    // bytes from the caller
     LINE_OUTPUT,   // bytes to the caller
     LINE_END,      // the outcome of the request
+    LINE_REQUEST,  // more of the path and query, right after LINE_START
+    LINE_LIMIT,    // why output is not kept from here on, which makes the recording partial
+    LINE_STATUS,   // after LINE_LIMIT, the payload of the error stream, which has the exit code
+    LINE_OMITTED,  // the number of output bytes after LINE_LIMIT, a space, and their SHA-256
     LINE_TYPE_COUNT,
 };
 
@@ -31,6 +36,8 @@ enum label {
     LABEL_NAMESPACE,
     LABEL_POD,
     LABEL_SUBRESOURCE,
+    LABEL_PERSON,     // for whom the API server opened the session
+    LABEL_NAMING,     // as in the audit event
     LABEL_SEALED_KEY, // in base64; see seal.h
     LABEL_COUNT,
 };
@@ -43,7 +50,8 @@ struct recording_line {
     uint64_t number; // from 0
     uint64_t micros; // since the recording began
     enum line_type type;
-    struct span labels[LABEL_COUNT]; // of LINE_START
+    uint64_t version;                // of LINE_START
+    struct span labels[LABEL_COUNT]; // likewise
 };
 
 // A line is its head, its data in base64, and LINE_TAIL.

@@ -43,7 +43,6 @@ bool stored_line_read(const cJSON *json, struct stored_line *line)
 {
     struct recording_line *head = &line->head;
     const char *data = json_get_string(json, "data");
-    uint64_t version = RECORDING_VERSION;
     *line =
         (struct stored_line){.head.id = span_of(json_get_string(json, "recording")), .data = span_of(data)};
     while (head->type < LINE_TYPE_COUNT && !json_string_is(json, "type", line_type_names[head->type]))
@@ -54,8 +53,8 @@ bool stored_line_read(const cJSON *json, struct stored_line *line)
            is_audit_id(head->id) && head->type < LINE_TYPE_COUNT &&
            read_number(json, "line", &head->number) && read_number(json, "micros", &head->micros) &&
            (head->type == LINE_START) == (head->number == 0) &&
-           (head->type != LINE_START || read_number(json, "version", &version)) &&
-           version == RECORDING_VERSION;
+           (head->type != LINE_START || (read_number(json, "version", &head->version) && head->version >= 1 &&
+                                         head->version <= RECORDING_VERSION));
 }
 
 size_t stored_line_write(struct buf *out, const struct stored_line *line)
