@@ -1,4 +1,4 @@
-# docs/install.md explains these values. Where one is null, files/shapes.yaml gives the default for the shape.
+# docs/install.md explains these values. Where one is null, shapeDefaults, at the end, has the default for the shape.
 
 # node: a DaemonSet beside each kubelet. inline: a DaemonSet on the kubelet's own port; read docs/inline.md first.
 # gateway: a Deployment that serves /api/v1/nodes/NODE/proxy/... for every node.
@@ -198,3 +198,39 @@ tests:
 dashboard:
   create: false
   labels: {grafana_dashboard: "1"}
+
+# What a null above means for each shape. Set the value above, and leave these as they are.
+# The requests follow docs/performance.md.
+shapeDefaults:
+  node:
+    # Not node-logs, because nodes/log reads every container's log and the node's own.
+    routes: [healthz, metrics-kubelet, metrics-cadvisor, metrics-resource, metrics-probes, stats, pods, running-pods,
+             configz, statusz, devices, tenant-pods, tenant-metrics, tenant-stats, tenant-devices]
+    # On too with upstream.nodeAccounts.enabled=true.
+    nodeAccountRoutes: [container-logs, exec, attach, port-forward]
+    tlsSource: generated
+    trust: cluster-ca
+    updateBatch: 10%
+    priorityClassName: system-node-critical
+    tolerations: [{operator: Exists}]
+    resources: {requests: {cpu: 10m, memory: 24Mi}, limits: {memory: 256Mi}}
+  inline:
+    routes: [healthz, metrics-kubelet, metrics-cadvisor, metrics-resource, metrics-probes, stats, pods, running-pods,
+             configz, statusz, devices, tenant-pods, tenant-metrics, tenant-stats, tenant-devices,
+             node-logs, container-logs, exec, attach, port-forward]
+    tlsSource: kubelet
+    trust: kubelet-certificate
+    updateBatch: 1
+    priorityClassName: system-node-critical
+    tolerations: [{operator: Exists}]
+    resources: {requests: {cpu: 25m, memory: 48Mi}, limits: {memory: 512Mi}}
+  gateway:
+    # Nothing that needs nodes/pods: every node sees the gateway's token.
+    routes: [healthz, metrics-kubelet, metrics-cadvisor, metrics-resource, metrics-probes, stats, tenant-metrics,
+             tenant-stats]
+    tlsSource: generated
+    trust: cluster-ca
+    updateBatch: 1
+    priorityClassName: system-cluster-critical
+    tolerations: []
+    resources: {requests: {cpu: 100m, memory: 64Mi}, limits: {memory: 256Mi}}

@@ -62,19 +62,19 @@ def test_the_schema_is_closed_and_has_the_keys_of_the_values():
         assert schema["additionalProperties"] is False
         assert values.keys() | extra == schema["properties"].keys()
         for key, value in values.items():
-            if isinstance(value, dict) and value and key not in ("labels", "resources"):
+            if isinstance(value, dict) and value and key not in ("labels", "resources", "shapeDefaults"):
                 compare(value, schema["properties"][key])
     compare(DEFAULTS, SCHEMA, {"global", "enabled"})
 
 
-def test_values_that_the_released_chart_lacks_get_their_defaults(tmp_path):
-    """helm upgrade --reuse-values renders the new templates with the old chart's values.yaml."""
-    def added(new, old):
-        return {key: added(value, old[key]) if key in old else value for key, value in new.items()
-                if key not in old or isinstance(value, dict) and added(value, old[key])}
+def test_the_templates_defaults_are_those_of_the_values():
+    assert json.loads((CHART / "files/defaults.json").read_text()) == DEFAULTS, "run packaging/chart_defaults.py"
 
-    released = helm("show", "values", ROOT / "tests/cluster/released/kubelet-gate-0.1.0.tgz").stdout
-    assert yaml.safe_load((CHART / "files/added-values.yaml").read_text()) == added(DEFAULTS, yaml.safe_load(released))
+
+@pytest.mark.parametrize("version", ["0.1.0", "0.2.0"])
+def test_values_that_a_released_chart_lacks_get_their_defaults(tmp_path, version):
+    """helm upgrade --reuse-values renders the new templates with the old chart's values.yaml."""
+    released = helm("show", "values", ROOT / f"tests/cluster/released/kubelet-gate-{version}.tgz").stdout
     reusing = shutil.copytree(CHART, tmp_path / "chart")
     (reusing / "values.yaml").write_text(released)
     for values in VARIANTS.values():

@@ -1,4 +1,5 @@
 {{- /* Ready-made ClusterRoles for agents and tenants. The chart binds none of them. */}}
+{{- include "kubelet-gate.load" . }}
 {{- $v := .Values.callerRoles }}
 {{- if $v.create }}
 {{- range $name, $resources := .Files.Get "files/caller-roles.yaml" | fromYaml }}

@@ -1,21 +1,21 @@
 {{- /* The gate's serving certificate, from the source that tls.source names, and the ConfigMaps that publish its CA. */}}
+{{- include "kubelet-gate.load" . }}
 {{- $v := .Values.tls }}
-{{- $s := include "kubelet-gate.settings" . | fromJson }}
-{{- $dnsNames := list $s.serverName $s.name (print $s.name "." .Release.Namespace) (print $s.serverName "." $v.clusterDomain) }}
+{{- $dnsNames := list $.Gate.serverName $.Gate.name (print $.Gate.name "." .Release.Namespace) (print $.Gate.serverName "." $v.clusterDomain) }}
 {{- $addresses := list }}
 {{- range $v.extraNames }}
   {{- if regexMatch "^[0-9.]+$|:" . }}{{ $addresses = append $addresses . }}{{ else }}{{ $dnsNames = append $dnsNames . }}{{ end }}
 {{- end }}
-{{- $bundle := include "kubelet-gate.knownCA" (dict "root" . "settings" $s) }}
+{{- $bundle := include "kubelet-gate.knownCA" . }}
 
-{{- if eq $s.tlsSource "generated" }}
-  {{- $serving := lookup "v1" "Secret" .Release.Namespace $s.servingSecret | default (dict) }}
-  {{- $stored := lookup "v1" "Secret" .Release.Namespace (print $s.name "-ca") | default (dict) }}
+{{- if eq $.Gate.tlsSource "generated" }}
+  {{- $serving := lookup "v1" "Secret" .Release.Namespace $.Gate.servingSecret | default (dict) }}
+  {{- $stored := lookup "v1" "Secret" .Release.Namespace (print $.Gate.name "-ca") | default (dict) }}
   {{- $ca := "" }}
   {{- if $stored }}
     {{- $ca = buildCustomCert (index $stored.data "tls.crt") (index $stored.data "tls.key") }}
   {{- else }}
-    {{- $ca = genCAWithKey (print $s.name " CA") 7300 (genPrivateKey "ecdsa") }}
+    {{- $ca = genCAWithKey (print $.Gate.name " CA") 7300 (genPrivateKey "ecdsa") }}
   {{- end }}
 
   {{- /* A template cannot read a certificate, so annotations say what it was made for and when it is due. */}}
@@ -25,7 +25,7 @@
   {{- $renewAfter := dig "metadata" "annotations" "kubelet-gate/renew-after" "0" $serving | int64 }}
   {{- $data := $serving.data }}
   {{- if or (ne $madeFor (dig "metadata" "annotations" "kubelet-gate/made-for" "" $serving)) (ge $now $renewAfter) }}
-    {{- $pair := genSignedCertWithKey $s.name $addresses $dnsNames $days $ca (genPrivateKey "ecdsa") }}
+    {{- $pair := genSignedCertWithKey $.Gate.name $addresses $dnsNames $days $ca (genPrivateKey "ecdsa") }}
     {{- $data = dict "tls.crt" (b64enc $pair.Cert) "tls.key" (b64enc $pair.Key) "ca.crt" (b64enc $ca.Cert) }}
     {{- $renewAfter = div (mul $days 86400 2) 3 | add $now }}
   {{- end }}
@@ -48,7 +48,7 @@ type: kubernetes.io/tls
 data: {{- toYaml $data | nindent 2 }}
 {{- end }}
 
-{{- if eq $s.tlsSource "cert-manager" }}
+{{- if eq $.Gate.tlsSource "cert-manager" }}
 {{- if not $v.certManager.issuerRef }}
 ---
 apiVersion: cert-manager.io/v1
@@ -61,23 +61,23 @@ kind: Certificate
 {{ include "kubelet-gate.metadata" (dict "root" . "suffix" "-issuer") }}
 spec:
   isCA: true
-  commonName: {{ print $s.name " CA" | quote }}
-  secretName: {{ $s.name }}-issuer
+  commonName: {{ print $.Gate.name " CA" | quote }}
+  secretName: {{ $.Gate.name }}-issuer
   duration: 175200h
   privateKey: {algorithm: ECDSA, size: 256, rotationPolicy: Never}
-  issuerRef: {name: {{ $s.name }}-root}
+  issuerRef: {name: {{ $.Gate.name }}-root}
 ---
 apiVersion: cert-manager.io/v1
 kind: Issuer
 {{ include "kubelet-gate.metadata" (dict "root" . "suffix" "-issuer") }}
-spec: {ca: {secretName: {{ $s.name }}-issuer}}
+spec: {ca: {secretName: {{ $.Gate.name }}-issuer}}
 {{- end }}
 ---
 apiVersion: cert-manager.io/v1
 kind: Certificate
 {{ include "kubelet-gate.metadata" (dict "root" .) }}
 spec:
-  secretName: {{ $s.servingSecret }}
+  secretName: {{ $.Gate.servingSecret }}
   dnsNames: {{ toJson $dnsNames }}
   {{- with $addresses }}
   ipAddresses: {{ toJson . }}
@@ -85,11 +85,11 @@ spec:
   usages: [digital signature, server auth]
   duration: {{ $v.certManager.duration }}
   privateKey: {algorithm: ECDSA, size: 256, rotationPolicy: Always}
-  issuerRef: {{ default (dict "name" (print $s.name "-issuer")) $v.certManager.issuerRef | toJson }}
+  issuerRef: {{ default (dict "name" (print $.Gate.name "-issuer")) $v.certManager.issuerRef | toJson }}
 {{- end }}
 
 {{- if .Values.gateway.apiService.create }}
-{{- include "kubelet-gate.apiService" (dict "root" . "settings" $s "caBundle" $bundle) }}
+{{- include "kubelet-gate.apiService" (dict "root" . "caBundle" $bundle) }}
 {{- end }}
 
 {{- if $bundle }}

@@ -1,5 +1,5 @@
 {{- /* Lets a drain evict only one gateway at a time. */}}
-{{- include "kubelet-gate.completeValues" . }}
+{{- include "kubelet-gate.load" . }}
 {{- if and (eq .Values.shape "gateway") (or .Values.gateway.podDisruptionBudget .Values.gateway.apiService.create) }}
 apiVersion: policy/v1
 kind: PodDisruptionBudget
@@ -8,5 +8,5 @@ spec:
   maxUnavailable: 1
   unhealthyPodEvictionPolicy: AlwaysAllow
   selector:
-    matchLabels: {{- include "kubelet-gate.selector" . | nindent 6 }}
+    matchLabels: {{- include "kubelet-gate.selector" (dict "root" .) | nindent 6 }}
 {{- end }}

@@ -1,6 +1,10 @@
 {{- /* Objects for the Prometheus operator and for Grafana. */}}
+{{- include "kubelet-gate.load" . }}
 {{- $v := .Values }}
-{{- $s := include "kubelet-gate.settings" . | fromJson }}
+{{- if and $v.podMonitor.paths (or (eq $v.shape "gateway") (eq .Gate.tlsSource "kubelet") (not $v.podMonitor.tokenSecret)) }}
+  {{- fail "podMonitor.paths needs podMonitor.tokenSecret, a gate on each node, and a tls.source other than kubelet" }}
+{{- end }}
+
 {{- if $v.podMonitor.create }}
 ---
 apiVersion: monitoring.coreos.com/v1
@@ -8,7 +12,7 @@ kind: PodMonitor
 {{ include "kubelet-gate.metadata" (dict "root" . "labels" $v.podMonitor.labels) }}
 spec:
   selector:
-    matchLabels: {{- include "kubelet-gate.selector" . | nindent 6 }}
+    matchLabels: {{- include "kubelet-gate.selector" (dict "root" .) | nindent 6 }}
   podMetricsEndpoints:
     - port: admin
       interval: {{ $v.podMonitor.interval }}
@@ -24,8 +28,8 @@ spec:
       authorization:
         credentials: {name: {{ quote $v.podMonitor.tokenSecret }}, key: token}
       tlsConfig:
-        serverName: {{ $s.serverName }}
-        ca: {{ include "kubelet-gate.caReference" (dict "root" $ "settings" $s) }}
+        serverName: {{ $.Gate.serverName }}
+        ca: {{- include "kubelet-gate.caReference" $ | nindent 10 }}
       relabelings:
         - {action: replace, targetLabel: job, replacement: kubelet}
         - {action: replace, targetLabel: node, sourceLabels: [__meta_kubernetes_pod_node_name]}

@@ -1,4 +1,5 @@
 {{- /* Limits who can reach the gate's pods, and which ports they can reach. */}}
+{{- include "kubelet-gate.load" . }}
 {{- if .Values.networkPolicy.create }}
 {{- $v := .Values.networkPolicy }}
 apiVersion: networking.k8s.io/v1
@@ -6,7 +7,7 @@ kind: NetworkPolicy
 {{ include "kubelet-gate.metadata" (dict "root" .) }}
 spec:
   podSelector:
-    matchLabels: {{- include "kubelet-gate.selector" . | nindent 6 }}
+    matchLabels: {{- include "kubelet-gate.selector" (dict "root" .) | nindent 6 }}
   policyTypes: [Ingress, Egress]
   ingress:
     - ports: [{protocol: TCP, port: {{ .Values.port }}}]
@@ -14,7 +15,7 @@ spec:
       from:
         {{- toYaml . | nindent 8 }}
         - podSelector:
-            matchLabels: {{- include "kubelet-gate.testLabels" $ | nindent 14 }}
+            matchLabels: {{- include "kubelet-gate.selector" (dict "root" $ "component" "test") | nindent 14 }}
       {{- end }}
     - ports: [{protocol: TCP, port: {{ .Values.adminPort }}}]
       {{- with $v.scrapers }}

@@ -6,11 +6,11 @@ all the kinds that it knows. So these rights come last, and on the way out their
 
 Both programs know a policy's refusal by how its message starts (src/gate/kube/account_policies.c).
 */}}
-{{- $s := include "kubelet-gate.settings" . | fromJson }}
-{{- if $s.accountsNamespace }}
-{{- $namespace := $s.accountsNamespace }}
-{{- $gate := printf "system:serviceaccount:%s:%s" .Release.Namespace $s.serviceAccount }}
-{{- $controller := printf "system:serviceaccount:%s:%s-enroll" .Release.Namespace $s.name }}
+{{- include "kubelet-gate.load" . }}
+{{- if $.Gate.accountsNamespace }}
+{{- $namespace := $.Gate.accountsNamespace }}
+{{- $gate := printf "system:serviceaccount:%s:%s" .Release.Namespace $.Gate.serviceAccount }}
+{{- $controller := printf "system:serviceaccount:%s:%s-enroll" .Release.Namespace $.Gate.name }}
 {{- $prefix := printf "kubelet-gate:node-account:%s:" $namespace }}
 {{- $labels := dict "kubelet-gate/node-accounts" $namespace }}
 {{- /* Argo CD has an order of its own. */}}
@@ -21,7 +21,7 @@ Both programs know a policy's refusal by how its message starts (src/gate/kube/a
 {{- $isProbe := "request.?dryRun.orValue(false) && object != null && dyn(object).metadata.?labels[?'kubelet-gate/probe'].hasValue()" }}
 apiVersion: v1
 kind: List
-metadata: {name: {{ print $s.name "-node-accounts" | quote }}} {{- /* for helm lint */}}
+metadata: {name: {{ print $.Gate.name "-node-accounts" | quote }}} {{- /* for helm lint */}}
 items:
   - apiVersion: admissionregistration.k8s.io/v1
     kind: ValidatingAdmissionPolicy
@@ -147,7 +147,7 @@ items:
               rule.?apiGroups.orValue([]) == [''] && rule.?resourceNames.orValue([]) == [variables.node] &&
               size(rule.verbs) == 1 && size(rule.?resources.orValue([])) == 1 && !has(rule.nonResourceURLs)) &&
             variables.it.rules.map(rule, rule.verbs[0] + ' ' + rule.resources[0]) ==
-              {{ include "kubelet-gate.accountRights" $s | splitList "," | toJson }}
+              {{ include "kubelet-gate.accountRights" . | splitList "," | toJson }}
           reason: Forbidden
           message: "node account enrollment: a role must have exactly the gate's rights, on its own node alone"
         - expression: >-
@@ -163,18 +163,18 @@ items:
     kind: ValidatingAdmissionPolicyBinding
     {{- $metadata | nindent 4 }}
     spec:
-      policyName: {{ print $s.name $suffix | quote }}
+      policyName: {{ print $.Gate.name $suffix | quote }}
       validationActions: [Deny]
   {{- end }}
 
-  {{- $controllerAccount := print $s.name "-enroll" }}
-  {{- range list (dict "kind" "Role" "suffix" "-tokens" "namespace" $namespace "account" $s.serviceAccount)
+  {{- $controllerAccount := print $.Gate.name "-enroll" }}
+  {{- range list (dict "kind" "Role" "suffix" "-tokens" "namespace" $namespace "account" $.Gate.serviceAccount)
                  (dict "kind" "Role" "suffix" "-enroll" "namespace" $namespace "account" $controllerAccount)
                  (dict "kind" "ClusterRole" "suffix" "-enroll" "namespace" "" "account" $controllerAccount) }}
   - apiVersion: rbac.authorization.k8s.io/v1
     kind: {{ .kind }}Binding
     {{- include "kubelet-gate.metadata" (set . "root" $) | nindent 4 }}
-    roleRef: {apiGroup: rbac.authorization.k8s.io, kind: {{ .kind }}, name: {{ print $s.name .suffix | quote }}}
+    roleRef: {apiGroup: rbac.authorization.k8s.io, kind: {{ .kind }}, name: {{ print $.Gate.name .suffix | quote }}}
     subjects:
       - {kind: ServiceAccount, name: {{ quote .account }}, namespace: {{ quote $.Release.Namespace }}}
   {{- end }}

@@ -1,42 +1,37 @@
 {{- /* The gate's pods: a DaemonSet, or a Deployment for a gateway. */}}
+{{- include "kubelet-gate.load" . }}
 {{- $v := .Values }}
-{{- $s := include "kubelet-gate.settings" . | fromJson }}
-{{- $context := dict "root" . "settings" $s }}
-{{- $wiring := include "kubelet-gate.wiring" $context | fromJson }}
 {{- $gateway := eq $v.shape "gateway" }}
 apiVersion: apps/v1
 kind: {{ ternary "Deployment" "DaemonSet" $gateway }}
-{{ include "kubelet-gate.metadata" $context }}
+{{ include "kubelet-gate.metadata" (dict "root" .) }}
 spec:
   {{- if $gateway }}
   replicas: {{ $v.gateway.replicas }}
   {{- end }}
   selector:
-    matchLabels: {{- include "kubelet-gate.selector" . | nindent 6 }}
+    matchLabels: {{- include "kubelet-gate.selector" (dict "root" .) | nindent 6 }}
   {{ ternary "strategy" "updateStrategy" $gateway }}:
     type: RollingUpdate
     rollingUpdate:
-      {{- if or $s.holdsHostPort $s.hostFolders }}
+      {{- if or $.Gate.holdsHostPort $.Gate.writesToHost }}
       {{- /* A second pod on the node could never get the port, and two must not write the same files. */}}
       maxSurge: 0
-      maxUnavailable: {{ $s.updateBatch }}
+      maxUnavailable: {{ $.Gate.updateBatch }}
       {{- else }}
-      maxSurge: {{ $s.updateBatch }}
+      maxSurge: {{ $.Gate.updateBatch }}
       maxUnavailable: 0
       {{- end }}
   template:
     metadata:
-      labels: {{- merge (include "kubelet-gate.selector" . | fromYaml) $v.podLabels | toYaml | nindent 8 }}
-      {{- $annotations := merge (dict) $v.podAnnotations }}
-      {{- /* The gate reads this key only when it starts, so a new key must replace the pods. */}}
-      {{- with $s.recordingKey }}{{ $_ := set $annotations "kubelet-gate/recording-key-sha256" (sha256sum .) }}{{ end }}
-      {{- with $annotations }}
+      labels: {{- merge (include "kubelet-gate.selector" (dict "root" .) | fromYaml) $v.podLabels | toYaml | nindent 8 }}
+      {{- with merge (dict) (default (dict) .Gate.podAnnotations) $v.podAnnotations }}
       annotations: {{- toYaml . | nindent 8 }}
       {{- end }}
     spec:
-      {{- include "kubelet-gate.podBasics" $context | nindent 6 }}
+      {{- include "kubelet-gate.gatePod" (dict "root" .) | nindent 6 }}
       enableServiceLinks: false
-      {{- with $s.priorityClassName }}
+      {{- with $.Gate.priorityClassName }}
       priorityClassName: {{ quote . }}
       {{- end }}
       {{- if $gateway }}
@@ -45,35 +40,24 @@ spec:
           maxSkew: 1
           whenUnsatisfiable: ScheduleAnyway
           labelSelector:
-            matchLabels: {{- include "kubelet-gate.selector" . | nindent 14 }}
+            matchLabels: {{- include "kubelet-gate.selector" (dict "root" .) | nindent 14 }}
       {{- end }}
       containers:
         - name: gate
-          {{- include "kubelet-gate.containerBasics" $context | nindent 10 }}
-          args: {{- prepend $wiring.args "serve" | toYaml | nindent 12 }}
+          {{- include "kubelet-gate.container" (dict "root" .) | nindent 10 }}
+          args: {{- prepend .Gate.args "serve" | toYaml | nindent 12 }}
           ports:
             - name: https
-              containerPort: {{ $s.port }}
-              {{- if $s.holdsHostPort }}
-              hostPort: {{ $s.port }}
+              containerPort: {{ $.Gate.port }}
+              {{- if $.Gate.holdsHostPort }}
+              hostPort: {{ $.Gate.port }}
               {{- end }}
             - name: admin
               containerPort: {{ $v.adminPort }}
-              {{- if $s.hostNetwork }}
+              {{- if $.Gate.hostNetwork }}
               hostPort: {{ $v.adminPort }}
               {{- end }}
-          startupProbe:
-            {{- /* A gate that waits for its node's account should stay unready and say why, and not be restarted. */}}
-            httpGet: {path: {{ ternary "/readyz" "/livez" (empty $s.accountsNamespace) }}, port: admin}
-            periodSeconds: 1
-            timeoutSeconds: 3
-            failureThreshold: 60
-          readinessProbe:
-            httpGet: {path: /readyz, port: admin}
-            periodSeconds: 5
-            timeoutSeconds: 3
-          livenessProbe:
-            httpGet: {path: /livez, port: admin}
-            timeoutSeconds: 3
-          volumeMounts: {{- toYaml $wiring.mounts | nindent 12 }}
-      volumes: {{- toYaml $wiring.volumes | nindent 8 }}
+          {{- /* A gate that waits for its node's account should stay unready and say why, and not be restarted. */}}
+          {{- include "kubelet-gate.probes" (ternary "/readyz" "/livez" (empty .Gate.accountsNamespace)) | nindent 10 }}
+          volumeMounts: {{- toYaml .Gate.volumeMounts | nindent 12 }}
+      volumes: {{- toYaml .Gate.volumes | nindent 8 }}

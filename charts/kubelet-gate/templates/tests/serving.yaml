@@ -2,33 +2,31 @@
 As a caller: does the gate answer, with a certificate that verifies, and accept a token? The image has no other client
 than `check`, which with a policy that names no kubelet right makes just one request to its upstream.
 */}}
+{{- include "kubelet-gate.load" . }}
 {{- $v := .Values }}
-{{- $s := include "kubelet-gate.settings" . | fromJson }}
-{{- $context := dict "root" . "settings" $s }}
-{{- $kubeletsPair := eq $s.tlsSource "kubelet" }}
+{{- $kubeletsPair := eq $.Gate.tlsSource "kubelet" }}
 {{- /* The kubelet's variable for the Service, which works without cluster DNS. */}}
-{{- $host := ternary "NODE_IP" (print ($s.name | upper | replace "-" "_") "_SERVICE_HOST") (eq $v.shape "inline") }}
+{{- $host := ternary "NODE_IP" (print ($.Gate.name | upper | replace "-" "_") "_SERVICE_HOST") (eq $v.shape "inline") }}
 {{- if .Values.tests.create }}
 apiVersion: v1
 kind: Pod
-{{ include "kubelet-gate.metadata" (dict "root" . "suffix" "-test-serving" "annotations" (dict "helm.sh/hook" "test")
-                                         "labels" (include "kubelet-gate.testLabels" . | fromYaml)) }}
+{{ include "kubelet-gate.metadata" (dict "root" . "suffix" "-test-serving" "annotations" (dict "helm.sh/hook" "test") "component" "test") }}
 spec:
-  {{- include "kubelet-gate.podBasics" $context | nindent 2 }}
+  {{- include "kubelet-gate.gatePod" (dict "root" .) | nindent 2 }}
   restartPolicy: Never
   containers:
     - name: check
-      {{- include "kubelet-gate.containerBasics" $context | nindent 6 }}
+      {{- include "kubelet-gate.container" (dict "root" .) | nindent 6 }}
       args:
         - check
         - --policy-file=/usr/share/kubelet-gate/policy/exporter.yaml
         {{- /* Never opened. It turns the TLS listener off, and with it a warning that would mislead here. */}}
         - --local-listen-address=unix:/unused
         - --local-user=unused
-        - --upstream=https://[$({{ $host }})]:{{ $s.port }}
+        - --upstream=https://[$({{ $host }})]:{{ $.Gate.port }}
         - --upstream-token-file=/etc/kubelet-gate/caller/token
         {{- if not $kubeletsPair }}
-        - --upstream-server-name={{ $s.serverName }}
+        - --upstream-server-name={{ $.Gate.serverName }}
         - --upstream-ca-file=/etc/kubelet-gate/caller/ca.crt
         {{- else if not $v.kubelet.rotatesCertificate }}
         - --upstream-ca-file=/etc/kubelet-gate/kubelet/tls.crt
@@ -44,7 +42,7 @@ spec:
         sources:
           - serviceAccountToken: {path: token, expirationSeconds: 600, audience: {{ first $v.tokenAudiences | default "" | quote }}}
           {{- if not $kubeletsPair }}
-          {{- range $kind, $source := include "kubelet-gate.caReference" $context | fromJson }}
+          {{- range $kind, $source := include "kubelet-gate.caReference" . | fromYaml }}
           - {{ $kind }}: {name: {{ quote $source.name }}, items: [{key: ca.crt, path: ca.crt}]}
           {{- end }}
           {{- end }}

@@ -1,0 +1,23 @@
+{{/* The CA whose client certificates identify callers. */}}
+{{- define "kubelet-gate.feature.client-ca" }}
+{{- $ca := .Values.clientCA }}
+{{- if and $ca.configMap $ca.hostPath }}
+  {{- fail "clientCA: set configMap or hostPath, not both" }}
+{{- end }}
+
+{{- if $ca.hostPath }}
+args: [--client-ca-file=/etc/kubelet-gate/client-ca/ca.crt]
+volumes: # a single file, because its folder may hold the CA's key
+  - {name: client-ca, hostPath: {path: {{ quote $ca.hostPath }}, type: File}}
+volumeMounts:
+  - {name: client-ca, mountPath: /etc/kubelet-gate/client-ca/ca.crt, readOnly: true}
+
+{{- else if or $ca.configMap (eq .Values.shape "inline") }}
+args: [--client-ca-file=/etc/kubelet-gate/client-ca/ca.crt]
+volumes:
+  - name: client-ca
+    configMap: {name: {{ default "kube-root-ca.crt" $ca.configMap | quote }}, items: [{key: ca.crt, path: ca.crt}]}
+volumeMounts:
+  - {name: client-ca, mountPath: /etc/kubelet-gate/client-ca, readOnly: true}
+{{- end }}
+{{- end }}

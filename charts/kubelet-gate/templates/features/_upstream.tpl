@@ -1,0 +1,38 @@
+{{/* Where the kubelet is, and how the gate verifies it. */}}
+{{- define "kubelet-gate.feature.upstream" }}
+{{- $v := .Values }}
+{{- $trust := .Gate.trust }}
+{{- if and (eq $v.shape "gateway") (eq $trust "kubelet-certificate") }}
+  {{- fail "upstream.trust=kubelet-certificate: a gateway talks to all nodes, so it cannot use one node's files" }}
+{{- else if ne (eq $trust "config-map") (not (empty $v.upstream.caConfigMap)) }}
+  {{- fail "upstream.trust=config-map and upstream.caConfigMap go together" }}
+{{- else if and $v.kubelet.rotatesCertificate (eq $trust "kubelet-certificate") }}
+  {{- fail "upstream.trust: a kubelet's rotated certificate is signed by a CA; use cluster-ca or config-map" }}
+{{- end }}
+args:
+  {{- if eq $v.shape "gateway" }}
+  - --gateway
+  {{- else if eq $v.shape "inline" }}
+  - --upstream=https://127.0.0.1:{{ $v.kubelet.port }}
+  {{- else }}
+  - --upstream=https://[$(NODE_IP)]:{{ $v.kubelet.port }}
+  {{- end }}
+
+{{- if eq $trust "kubelet-certificate" }}
+  - --upstream-ca-file=/etc/kubelet-gate/kubelet/tls.crt
+volumes:
+  - {name: kubelet-cert, hostPath: {path: {{ quote $v.kubelet.certFile }}, type: File}}
+volumeMounts:
+  - {name: kubelet-cert, mountPath: /etc/kubelet-gate/kubelet/tls.crt, readOnly: true}
+
+{{- else if eq $trust "config-map" }}
+  - --upstream-ca-file=/etc/kubelet-gate/upstream-ca/ca.crt
+volumes:
+  - {name: upstream-ca, configMap: {name: {{ quote $v.upstream.caConfigMap }}, items: [{key: ca.crt, path: ca.crt}]}}
+volumeMounts:
+  - {name: upstream-ca, mountPath: /etc/kubelet-gate/upstream-ca, readOnly: true}
+
+{{- else if eq $trust "insecure-skip-verify" }}
+  - --upstream-insecure-skip-verify
+{{- end }}
+{{- end }}
