@@ -1,6 +1,6 @@
 # Hardening flags and libraries. scripts/lib/common.sh has the options of each kind of build.
 project('kubelet-gate', 'c',
-  version: '0.2.0',
+  version: '0.3.0',
   meson_version: '>= 1.0',
   default_options: ['c_std=c17', 'warning_level=2', 'buildtype=release', 'b_pie=true', 'b_lto=true'])
 

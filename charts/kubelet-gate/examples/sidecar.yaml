@@ -59,7 +59,7 @@ spec:
       initContainers:
         - name: gate
           restartPolicy: Always # a sidecar: it is ready before the agent starts, and ends after it
-          image: localhost/kubelet-gate:0.2.0
+          image: localhost/kubelet-gate:0.3.0
           args:
             - serve
             # Whoever can port-forward to this pod is the local user too. If the agent can use a Unix socket, prefer
