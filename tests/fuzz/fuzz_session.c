@@ -10,7 +10,7 @@ struct result {
     struct buf shown;
     char *text;
     size_t text_len;
-    int exit_code;
+    struct buf status;
     const char *doubt;
 };
 
@@ -57,7 +57,7 @@ static void decode(struct span input, size_t step, struct result *result)
     decoder_finish(&decoder);
     transcript_finish(&result->transcript);
     fclose(result->transcript.out);
-    result->exit_code = decoder.exit_code;
+    result->status = decoder.status;
     result->doubt = decoder.sink.doubt;
 }
 
@@ -72,7 +72,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     struct span text = {whole.text, whole.text_len};
     REQUIRE(span_equal(text, (struct span){bytewise.text, bytewise.text_len}));
     REQUIRE(span_equal(buf_span(&whole.shown), buf_span(&bytewise.shown)));
-    REQUIRE(whole.exit_code == bytewise.exit_code && whole.doubt == bytewise.doubt);
+    REQUIRE(span_equal(buf_span(&whole.status), buf_span(&bytewise.status)) && whole.doubt == bytewise.doubt);
     while (text.len > 0) {
         struct span line = span_cut(&text, '\n');
         REQUIRE(span_starts_with(line, SPAN("in  | ")) || span_starts_with(line, SPAN("out | ")));
@@ -83,5 +83,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     free(bytewise.text);
     buf_free(&whole.shown);
     buf_free(&bytewise.shown);
+    buf_free(&whole.status);
+    buf_free(&bytewise.status);
     return 0;
 }

@@ -88,12 +88,15 @@ def conversation(protocol, *messages):
 class Recording:
     """In the documented format. Each step is (type, bytes), and comes `pause` microseconds after the last."""
 
-    def __init__(self, protocol, steps, target=SHELL, user="alice", time="2026-01-02T15:04:05.000000Z", pause=1000):
-        self.id, self.target, self.user, self.time = str(uuid.uuid4()), target, user, time
+    def __init__(self, protocol, steps, target=SHELL, user="alice", time="2026-01-02T15:04:05.000000Z", pause=1000,
+                 outcome="ok", **naming):
+        self.id, self.target, self.user, self.time, self.outcome = str(uuid.uuid4()), target, user, time, outcome
         self.lines = []
-        labels = dict(version=1, started=time, user=user, node="node-1", namespace="team-a", pod="web",
-                      subresource="exec")
-        steps = [("start", target.encode()), ("protocol", protocol.name.encode()), *steps, ("end", b"ok")]
+        labels = dict(version=2, started=time, user=user, node="node-1", namespace="team-a", pod="web",
+                      subresource="exec", **naming)
+        request = [("request" if start else "start", target[start:start + 16384].encode())
+                   for start in range(0, len(target), 16384)]
+        steps = [*request, ("protocol", protocol.name.encode()), *steps, ("end", outcome.encode())]
         for number, (kind, data) in enumerate(steps):
             line = dict(recording=self.id, line=number, micros=number * pause, type=kind,
                         **(labels if number == 0 else {}), data=base64.b64encode(data).decode())
@@ -108,7 +111,8 @@ class Recording:
             "objectRef": {"resource": "pods", "namespace": "team-a", "name": "web", "subresource": "exec"},
             "responseStatus": {"code": 101}, "requestReceivedTimestamp": self.time, "stageTimestamp": self.time,
             "annotations": {"authorization.k8s.io/decision": "allow", "kubelet-gate/route": "exec",
-                            "kubelet-gate/method": "GET", "kubelet-gate/node": "node-1", "kubelet-gate/outcome": "ok",
+                            "kubelet-gate/method": "GET", "kubelet-gate/node": "node-1",
+                            "kubelet-gate/outcome": self.outcome,
                             "kubelet-gate/recording-sha256": hashlib.sha256(self.text.encode()).hexdigest()}}) + "\n"
 
 

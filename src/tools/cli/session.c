@@ -4,6 +4,7 @@
 #include "tools/output/progress.h"
 #include "tools/session/export.h"
 #include "tools/session/listing.h"
+#include "tools/session/remarks.h"
 #include "tools/session/unseal.h"
 
 #include <unistd.h>
@@ -99,7 +100,7 @@ static int show_recording(const struct command_line *line, const char *key_file,
             session_write_remarks(notices, session);
         }
         print_notices(buf_span(notices));
-        exit_code = !session ? report_failure(&error) : session_is_sound(session) ? EXIT_OK : EXIT_FAILED;
+        exit_code = !session ? report_failure(&error) : session_is_whole(session) ? EXIT_OK : EXIT_FAILED;
     }
     log_selection_free(&logs);
     return exit_code;

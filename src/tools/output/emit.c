@@ -103,3 +103,11 @@ void emit_single(struct emitter *emitter, const char *key, struct span value)
     emit_string(emitter, NULL, value);
     emit_end(emitter);
 }
+
+void emit_lines(struct emitter *emitter, const char *key, struct span text)
+{
+    emit_list(emitter, key);
+    while (text.len > 0)
+        emit_string(emitter, NULL, span_cut(&text, '\n'));
+    emit_end(emitter);
+}

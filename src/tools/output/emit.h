@@ -28,3 +28,5 @@ void emit_number(struct emitter *emitter, const char *key, uint64_t value);
 void emit_bool(struct emitter *emitter, const char *key, bool value);
 // A list of one string.
 void emit_single(struct emitter *emitter, const char *key, struct span value);
+// A list of the lines of `text`.
+void emit_lines(struct emitter *emitter, const char *key, struct span text);

@@ -154,23 +154,24 @@ static void note(struct session *session, const char **place, struct span text)
         give_up(session->archive, OUT_OF_MEMORY);
 }
 
-static void take_last_event(struct archive *archive, const cJSON *event, const cJSON *annotations,
-                            struct span sha256)
+static struct span annotation(const cJSON *event, const char *name)
 {
+    return span_of(json_get_string(json_get_object(event, "annotations"), name));
+}
+
+static void take_facts(struct session *session, const cJSON *event)
+{
+    const cJSON *annotations = json_get_object(event, "annotations");
     const cJSON *object = json_get_object(event, "objectRef");
-    struct session *session = find_or_add(archive, span_of(json_get_string(event, "auditID")));
-    if (!session)
-        return;
-    if (session->expected_sha256 && !span_is(sha256, session->expected_sha256))
-        session->alteration = "two audit events give different digests for it";
     const struct {
         const char **place;
         const cJSON *from;
         const char *name;
     } facts[] = {
         {&session->expected_sha256, annotations, ANNOTATION_PREFIX "recording-sha256"},
-        {&session->recording_error, annotations, ANNOTATION_PREFIX "recording-error"},
+        {&session->lack, annotations, ANNOTATION_PREFIX "recording-error"},
         {&session->outcome, annotations, ANNOTATION_PREFIX "outcome"},
+        {&session->failure, json_get_object(event, "responseStatus"), "message"},
         {&session->labels[LABEL_NODE], annotations, ANNOTATION_PREFIX "node"},
         {&session->labels[LABEL_USER], json_get_object(event, "user"), "username"},
         {&session->labels[LABEL_NAMESPACE], object, "namespace"},
@@ -181,13 +182,32 @@ static void take_last_event(struct archive *archive, const cJSON *event, const c
         note(session, facts[i].place, span_of(json_get_string(facts[i].from, facts[i].name)));
 }
 
+static void take_last_event(struct archive *archive, const cJSON *event, struct span sha256)
+{
+    struct session *session = find_or_add(archive, span_of(json_get_string(event, "auditID")));
+    uint64_t omitted;
+    if (!session)
+        return;
+    if (session->expected_sha256 && !span_is(sha256, session->expected_sha256))
+        session->alteration = "two audit events give different digests for it";
+    take_facts(session, event);
+    session->has_last_event = session->names_recording = true;
+    // A gate of 0.2.0 states only the error.
+    session->is_partial |= span_is(annotation(event, ANNOTATION_PREFIX "recording-state"), "partial") ||
+                           annotation(event, ANNOTATION_PREFIX "recording-error").len > 0;
+    if (span_to_uint(annotation(event, ANNOTATION_PREFIX "recording-omitted-bytes"), UINT64_MAX, &omitted))
+        session->omitted = omitted;
+    if (!session_take_status(session, annotation(event, ANNOTATION_PREFIX "exit-status")))
+        give_up(archive, OUT_OF_MEMORY);
+}
+
 enum record_kind archive_take_record(void *context, const struct record *record)
 {
     const cJSON *annotations = json_get_object(record->json, "annotations");
     const char *sha256 = json_get_string(annotations, ANNOTATION_PREFIX "recording-sha256");
     struct stored_line line;
     if (sha256 && is_audit_event(record->json))
-        take_last_event(context, record->json, annotations, span_of(sha256));
+        take_last_event(context, record->json, span_of(sha256));
     if (!is_recording_line(record->json))
         return RECORD_OTHER;
     if (!stored_line_read(record->json, &line))
@@ -204,7 +224,8 @@ void archive_take_event(void *context, const struct log_event *event)
     if (!session || event->at_api_server || session->person)
         return;
     note(session, &session->person, event->person.text);
-    note(session, &session->target, event->target);
+    if (session->target.len == 0)
+        buf_add(&session->target, event->target);
     note(session, &session->users.ptr, event->person.users);
     session->users.len = session->users.ptr ? event->person.users.len : 0;
     session->time = session->time != 0 ? session->time : event->time;

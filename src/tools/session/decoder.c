@@ -33,12 +33,17 @@ static void take_resizes(struct decoder *decoder, struct span bytes)
     }
 }
 
+void decoder_add_status(struct decoder *decoder, struct span bytes)
+{
+    buf_add(&decoder->status, span_head(bytes, STATUS_LIMIT - decoder->status.len));
+}
+
 static void on_data(struct channel_sink *sink, enum channel_id channel, struct span bytes)
 {
     struct decoder *decoder = CONTAINER_OF(sink, struct decoder, sink);
     decoder->had_input |= channel == CHANNEL_STDIN;
     if (channel == CHANNEL_STATUS)
-        buf_add(&decoder->status, span_head(bytes, STATUS_LIMIT - decoder->status.len));
+        decoder_add_status(decoder, bytes);
     else if (channel == CHANNEL_RESIZE)
         take_resizes(decoder, bytes);
     else
@@ -94,28 +99,11 @@ size_t decoder_memory(const struct decoder *decoder)
     return memory;
 }
 
-// From v4 on, the server ends with a Kubernetes Status. The versions before it state no exit code.
-static int read_exit_code(struct span text)
-{
-    AUTO_JSON cJSON *status = json_parse(span_trim(text));
-    const cJSON *causes = json_get_array(json_get_object(status, "details"), "causes"), *cause;
-    uint64_t code;
-    if (json_string_is(status, "status", "Success"))
-        return 0;
-    cJSON_ArrayForEach (cause, causes)
-        if (json_string_is(cause, "reason", "ExitCode") &&
-            span_to_uint(span_of(json_get_string(cause, "message")), INT32_MAX, &code))
-            return (int)code;
-    return EXIT_CODE_UNKNOWN;
-}
-
 void decoder_finish(struct decoder *decoder)
 {
     if (decoder->protocol == PROTOCOL_WEBSOCKET)
         websocket_finish(&decoder->websocket);
-    decoder->exit_code = read_exit_code(buf_span(&decoder->status));
     spdy_free(&decoder->spdy);
     websocket_free(&decoder->websocket);
-    buf_free(&decoder->status);
     buf_free(&decoder->resizes);
 }

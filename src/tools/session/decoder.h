@@ -1,11 +1,9 @@
-// Turns a recorded tunnel's bytes into what happened at the terminal, and finds the command's exit code. It
+// Turns a recorded tunnel's bytes into what happened at the terminal, and collects the error stream. It
 // owns the decoder of whichever protocol the tunnel spoke. No I/O.
 #pragma once
 
 #include "tools/session/spdy.h"
 #include "tools/session/websocket.h"
-
-#define EXIT_CODE_UNKNOWN (-1)
 
 // One thing that happened at the terminal. It borrows its bytes.
 struct moment {
@@ -24,7 +22,7 @@ struct decoder {
 
     struct channel_sink sink; // its doubt is the result's
     bool had_input;
-    int exit_code; // set by decoder_finish
+    struct buf status; // what came on the error stream; the owner frees it
 
     enum {
         PROTOCOL_UNKNOWN,
@@ -34,12 +32,14 @@ struct decoder {
     struct spdy_decoder spdy;
     struct websocket_decoder websocket;
     uint64_t micros;
-    struct buf status, resizes; // JSON that is not whole yet
+    struct buf resizes; // JSON that is not whole yet
 };
 
 // `protocol` is the data of LINE_PROTOCOL.
 void decoder_choose(struct decoder *decoder, struct span protocol);
 void decoder_feed(struct decoder *decoder, enum side side, uint64_t micros, struct span bytes);
+// For the error stream's bytes, where a recording has them apart from their frames.
+void decoder_add_status(struct decoder *decoder, struct span bytes);
 // What it holds of frames that are not whole yet.
 size_t decoder_memory(const struct decoder *decoder);
 // Call it once. It frees all but the results.

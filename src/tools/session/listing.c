@@ -1,6 +1,7 @@
 #include "tools/session/listing.h"
 
 #include "tools/output/sheet.h"
+#include "tools/session/remarks.h"
 
 #include <inttypes.h>
 
@@ -68,8 +69,7 @@ static bool add_row(struct tally *rows, const struct session *session, const str
         write_duration(&texts[DURATION], session->micros);
     if (session->exit_code != EXIT_CODE_UNKNOWN)
         buf_printf(&texts[EXIT_CODE], "%d", session->exit_code);
-    buf_printf(&texts[INTEGRITY], "%s%s", integrity_names[session_integrity(session)],
-               session->locked ? ", sealed" : "");
+    session_write_state(&texts[INTEGRITY], session);
     session_write_command(&texts[COMMAND], session);
     if (span_is(label_of(session, LABEL_SUBRESOURCE), "attach"))
         buf_add_text(&texts[COMMAND], "(attach)");
@@ -89,13 +89,15 @@ static bool add_row(struct tally *rows, const struct session *session, const str
 static void emit_session(struct emitter *emitter, const struct session *session, const struct tally_row *row)
 {
     AUTO_BUF struct buf command = {0};
+    AUTO_BUF struct buf remarks = {0};
     char time[TIME_TEXT_SIZE];
     session_write_command(&command, session);
+    session_write_remarks(&remarks, session);
     emit_map(emitter, NULL);
     emit_string(emitter, "id", row->fields[ID]);
     emit_string(emitter, "time", time_format(session->time, time));
     emit_string(emitter, "person", person_of(session));
-    for (enum label label = LABEL_USER; label < LABEL_SEALED_KEY; label++)
+    for (enum label label = LABEL_USER; label < LABEL_PERSON; label++)
         emit_string(emitter, label_names[label], label_of(session, label));
     emit_string(emitter, "command", buf_span(&command));
     emit_number(emitter, "durationMillis", session->micros / 1000);
@@ -103,8 +105,12 @@ static void emit_session(struct emitter *emitter, const struct session *session,
         emit_number(emitter, "exitCode", (uint64_t)session->exit_code);
     emit_string(emitter, "outcome", span_of(session->outcome));
     emit_string(emitter, "integrity", span_of(integrity_names[session_integrity(session)]));
+    emit_bool(emitter, "digestMatches", session_matches_digest(session));
+    emit_number(emitter, "omittedBytes", session->omitted);
+    emit_bool(emitter, "cut", session_was_cut(session));
     emit_bool(emitter, "locked", session->locked);
     emit_string(emitter, "doubt", span_of(session->doubt));
+    emit_lines(emitter, "remarks", buf_span(&remarks));
     emit_end(emitter);
 }
 
@@ -147,10 +153,9 @@ bool listing_print(FILE *out, const struct archive *archive, const struct sessio
 
     for (size_t i = 0; i < rows.count; i++) {
         const struct session *session = archive_find(archive, rows.rows[i]->fields[ID]);
-        if (session_is_sound(session))
-            continue;
-        sound = false;
-        session_write_remarks(notices, session);
+        sound &= session_is_sound(session);
+        if (!session_is_sound(session) || session->is_partial || session_was_cut(session))
+            session_write_remarks(notices, session);
     }
     if (!complete)
         buf_add_text(notices,

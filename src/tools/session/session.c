@@ -1,70 +1,17 @@
 #include "tools/session/session.h"
 
 #include "lib/base/base64.h"
-#include "lib/base/log.h"
-#include "lib/formats/event.h"
+#include "lib/base/outcome.h"
 #include "tools/logs/target.h"
 #include "tools/output/text.h"
 #include "tools/session/unseal.h"
 
 #include <stdlib.h>
 
-#define NUMBER_LIMIT (UINT64_C(1) << 53) // a JSON reader keeps every whole number up to this
+#define TARGET_LIMIT MIB // above what any gate takes
 
-const char *const integrity_names[INTEGRITY_COUNT] = {"verified", "unverified", "unfinished", "altered",
-                                                      "missing"};
-
-bool is_audit_id(struct span id)
-{
-    for (size_t i = 0; i < id.len; i++)
-        if (!span_has(SPAN("0123456789abcdef-"), id.ptr[i]))
-            return false;
-    return id.len == AUDIT_ID_SIZE - 1;
-}
-
-bool is_recording_line(const cJSON *json)
-{
-    return json_get_string(json, "recording") && json_get_member(json, "line");
-}
-
-// Some log stores turn every value into a string.
-static bool read_number(const cJSON *json, const char *name, uint64_t *value)
-{
-    const cJSON *number = json_get_member(json, name);
-    if (!cJSON_IsNumber(number))
-        return span_to_uint(span_of(cJSON_GetStringValue(number)), NUMBER_LIMIT, value);
-    if (!(number->valuedouble >= 0 && number->valuedouble <= (double)NUMBER_LIMIT))
-        return false;
-    *value = (uint64_t)number->valuedouble;
-    return (double)*value == number->valuedouble;
-}
-
-bool stored_line_read(const cJSON *json, struct stored_line *line)
-{
-    struct recording_line *head = &line->head;
-    const char *data = json_get_string(json, "data");
-    *line =
-        (struct stored_line){.head.id = span_of(json_get_string(json, "recording")), .data = span_of(data)};
-    while (head->type < LINE_TYPE_COUNT && !json_string_is(json, "type", line_type_names[head->type]))
-        head->type++;
-    for (enum label label = 0; head->type == LINE_START && label < LABEL_COUNT; label++)
-        head->labels[label] = span_of(json_get_string(json, label_names[label]));
-    return data && !span_has(line->data, '"') && !span_has(line->data, '\\') && !span_has(line->data, '\n') &&
-           is_audit_id(head->id) && head->type < LINE_TYPE_COUNT &&
-           read_number(json, "line", &head->number) && read_number(json, "micros", &head->micros) &&
-           (head->type == LINE_START) == (head->number == 0) &&
-           (head->type != LINE_START || (read_number(json, "version", &head->version) && head->version >= 1 &&
-                                         head->version <= RECORDING_VERSION));
-}
-
-size_t stored_line_write(struct buf *out, const struct stored_line *line)
-{
-    line_write_head(out, &line->head);
-    size_t head_len = out->len;
-    buf_add(out, line->data);
-    buf_add_text(out, LINE_TAIL);
-    return head_len;
-}
+const char *const integrity_names[INTEGRITY_COUNT] = {"verified", "unverified", "partial",   "unfinished",
+                                                      "altered",  "missing",    "unrecorded"};
 
 // False when out of memory.
 static bool keep(struct session *session, const char **place, struct span text)
@@ -88,19 +35,41 @@ static bool begin(struct session *session, const struct recording_line *head, EV
     return (session->digest = EVP_MD_CTX_new()) && EVP_DigestInit_ex2(session->digest, EVP_sha256(), NULL);
 }
 
+static bool take_target(struct session *session, enum line_type type, struct span data)
+{
+    if (type == LINE_START)
+        buf_clear(&session->target);
+    if (session->target.len + data.len > TARGET_LIMIT)
+        session->alteration = "its request is longer than a gate takes";
+    else
+        buf_add(&session->target, data);
+    return !session->target.failed;
+}
+
 static bool decode(struct session *session, enum line_type type, struct span data, moment_fn *take)
 {
-    if (type == LINE_START || type == LINE_END)
-        return keep(session, type == LINE_START ? &session->target : &session->outcome, data);
+    if (type == LINE_START || type == LINE_REQUEST)
+        return take_target(session, type, data);
+    if (type == LINE_END || type == LINE_LIMIT)
+        return keep(session, type == LINE_END ? &session->outcome : &session->lack, data);
+    if (type == LINE_OMITTED) {
+        if (!span_to_uint(span_cut(&data, ' '), UINT64_MAX, &session->omitted))
+            session->alteration = "the count of the bytes that it lacks is no number";
+        return true;
+    }
     if (!session->decoder && !(session->decoder = calloc(1, sizeof *session->decoder)))
         return false;
     session->decoder->take = take;
     session->decoder->context = session;
+    // The server's answers are no longer kept, so input may rightly come without one.
+    session->decoder->spdy.lacks_answers = session->has_limit;
     if (type == LINE_PROTOCOL)
         decoder_choose(session->decoder, data);
+    else if (type == LINE_STATUS)
+        decoder_add_status(session->decoder, data);
     else
         decoder_feed(session->decoder, type == LINE_INPUT ? FROM_CALLER : FROM_SERVER, session->micros, data);
-    return true;
+    return !session->decoder->status.failed && !session->decoder->resizes.failed;
 }
 
 bool session_take_line(struct session *session, const struct stored_line *line, EVP_PKEY *key,
@@ -120,6 +89,9 @@ bool session_take_line(struct session *session, const struct stored_line *line, 
         return false;
     session->micros = MAX(session->micros, line->head.micros);
     session->ended = line->head.type == LINE_END;
+    session->was_opened |= line->head.type == LINE_PROTOCOL;
+    session->has_limit |= line->head.type == LINE_LIMIT;
+    session->is_partial |= session->has_limit;
 
     // After a line that cannot be read, the frames of the protocol are lost.
     if (session->locked || session->alteration)
@@ -138,7 +110,7 @@ bool session_take_line(struct session *session, const struct stored_line *line, 
 static bool asked_for(const struct session *session, const char *parameter)
 {
     AUTO_BUF struct buf value = {0};
-    struct span query = target_query(span_of(session->target));
+    struct span query = target_query(buf_span(&session->target));
     return query_next(&query, parameter, true, &value) && span_is(buf_span(&value), "1");
 }
 
@@ -147,12 +119,30 @@ bool session_has_terminal(const struct session *session)
     return asked_for(session, "tty");
 }
 
+// From v4 on, the server ends with a Kubernetes Status. The versions before it send a text if it failed.
+bool session_take_status(struct session *session, struct span text)
+{
+    AUTO_JSON cJSON *status = json_parse(span_trim(text));
+    const cJSON *causes = json_get_array(json_get_object(status, "details"), "causes"), *cause;
+    uint64_t code = 0;
+    bool has_code = json_string_is(status, "status", "Success");
+    cJSON_ArrayForEach (cause, causes)
+        if (!has_code && json_string_is(cause, "reason", "ExitCode"))
+            has_code = span_to_uint(span_of(json_get_string(cause, "message")), INT32_MAX, &code);
+    if (has_code)
+        session->exit_code = (int)code;
+    return has_code || session->failure ||
+           keep(session, &session->failure, status ? span_of(json_get_string(status, "message")) : text);
+}
+
 void session_close(struct session *session)
 {
     if (session->decoder) {
         decoder_finish(session->decoder);
-        session->exit_code = session->decoder->exit_code;
         session->doubt = session->decoder->sink.doubt;
+        if (!session_take_status(session, buf_span(&session->decoder->status)))
+            session->doubt = "memory ran out";
+        buf_free(&session->decoder->status);
         if (!session->doubt && session->decoder->had_input && !asked_for(session, "input"))
             session->doubt = "the caller sent input without having asked to, which the server drops";
     }
@@ -169,14 +159,20 @@ void session_close(struct session *session)
 void session_free(struct session *session)
 {
     session_close(session);
+    buf_free(&session->target);
     arena_free(&session->arena);
     free(session);
 }
 
-static const char *alteration_of(const struct session *session)
+bool session_matches_digest(const struct session *session)
 {
-    if (session->alteration || !session->expected_sha256 ||
-        strcmp(session->sha256, session->expected_sha256) == 0)
+    return !session->alteration && session->expected_sha256 &&
+           strcmp(session->sha256, session->expected_sha256) == 0;
+}
+
+const char *session_alteration(const struct session *session)
+{
+    if (session->alteration || !session->expected_sha256 || session_matches_digest(session))
         return session->alteration;
     return session->ended ? "its SHA-256 is not the one in its audit event"
                           : "it ends early, and its SHA-256 is not the one in its audit event";
@@ -184,10 +180,15 @@ static const char *alteration_of(const struct session *session)
 
 enum integrity session_integrity(const struct session *session)
 {
+    // Only the last event of a gate of 0.2.0 says whether it recorded.
     if (!session->has_lines)
-        return INTEGRITY_MISSING;
-    if (alteration_of(session))
+        return session->names_recording || (session->has_gate_event && !session->has_last_event)
+                   ? INTEGRITY_MISSING
+                   : INTEGRITY_UNRECORDED;
+    if (session_alteration(session))
         return INTEGRITY_ALTERED;
+    if (session->is_partial || (session->expected_sha256 && !session->ended))
+        return INTEGRITY_PARTIAL;
     return session->expected_sha256 ? INTEGRITY_VERIFIED
            : session->ended         ? INTEGRITY_UNVERIFIED
                                     : INTEGRITY_UNFINISHED;
@@ -196,7 +197,7 @@ enum integrity session_integrity(const struct session *session)
 void session_write_command(struct buf *out, const struct session *session)
 {
     if (!span_is(span_of(session->labels[LABEL_SUBRESOURCE]), "attach"))
-        query_write_command(out, target_query(span_of(session->target)), "command", true);
+        query_write_command(out, target_query(buf_span(&session->target)), "command", true);
 }
 
 bool session_is_sound(const struct session *session)
@@ -204,27 +205,14 @@ bool session_is_sound(const struct session *session)
     return session_integrity(session) != INTEGRITY_ALTERED && !session->doubt;
 }
 
-void session_write_remarks(struct buf *out, const struct session *session)
+bool session_is_whole(const struct session *session)
 {
-    enum integrity integrity = session_integrity(session);
-    const struct {
-        bool applies;
-        const char *remark, *detail;
-    } remarks[] = {
-        {integrity == INTEGRITY_ALTERED, "was altered or shortened", alteration_of(session)},
-        {integrity == INTEGRITY_UNVERIFIED, "is not verified",
-         "give the gate's audit log too, which has its SHA-256"},
-        {integrity == INTEGRITY_UNFINISHED, "is unfinished and not verified",
-         "the session still runs, the gate was killed, or the file was cut"},
-        {session->recording_error != NULL, "was ended by the gate", session->recording_error},
-        {session->locked, "is sealed", "--key must name the private key that it was sealed to"},
-        {session->doubt != NULL, "may not show exactly what ran", session->doubt},
-    };
-    for (size_t i = 0; i < COUNT_OF(remarks); i++) {
-        if (!remarks[i].applies)
-            continue;
-        buf_printf(out, "the recording %s %s: ", session->id, remarks[i].remark);
-        log_write_printable(out, span_of(remarks[i].detail));
-        buf_add_char(out, '\n');
-    }
+    return session_integrity(session) <= INTEGRITY_UNVERIFIED && !session->doubt;
+}
+
+bool session_was_cut(const struct session *session)
+{
+    struct span outcome = span_of(session->outcome);
+    return session->was_opened && outcome.len > 0 && !span_is(outcome, outcomes[OUTCOME_OK].label) &&
+           !span_is(outcome, outcomes[OUTCOME_CALLER_LEFT].label);
 }

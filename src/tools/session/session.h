@@ -3,19 +3,22 @@
 #pragma once
 
 #include "lib/base/arena.h"
-#include "lib/base/json.h"
 #include "lib/base/table.h"
-#include "lib/formats/recording_line.h"
 #include "tools/session/decoder.h"
+#include "tools/session/stored_line.h"
 
 #include <openssl/evp.h>
 
+#define EXIT_CODE_UNKNOWN (-1)
+
 enum integrity {
-    INTEGRITY_VERIFIED,   // its digest is the one in its audit event
+    INTEGRITY_VERIFIED,   // it is whole, and its digest is the one in its audit event
     INTEGRITY_UNVERIFIED, // it looks whole, but that event was not given
+    INTEGRITY_PARTIAL,    // the gate could not keep all of it
     INTEGRITY_UNFINISHED, // it has no last line and no such event: it still runs, or its gate was killed
     INTEGRITY_ALTERED,
-    INTEGRITY_MISSING, // an event names it, and none of its lines was given
+    INTEGRITY_MISSING,    // a gate's log has the session, and none of its lines was given
+    INTEGRITY_UNRECORDED, // no gate saw it, or the one that did made no recording
     INTEGRITY_COUNT,
 };
 
@@ -30,19 +33,25 @@ struct session {
 
     // From the recording, or else from the audit log. NULL where neither says.
     const char *labels[LABEL_SEALED_KEY];
-    const char *target, *outcome;
-    int64_t time; // in seconds since 1970
+    const char *outcome;
+    const char *failure; // what the caller was told, if it got no exit code
+    const char *lack;    // why the recording is partial
+    struct buf target;   // the path and query
+    int64_t time;        // in seconds since 1970
+    uint64_t micros;     // how long it lasted, as far as is known
+    uint64_t omitted;    // bytes of output
+    int exit_code;
+    bool was_opened, is_partial;
 
     // From the audit log alone:
-    const char *person, *expected_sha256, *recording_error;
+    const char *person, *expected_sha256;
     struct span users; // the names in `person`, each ending in a NUL
+    bool has_gate_event, has_last_event, names_recording;
 
     // From the recording alone:
-    bool has_lines, ended;
+    bool has_lines, has_limit, ended;
     bool locked;            // it is sealed, and there is no key or the wrong one
-    uint64_t micros;        // of its latest line
-    int exit_code;          // this and the next are set by session_close
-    const char *doubt;      // why the decoded text may differ from what ran
+    const char *doubt;      // why the decoded text may differ from what ran; set by session_close
     const char *alteration; // how it is known not to be what the gate wrote
 
     // While it is read:
@@ -53,34 +62,28 @@ struct session {
     char sha256[SHA256_HEX_SIZE];
 };
 
-// A line as it was read. It borrows from the JSON.
-struct stored_line {
-    struct recording_line head;
-    struct span data; // in base64
-};
-
-// Whether it has the form of those that a gate makes, and so is safe to print.
-bool is_audit_id(struct span id);
-bool is_recording_line(const cJSON *json);
-// False if it is damaged.
-MUST_USE bool stored_line_read(const cJSON *json, struct stored_line *line);
-// Exactly as the gate wrote it. Returns the length of its head.
-size_t stored_line_write(struct buf *out, const struct stored_line *line);
-
 // The line must be the next one. `key` may be NULL; `take` gets the session as its context. False when out of
 // memory.
 MUST_USE bool session_take_line(struct session *session, const struct stored_line *line, EVP_PKEY *key,
                                 moment_fn *take);
+// `text` is what came on the error stream. False when out of memory.
+MUST_USE bool session_take_status(struct session *session, struct span text);
 // After the last line. It may be called again.
 void session_close(struct session *session);
 void session_free(struct session *session);
 
 enum integrity session_integrity(const struct session *session);
+// Whether its digest is the one in its audit event, which also holds for a partial one.
+bool session_matches_digest(const struct session *session);
+// How it is known not to be what the gate wrote, or NULL.
+const char *session_alteration(const struct session *session);
 // False if it was altered, or there is a doubt.
 bool session_is_sound(const struct session *session);
+// Whether it is sound, and lacks nothing as far as is known.
+bool session_is_whole(const struct session *session);
+// Whether it was ended by something other than its command or its caller.
+bool session_was_cut(const struct session *session);
 // Whether the command asked for a terminal.
 bool session_has_terminal(const struct session *session);
 // The command, quoted as for a shell; nothing for an attach.
 void session_write_command(struct buf *out, const struct session *session);
-// A line for each thing that a reader must know before trusting it.
-void session_write_remarks(struct buf *out, const struct session *session);

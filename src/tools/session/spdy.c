@@ -121,7 +121,7 @@ static void take_callers_frame(struct spdy_decoder *decoder, const struct frame 
             channel_deliver(decoder->sink, FROM_CALLER, CHANNEL_STDIN, frame->payload);
         if (!stream || stream->closed)
             break;
-        if (!stream->answered && stream->channel == CHANNEL_STDIN)
+        if (!stream->answered && !decoder->lacks_answers && stream->channel == CHANNEL_STDIN)
             raise_doubt(decoder->sink,
                         "input came before the server had accepted its stream, and may have been dropped");
         channel_deliver(decoder->sink, FROM_CALLER, stream->channel, frame->payload);

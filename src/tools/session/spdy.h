@@ -10,6 +10,7 @@
 // Zero it, and set `sink`.
 struct spdy_decoder {
     struct channel_sink *sink;
+    bool lacks_answers; // set it once the server's frames are no longer given
 
     struct buf frames[SIDE_COUNT]; // the head and the payload so far
     struct spdy_headers headers;   // the caller's; the server's say nothing of use

@@ -1,5 +1,6 @@
 #include "tools/session/transcripts.h"
 
+#include "tools/session/remarks.h"
 #include "tools/session/transcript.h"
 
 #include <stdlib.h>

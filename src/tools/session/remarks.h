@@ -1,0 +1,9 @@
+// What a reader must know of a session before trusting it, in words. No I/O.
+#pragma once
+
+#include "tools/session/session.h"
+
+// Each is a line.
+void session_write_remarks(struct buf *out, const struct session *session);
+// In a few words, such as "partial, sealed, cut".
+void session_write_state(struct buf *out, const struct session *session);
