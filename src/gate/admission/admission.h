@@ -3,10 +3,10 @@
 //
 //   Stage           Next            When
 //   READING         AUTHENTICATING  the path is sound, and its route (if any) is not anonymous
-//   READING         AUTHORIZING     no credential is needed: an anonymous route, the local listener, a
-//   recheck AUTHENTICATING  AUTHORIZING     a credential names a user AUTHORIZING     PERMITTED       the
-//   caller is within its limits, nothing objects, and a grant is allowed any             (refused)       a
-//   step fails, or no verdict has come within VERDICT_BUDGET
+//   READING         AUTHORIZING     it needs no credential: an anonymous route, the local listener, a recheck
+//   AUTHENTICATING  AUTHORIZING     a credential names a user
+//   AUTHORIZING     PERMITTED       the caller is within its limits, nothing objects, and a grant is allowed
+//   any             (refused)       a step fails, or no verdict has come within VERDICT_BUDGET
 //
 // Its owner makes it once, and may use it for one request after another. It owns the permit, and a reference
 // each to the policy, the identity and the party. admission_clear lets go of them all.
@@ -18,8 +18,8 @@
 
 // One of the last two ends each start, perhaps before the start returns.
 struct admission_events {
-    void (*identified)(
-        void *owner); // a credential or the local listener has named the user; not in a recheck
+    // A credential or the local listener has named the user. A recheck does not raise it.
+    void (*identified)(void *owner);
     void (*permitted)(void *owner, const struct permit *permit);
     void (*refused)(void *owner, enum outcome outcome, const char *message);
 };

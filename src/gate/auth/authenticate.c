@@ -2,6 +2,7 @@
 
 #include "gate/auth/jwks.h"
 #include "lib/base/metrics.h"
+#include "lib/base/rate.h"
 #include "lib/net/loop.h"
 
 #include <stdlib.h>
@@ -16,6 +17,8 @@ struct authenticator {
     struct cache cache;
     uint64_t screened[TOKEN_EXPIRED + 1], shed;
 };
+
+PARTY_PART(struct rate, unverified_tokens_of)
 
 static void try_next_token(struct authentication *authentication);
 
@@ -167,7 +170,7 @@ static void screen(struct turn *turn)
                         "server still accepts it, check the clock of this node");
     } else if (standing == TOKEN_SIGNED) {
         wait_for_review(authentication, NULL, REVIEW_URGENT);
-    } else if (rate_take(&address->unverified_tokens, qps, MAX(qps * UNVERIFIED_BURST_SECONDS, 1),
+    } else if (rate_take(unverified_tokens_of(address), qps, MAX(qps * UNVERIFIED_BURST_SECONDS, 1),
                          loop_now())) {
         wait_for_review(authentication, NULL, REVIEW_SPARE);
     } else {

@@ -180,7 +180,7 @@ static void allow(struct authorization *authorization, const struct cache_readin
     if (!authorization->live && !authorization->is_recheck && reading->leniency != STALE_ALLOWS)
         refresh_ahead(authorization, reading);
     // A caller who holds only a later grant is refused the earlier ones, on each of a gateway's nodes.
-    rate_charge(&authorization->party->refused_reviews, -(double)authorization->refusals_charged);
+    reviewer_forgive(authorization->party, authorization->refusals_charged);
     finish(authorization, OUTCOME_OK);
 }
 

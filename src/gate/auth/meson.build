@@ -6,6 +6,7 @@ sources += files(
   'front_proxy.c',
   'jwks.c',
   'jwt.c',
+  'limiter.c',
   'request_headers.c',
   'review_queue.c',
   'reviewer.c',

@@ -2,7 +2,12 @@
 
 #define CONNECTIONS 32
 
-_Static_assert(COUNT_OF(((struct party *)0)->reviews) == REVIEW_PRIORITY_COUNT, "a lane for each priority");
+struct party_reviews {
+    struct lane waiting[REVIEW_PRIORITY_COUNT];
+    size_t sent[REVIEW_PRIORITY_COUNT];
+};
+
+PARTY_PART(struct party_reviews, reviews_of)
 
 static size_t connections_for(enum review_priority priority)
 {
@@ -16,7 +21,7 @@ static struct ticket *ticket_of(struct link *link)
 
 void review_queue_add(struct review_queue *queue, struct ticket *ticket, bool ahead)
 {
-    struct lane *lane = &ticket->party->reviews[ticket->priority];
+    struct lane *lane = &reviews_of(ticket->party)->waiting[ticket->priority];
     fair_queue_push(&queue->waiting[ticket->priority], lane, &ticket->link);
     if (ahead)
         list_prepend(&lane->members, &ticket->link);
@@ -31,11 +36,11 @@ static struct ticket *take_of(struct review_queue *queue, enum review_priority p
         return NULL;
     LIST_EACH (place, lanes) {
         struct ticket *ticket = ticket_of(CONTAINER_OF(place, struct lane, place)->members.first);
-        if (ticket->party->reviews_sent[priority] >= connections_for(priority) / 2)
+        if (reviews_of(ticket->party)->sent[priority] >= connections_for(priority) / 2)
             continue;
         list_append(lanes, place);
         fair_queue_remove(&ticket->link);
-        ticket->party->reviews_sent[priority]++;
+        reviews_of(ticket->party)->sent[priority]++;
         queue->sent[priority]++;
         return ticket;
     }
@@ -55,15 +60,15 @@ struct ticket *review_queue_take(struct review_queue *queue)
 
 void review_queue_return(struct review_queue *queue, const struct ticket *ticket)
 {
-    ticket->party->reviews_sent[ticket->priority]--;
+    reviews_of(ticket->party)->sent[ticket->priority]--;
     queue->sent[ticket->priority]--;
 }
 
-struct ticket *review_queue_find_excess(const struct review_queue *queue, const struct party *party)
+struct ticket *review_queue_find_excess(const struct review_queue *queue, struct party *party)
 {
+    const struct lane *own = reviews_of(party)->waiting;
     struct ticket *excess = NULL;
-    size_t longest =
-        party->reviews[REVIEW_URGENT].members.count + party->reviews[REVIEW_SPARE].members.count + 1;
+    size_t longest = own[REVIEW_URGENT].members.count + own[REVIEW_SPARE].members.count + 1;
     for (size_t priority = 0; priority < REVIEW_PRIORITY_COUNT; priority++) {
         LIST_EACH (place, &queue->waiting[priority].lanes) {
             const struct list *members = &CONTAINER_OF(place, struct lane, place)->members;

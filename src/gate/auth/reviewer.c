@@ -2,6 +2,7 @@
 
 #include "lib/base/log.h"
 #include "lib/base/metrics.h"
+#include "lib/base/rate.h"
 #include "lib/http/fetch.h"
 #include "lib/http/transfer.h"
 #include "lib/net/party_memory.h"
@@ -116,9 +117,16 @@ static void enqueue(struct review *review)
     loop_defer(&reviewer->send);
 }
 
+PARTY_PART(struct rate, refusals_of)
+
+void reviewer_forgive(struct party *party, unsigned refusals)
+{
+    rate_charge(refusals_of(party), -(double)refusals);
+}
+
 static bool has_refusals_left(struct party *party)
 {
-    return rate_allows(&party->refused_reviews, REFUSALS_PER_SECOND, REFUSAL_BURST, loop_now());
+    return rate_allows(refusals_of(party), REFUSALS_PER_SECOND, REFUSAL_BURST, loop_now());
 }
 
 static void conclude(struct review *review, struct review_result *result)
@@ -127,7 +135,7 @@ static void conclude(struct review *review, struct review_result *result)
     withdraw(review);
     loop_defer(&review->reviewer->send);
     if (result->answer == REVIEW_REFUSED && (cause == FOR_NEW_REQUEST || cause == FOR_SAME_REQUEST))
-        rate_charge(&review->order.party->refused_reviews, 1);
+        rate_charge(refusals_of(review->order.party), 1);
     if (result->answer != REVIEW_NO_VERDICT)
         cache_store(review->order.cache, &review->order.key, result, &review->order.lifetimes,
                     review->asked_at);

@@ -70,5 +70,7 @@ bool reviewer_order(struct reviewer *reviewer, const struct review_order *order,
                     struct review_waiter *waiter);
 // Safe at any time, also on zeroed memory.
 void review_waiter_leave(struct review_waiter *waiter);
+// Takes back refusals that were counted against the party.
+void reviewer_forgive(struct party *party, unsigned refusals);
 
 void reviewer_write_metrics(const struct reviewer *reviewer, struct buf *out);

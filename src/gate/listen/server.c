@@ -99,6 +99,9 @@ static bool evict_stranger(struct server *server, const struct origin *origin)
     return false;
 }
 
+// 0, except while a connection to close is being chosen.
+PARTY_PART(size_t, connections_of)
+
 static struct party *user_of(const struct connection *connection, const struct origin *origin)
 {
     return connection->peer.authenticated && (!origin || connection->origin == origin) ? connection->party
@@ -114,17 +117,17 @@ static bool evict_from_largest_user(struct server *server, const struct origin *
     LIST_EACH (link, &server->connections) {
         struct party *user = user_of(CONTAINER_OF(link, struct connection, link), origin);
         if (user)
-            user->counted_connections++;
+            ++*connections_of(user);
     }
     LIST_EACH (link, &server->connections) {
         struct connection *connection = CONTAINER_OF(link, struct connection, link);
         struct party *user = user_of(connection, origin);
-        if (user && user->counted_connections > most) {
-            most = user->counted_connections;
+        if (user && *connections_of(user) > most) {
+            most = *connections_of(user);
             victim = connection;
         }
         if (user)
-            user->counted_connections = 0;
+            *connections_of(user) = 0;
     }
     if (victim) {
         party_note_shed(victim->party, RESOURCE_REQUESTS);

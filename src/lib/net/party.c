@@ -14,6 +14,14 @@ static const char *const resource_names[RESOURCE_COUNT] = {"memory", "reviews", 
 static struct table parties;
 static struct list unused;
 static uint64_t shed[RESOURCE_COUNT];
+static size_t part_count;
+
+size_t party_reserve_part(size_t size)
+{
+    size_t index = part_count;
+    part_count += (size + sizeof(max_align_t) - 1) / sizeof(max_align_t);
+    return index;
+}
 
 static struct party *find(const struct digest *key)
 {
@@ -23,11 +31,11 @@ static struct party *find(const struct digest *key)
 
 static struct party *add(const struct digest *key, const char *name)
 {
-    struct party *party = calloc(1, sizeof *party + strlen(name) + 1);
+    struct party *party = calloc(1, sizeof *party + part_count * sizeof(max_align_t) + strlen(name) + 1);
     if (!party)
         return NULL;
     party->entry.key = *key;
-    memcpy(party->name, name, strlen(name) + 1);
+    party->name = memcpy(&party->parts[part_count], name, strlen(name) + 1);
     if (table_add(&parties, &party->entry))
         return party_ref(party);
     free(party);
@@ -57,6 +65,20 @@ struct party *party_of_user(const struct identity *user, struct span namespace)
     char name[NAME_SIZE];
     snprintf(name, sizeof name, "%s%s%.*s", user->username, namespace.len > 0 ? " for the namespace " : "",
              SPAN_ARG(namespace));
+    return add(&key, name);
+}
+
+struct party *party_of_node(const struct identity *user)
+{
+    const struct span parts[] = {SPAN("node"), digest_span(&user->name_key), span_of(user->node_name)};
+    struct digest key;
+    if (!digest_parts(parts, COUNT_OF(parts), &key))
+        return NULL;
+    struct party *party = find(&key);
+    if (party)
+        return party;
+    char name[NAME_SIZE];
+    snprintf(name, sizeof name, "%s on the node %s", user->username, user->node_name);
     return add(&key, name);
 }
 

@@ -8,7 +8,6 @@
 
 #include "lib/base/fair_queue.h"
 #include "lib/base/identity.h"
-#include "lib/base/rate.h"
 #include "lib/base/table.h"
 
 struct party {
@@ -27,25 +26,37 @@ struct party {
     uint64_t owed_in_round;
     int sure_turns;
 
-    // Kept by auth/:
-    struct lane reviews[2]; // by priority
-    size_t reviews_sent[2];
-    size_t open_requests;
-    struct rate requests, refused_reviews, unverified_tokens;
-
-    // Kept by http/server.c, and 0 except while it looks for a connection to close:
-    size_t counted_connections;
-
     // Kept by relay/:
     size_t shared_fetches, pod_reads;
 
-    char name[]; // for the log, and cut short if it is long
+    const char *name; // for the log, and cut short if it is long
+    max_align_t parts[];
 };
+
+// Gives every party a zeroed `type` that only this file sees, as `type *getter(struct party *)`. That is how
+// a higher layer keeps its own counts for each party.
+// NOLINTBEGIN(bugprone-macro-parentheses): `type` is a type
+#define PARTY_PART(type, getter)                                    \
+    static size_t getter##_index;                                   \
+    __attribute__((constructor)) static void getter##_reserve(void) \
+    {                                                               \
+        getter##_index = party_reserve_part(sizeof(type));          \
+    }                                                               \
+    static type *getter(struct party *party)                        \
+    {                                                               \
+        return (type *)(void *)&party->parts[getter##_index];       \
+    }
+// NOLINTEND(bugprone-macro-parentheses)
+
+// For PARTY_PART alone, which calls it before any party is made.
+size_t party_reserve_part(size_t size);
 
 // Both give a new reference, or NULL when out of memory. `ip` is empty for a Unix socket.
 struct party *party_of_address(const char *ip);
 // With a namespace, it is a party apart from the user's own: the API server speaks for many tenants.
 struct party *party_of_user(const struct identity *user, struct span namespace);
+// For a token that is bound to a node. Each node is a party, although the gates of all share one user.
+struct party *party_of_node(const struct identity *user);
 
 // Both accept NULL.
 struct party *party_ref(struct party *party);
