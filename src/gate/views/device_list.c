@@ -17,28 +17,6 @@ static bool is_plain(struct span text)
     return true;
 }
 
-// The first parameter of this name, still encoded. Its `ptr` is NULL if there is none.
-static struct span find_parameter(struct span query, const char *name)
-{
-    for (struct span rest = span_skip(query, 1); rest.len > 0;) {
-        struct span value = span_cut(&rest, '&');
-        if (span_is(span_cut(&value, '='), name))
-            return value;
-    }
-    return (struct span){NULL, 0};
-}
-
-static bool decode_parameter(struct span query, const char *name, struct buf *out, struct error *error)
-{
-    for (struct span rest = find_parameter(query, name); rest.len > 0;) {
-        bool space_follows = span_has(rest, '+');
-        if (!percent_decode(out, span_cut(&rest, '+')))
-            return fail(error, "%s has a bad percent escape", name);
-        buf_add_text(out, space_follows ? " " : "");
-    }
-    return !out->failed || fail_memory(error);
-}
-
 // Adds nothing for an empty value.
 static void add_parameter(struct buf *query, const char *name, struct span value)
 {
@@ -64,17 +42,11 @@ static bool select_health(struct device_listing *listing, struct span value, boo
 static bool read_field_selector(struct device_listing *listing, struct span selector, struct buf *for_pods,
                                 struct error *error)
 {
-    while (selector.len > 0) {
-        struct span value = span_cut(&selector, ',');
-        if (value.len == 0)
-            continue;
-        if (!span_has(value, '='))
-            return fail(error, "each part of a field selector needs =, == or !=");
-        struct span field = span_cut(&value, '=');
-        bool is_equal = !span_ends_with(field, SPAN("!"));
-        field.len -= !is_equal;
-        value = span_skip(value, is_equal && span_starts_with(value, SPAN("=")));
-
+    for (struct field_term term; field_selector_has_more(&selector);) {
+        if (!field_term_take(&selector, &term, error))
+            return false;
+        struct span field = term.field, value = term.value;
+        bool is_equal = term.is_equal;
         if (span_is(field, "health") || span_is(field, "status.health")) {
             if (!select_health(listing, value, is_equal, error))
                 return false;
@@ -93,7 +65,7 @@ static bool read_field_selector(struct device_listing *listing, struct span sele
 static bool read_paging(struct device_listing *listing, struct span query, struct span *version,
                         struct error *error)
 {
-    struct span limit = find_parameter(query, "limit"), token = find_parameter(query, "continue");
+    struct span limit = query_find(query, "limit"), token = query_find(query, "continue");
     if (limit.len > 0 && !span_to_uint(limit, INT64_MAX, &listing->limit))
         return fail(error, "limit must be a whole number");
     listing->page_size = listing->limit = MIN(listing->limit, LARGEST_COUNT);
@@ -110,54 +82,19 @@ static bool read_paging(struct device_listing *listing, struct span query, struc
            fail(error, "the continue token is not one that a list of devices gave");
 }
 
-static bool read_row_object(struct device_listing *listing, struct span value, struct error *error)
-{
-    if (span_is(value, "Object"))
-        listing->row_object = ROW_OBJECT;
-    else if (span_is(value, "None"))
-        listing->row_object = ROW_NONE;
-    else if (value.len > 0 && !span_is(value, "Metadata"))
-        return fail(error, "includeObject must be None, Metadata or Object");
-    return true;
-}
-
-// The first of the accepted types that can be served decides. NULL stands for a plain list.
-static const char *table_version(struct span accept)
-{
-    while (accept.len > 0) {
-        struct span parameters = span_cut(&accept, ','), as = SPAN(""), group = as, version = as;
-        struct span type = span_trim(span_cut(&parameters, ';'));
-        while (parameters.len > 0) {
-            struct span value = span_trim(span_cut(&parameters, ';')), name = span_cut(&value, '=');
-            as = span_is(name, "as") ? value : as;
-            group = span_is(name, "g") ? value : group;
-            version = span_is(name, "v") ? value : version;
-        }
-        if (!span_is(type, "application/json") && !span_is(type, "*/*"))
-            continue;
-        if (as.len == 0)
-            break;
-        if (span_is(as, "Table") && span_is(group, "meta.k8s.io") &&
-            (span_is(version, "v1") || span_is(version, "v1beta1")))
-            return span_is(version, "v1") ? "v1" : "v1beta1";
-    }
-    return NULL;
-}
-
 bool device_listing_read(struct device_listing *listing, struct span query, struct span accept,
                          struct buf *pods_query, struct error *error)
 {
-    *listing = (struct device_listing){.table_version = table_version(accept)};
-    struct span watch = find_parameter(query, "watch"), version = SPAN("");
-    if (watch.ptr && !span_is(watch, "0") && !span_equal_fold(watch, SPAN("false")))
-        return fail(error, "devices can be listed, but not watched");
+    *listing = (struct device_listing){0};
+    struct span version = SPAN("");
+    if (!list_query_read_form(&listing->form, "devices", query, accept, error))
+        return false;
 
     AUTO_BUF struct buf labels = {0}, fields = {0}, fields_of_pods = {0};
-    if (!decode_parameter(query, "labelSelector", &labels, error) ||
-        !decode_parameter(query, "fieldSelector", &fields, error) ||
+    if (!query_decode(query, "labelSelector", &labels, error) ||
+        !query_decode(query, "fieldSelector", &fields, error) ||
         !read_field_selector(listing, buf_span(&fields), &fields_of_pods, error) ||
-        !read_paging(listing, query, &version, error) ||
-        !read_row_object(listing, find_parameter(query, "includeObject"), error))
+        !read_paging(listing, query, &version, error))
         return false;
 
     buf_printf(pods_query, "?limit=%" PRIu64, listing->page_size); // the API server, too, takes 0 for none

@@ -28,7 +28,7 @@ static const struct {
 
 static void write_opening(struct filter *filter)
 {
-    const char *version = filter->options.listing.table_version;
+    const char *version = filter->options.listing.form.table_version;
     if (!version) {
         buf_add_text(filter->out, "{\"kind\":\"DeviceList\",\"apiVersion\":\"" API_VERSION "\",\"items\":[");
         return;
@@ -87,11 +87,11 @@ static void write_row(struct filter *filter, const struct device *device)
             json_write_string(filter->out, text.len > 0 ? text : SPAN("<none>"));
     }
     buf_add_text(filter->out, "],\"object\":");
-    if (listing->row_object == ROW_OBJECT) {
+    if (listing->form.row_object == ROW_OBJECT) {
         write_object(filter, device);
-    } else if (listing->row_object == ROW_METADATA) {
+    } else if (listing->form.row_object == ROW_METADATA) {
         buf_printf(filter->out, "{\"kind\":\"PartialObjectMetadata\",\"apiVersion\":\"meta.k8s.io/%s\",",
-                   listing->table_version);
+                   listing->form.table_version);
         write_metadata(filter, device);
         buf_add_char(filter->out, '}');
     } else {
@@ -112,7 +112,7 @@ static void write_if_on_page(struct filter *filter, const struct device *device)
     if (position < listing->skip || (listing->limit > 0 && position - listing->skip >= listing->limit))
         return;
     filter_start_item(filter);
-    (listing->table_version ? write_row : write_object)(filter, device);
+    (listing->form.table_version ? write_row : write_object)(filter, device);
 }
 
 static void write_devices(struct filter *filter, const struct held_item *pod)

@@ -9,6 +9,7 @@ sources += files(
   'families.c',
   'gzip.c',
   'json_scanner.c',
+  'list_query.c',
   'pods.c',
   'stats.c',
   'view.c',

@@ -1,20 +1,14 @@
 // What a view is asked to do. Both the users of a view and its parts need this.
 #pragma once
 
+#include "gate/views/list_query.h"
 #include "lib/base/document.h"
 #include "lib/policy/view_type.h"
-
-enum row_object {
-    ROW_METADATA,
-    ROW_OBJECT,
-    ROW_NONE,
-};
 
 // What a caller asks of VIEW_DEVICE_LIST. device_list.h fills it in; zeroed, it asks for every device as a
 // list.
 struct device_listing {
-    const char *table_version; // of meta.k8s.io, if the answer is to be a Table
-    enum row_object row_object;
+    struct list_form form;
     unsigned hidden_healths; // one bit for each enum health
     uint64_t limit;          // devices in one answer, or 0 for all
 

@@ -1,6 +1,9 @@
 #include "lib/base/clock.h"
 
+#include <ctype.h>
 #include <time.h>
+
+#define END_OF_YEAR_9999 INT64_C(253402300799)
 
 static int64_t read_micros(clockid_t clock)
 {
@@ -38,6 +41,24 @@ void clock_write_timestamp(struct buf *out, int64_t wall_micros)
         fraction[i] = (char)('0' + micros % 10);
     buf_add_text(out, known_text);
     buf_add_text(out, fraction);
+}
+
+bool clock_read_timestamp(struct span text, int64_t *wall_micros)
+{
+    char copy[64];
+    struct tm parts = {0};
+    const char *rest = span_to_string(text, copy, sizeof copy) ? strptime(copy, "%Y-%m-%d", &parts) : NULL;
+    rest = rest && (*rest == 'T' || *rest == ' ') ? strptime(rest + 1, "%H:%M:%S", &parts) : NULL;
+    int64_t fraction = 0;
+    if (rest && *rest == '.')
+        for (int64_t scale = 100000; isdigit((unsigned char)*++rest); scale /= 10)
+            fraction += scale * (*rest - '0');
+    if (!rest || !(rest = strptime(rest, "%z", &parts)) || *rest)
+        return false;
+    int64_t offset = parts.tm_gmtoff; // timegm clears it
+    int64_t seconds = timegm(&parts) - offset;
+    *wall_micros = seconds * 1000000 + fraction;
+    return seconds >= 0 && seconds <= END_OF_YEAR_9999;
 }
 
 static bool take_number(struct span *text, double *number)

@@ -12,5 +12,7 @@ int64_t clock_monotonic_micros(void);
 int64_t clock_wall_micros(void);
 // RFC 3339 in UTC with six fraction digits, the only form that Kubernetes' MicroTime reads.
 void clock_write_timestamp(struct buf *out, int64_t wall_micros);
+// RFC 3339, with any fraction and offset, from 1970 to 9999. A space may stand for the T.
+MUST_USE bool clock_read_timestamp(struct span text, int64_t *wall_micros);
 // Go's syntax ("1m30s", "1.5h", "0"), from zero to a year, rounded up to whole milliseconds.
 MUST_USE bool duration_parse(struct span text, int64_t *duration);

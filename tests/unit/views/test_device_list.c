@@ -76,7 +76,7 @@ START_TEST(the_first_type_that_can_be_served_decides)
         {"", NULL},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++)
-        ck_assert_pstr_eq(listing_for("", cases[i][0], NULL).listing.table_version, cases[i][1]);
+        ck_assert_pstr_eq(listing_for("", cases[i][0], NULL).listing.form.table_version, cases[i][1]);
 }
 
 // clang-format off
