@@ -68,7 +68,8 @@ static void write_event(struct buf *out, const struct trail *trail)
     struct verb_text verb;
     struct audit_event event;
     trail_describe(trail, STAGE_REQUEST_RECEIVED, &verb, &event);
-    audit_event_write(out, &event, LEVEL_METADATA);
+    audit_event_begin(out, &event, LEVEL_METADATA);
+    audit_event_end(out, NULL);
 }
 
 static void require_sound_event(const struct request *request, const struct match *match)

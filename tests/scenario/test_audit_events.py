@@ -1,5 +1,6 @@
 """What an audit event says. Sinks and audit policies have files of their own."""
 import datetime
+import re
 import uuid
 
 import pytest
@@ -26,6 +27,7 @@ def test_an_allowed_read_leaves_one_event_in_the_api_servers_form(gate, client, 
                        for name in ["requestReceivedTimestamp", "stageTimestamp"])
     assert datetime.datetime.utcnow() - datetime.timedelta(minutes=1) < received <= ended <= datetime.datetime.utcnow()
     assert uuid.UUID(event.pop("auditID")).version == 4
+    assert re.fullmatch(r"node-1/[-\d]+T[:.\d]+Z/\d+/\d+", event["annotations"].pop("kubelet-gate/sequence"))
     assert event == {
         "kind": "Event", "apiVersion": "audit.k8s.io/v1", "level": "Metadata", "stage": "ResponseComplete",
         "requestURI": "/metrics/cadvisor?a=b", "verb": "get", "user": user.info, "sourceIPs": ["127.0.0.1"],

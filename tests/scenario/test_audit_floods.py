@@ -4,11 +4,12 @@ import fcntl
 import json
 import os
 import threading
+import time
 
 import pytest
 
 from harness import run, wait_for
-from harness.gate import ROOT
+from harness.gate import ROOT, without_marks
 from test_audit_webhook import receiver  # noqa: F401
 from trouble import COUNT, LONG_SCRAPE, RUN, RUN_RIGHTS, hang_up, log_lines, requests_in, start_either, stop_and_read
 
@@ -26,7 +27,7 @@ def summaries_in(events):
 
 
 def read_events(*paths):
-    return [json.loads(line) for path in paths for line in path.read_bytes().splitlines()]
+    return without_marks(json.loads(line) for path in paths for line in path.read_bytes().splitlines())
 
 
 def test_excess_refusals_are_counted_exactly_and_others_keep_their_events(gate, api):
@@ -145,6 +146,58 @@ def test_a_party_is_refused_before_it_can_rotate_the_sensitive_log(lab, api, kub
     kept = {event["auditID"] for event in read_events(tmp_path / "sensitive.log")}
     assert before.headers.get("Audit-Id") in kept and len(kept) == len(kubelet.requests)
     assert tenant.name in log_lines(gate, "share of the sensitive audit log")[0]
+
+
+def test_fifty_tenants_and_a_restart_remove_nothing_young_and_lock_nobody_out(lab, api, tmp_path):
+    flags = dict(audit_sensitive_log_path=tmp_path / "sensitive.log", audit_log_maxsize=1, audit_log_maxbackup=1)
+    tenants, first = [api.user(*RUN_RIGHTS) for _ in range(50)], []
+    for _ in range(2):
+        gate = lab.start_gate(**flags)
+        first += [gate.request("POST", RUN, tenant) for tenant in tenants]
+        for tenant in tenants:
+            client = gate.connect()
+            while (status := client.request("POST", RUN.ljust(16000, "x"), tenant).status) == 200:
+                pass
+            assert status == 429
+        first.append(gate.request("POST", RUN, api.admin()))
+        assert gate.metric("audit_sensitive_log_largest_use_bytes") > 0
+        room = gate.metric("audit_sensitive_log_room_bytes")
+        gate.stop()
+
+    assert {response.status for response in first} == {200} and 0 < room < 1 << 19
+    kept = {event["auditID"] for event in read_events(*tmp_path.glob("sensitive*"))}
+    assert {response.headers.get("Audit-Id") for response in first} <= kept
+
+
+def test_only_age_frees_the_sensitive_logs_room(lab, api, tmp_path):
+    backups = [tmp_path / f"sensitive-2020-01-0{day}T00-00-00.000.log" for day in (1, 2, 3)]
+    for backup in backups:
+        backup.write_bytes(b"\n" * 100_000)
+    (tmp_path / "sensitive.log").write_bytes(b"\n" * (1 << 20))
+    gate = lab.start_gate(audit_sensitive_log_path=tmp_path / "sensitive.log", audit_log_maxsize=1,
+                          audit_log_maxbackup=1, audit_sensitive_log_minage="1h")
+    assert gate.metric("audit_sensitive_log_room_bytes") == (1 << 20) - 300_000
+    assert gate.metric("audit_disk_free_bytes", sink="sensitive_log") > 0
+
+    os.utime(backups[0], (0, time.time() - 3700))
+    os.utime(backups[1], (0, time.time() - 3000))
+    gate.wait_for_metric("audit_sensitive_log_room_bytes", (1 << 20) - 200_000)
+    assert gate.request("POST", RUN, api.admin()).status == 200
+    assert [backup.exists() for backup in backups] == [False, True, True]
+
+
+def test_an_observing_gate_leaves_out_what_is_over_the_share_and_says_so(lab, api, tmp_path):
+    sensitive = tmp_path / "sensitive.log"
+    gate = lab.start_gate(observe_only=True, audit_sensitive_log_path=sensitive, audit_log_maxsize=1,
+                          audit_log_maxbackup=1)
+    tenant, client = api.admin(), gate.connect()
+    for _ in range(40):
+        assert gate.outcome(client.request("POST", RUN.ljust(16000, "x"), tenant)) == "ok"
+    dropped = gate.metric("audit_events_total", sink="sensitive_log", result="dropped")
+    gate.stop()
+
+    assert sensitive.stat().st_size < 1 << 20 and len(gate.events()) == 120
+    assert 0 < dropped == json.loads(run("audit", "report", sensitive, output="json").stdout)["missingEvents"]
 
 
 def test_requests_that_the_budget_turns_away_do_not_reach_the_sensitive_log(lab, api, kubelet, tmp_path):

@@ -1,15 +1,18 @@
 """The audit log's file and pipe: permissions, rotation, and what happens when they cannot be written."""
+import concurrent.futures
 import json
 import os
 import pathlib
 import re
 import resource
+import shutil
 import signal
 import stat
 
 import pytest
 
 from harness import PATIENCE, WEBSOCKET, run, wait_for
+from harness.gate import without_marks
 from trouble import (EXEC, LONG_SCRAPE, RUN, follow_log, hang_up, log_lines, requests_in, start_either,
                      stop_and_read, with_mounts, write_events, write_events_at_the_disks_pace)
 
@@ -28,7 +31,8 @@ def admin(api):
 
 
 def ids_in(*paths):
-    return [json.loads(line)["auditID"] for path in paths for line in path.read_bytes().splitlines()]
+    events = (json.loads(line) for path in paths for line in path.read_bytes().splitlines())
+    return [event["auditID"] for event in without_marks(events)]
 
 
 def assert_only_reads_go_on(gate, kubelet, admin):
@@ -99,6 +103,57 @@ def test_sighup_reopens_the_file(lab, path, admin, confined):
     after = gate.last_event(gate.get("/metrics", admin))["auditID"]
 
     assert (ids_in(moved), ids_in(path)) == ([before], [after])
+
+
+@EITHER
+@pytest.mark.parametrize("fate", ["removed", "replaced", "emptied"])
+def test_a_log_that_vanishes_is_there_again_before_a_command_runs(lab, kubelet, path, admin, confined, fate):
+    logs = [path, path.with_name("sensitive.log")]
+    gate = start_either(lab, confined, audit_log_path=logs[0], audit_sensitive_log_path=logs[1])
+    gate.last_event(gate.request("POST", RUN, admin))
+    gate.wait_for_metric("audit_pending_events", 0)
+    for log in logs:
+        if fate != "emptied":
+            log.unlink()
+        if fate != "removed":
+            log.write_bytes(b"")
+    kubelet.on("*", lambda request: request.reply(json.dumps([ids_in(log) for log in logs])))
+
+    response = gate.request("POST", RUN, admin)
+    assert response.json() == [[response.headers.get("Audit-Id")]] * 2
+
+
+@pytest.mark.parametrize("fate", ["folder removed", "link to nowhere"])
+def test_commands_are_refused_while_the_log_cannot_be_made_again(lab, kubelet, tmp_path, admin, fate):
+    path = tmp_path / "audit/audit.log"
+    path.parent.mkdir()
+    gate = lab.start_gate(audit_log_path=path)
+    if fate == "folder removed":
+        shutil.rmtree(path.parent)
+    else:
+        (tmp_path / "link").symlink_to("/dev/null")
+        (tmp_path / "link").replace(path)
+
+    assert_only_reads_go_on(gate, kubelet, admin)
+    gate.wait_for_metric("audit_events_total", 5, result="dropped")
+    gate.wait_for_log("cannot be reopened")
+    path.unlink(missing_ok=True)
+    path.parent.mkdir(exist_ok=True)
+    assert gate.request("POST", RUN, admin).status == 200
+
+
+@EITHER
+def test_two_gates_share_one_log_and_its_rotation(lab, path, admin, confined):
+    gates = [start_either(lab, confined, audit_log_path=path, audit_log_maxsize=1) for _ in range(2)]
+    with concurrent.futures.ThreadPoolExecutor() as pool:
+        one, other = pool.map(lambda gate: write_events_at_the_disks_pace(gate, admin, 2.3 * MIB), gates)
+    for gate in gates:
+        gate.stop()
+
+    backups = sorted(path.parent.glob("audit-2*"))
+    assert sorted(ids_in(*backups, path)) == sorted(one + other)
+    assert len(backups) == 4 and all(0.9 * MIB < backup.stat().st_size <= MIB for backup in backups)
+    assert json.loads(run("audit", "report", path.parent, output="json").stdout)["gaps"] == []
 
 
 def test_a_sensitive_request_is_on_disk_before_the_kubelet_sees_it(lab, kubelet, path, admin):

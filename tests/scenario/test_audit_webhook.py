@@ -4,6 +4,7 @@ import json
 import pytest
 
 from harness import ApiServer, wait_for
+from harness.gate import without_marks
 from trouble import RUN, hang_up, log_lines, requests_in, start_confined, write_events_at_the_disks_pace
 
 
@@ -11,7 +12,7 @@ class Receiver(ApiServer):
     """Has the API server's credential check and kubeconfig, but takes events."""
 
     def __init__(self, ca):
-        self.batches = []
+        self.batches, self.marks = [], []
         super().__init__(ca)
 
     @property
@@ -24,7 +25,9 @@ class Receiver(ApiServer):
         assert request.headers.get("Content-Type") == "application/json"
         batch = json.loads(request.body)
         assert (batch["kind"], batch["apiVersion"]) == ("EventList", "audit.k8s.io/v1")
-        self.batches.append(batch["items"])
+        events = without_marks(batch["items"])
+        self.marks += [event for event in batch["items"] if event not in events]
+        self.batches += [events] if events else []
         request.reply()
 
     @property

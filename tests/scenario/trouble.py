@@ -9,7 +9,7 @@ import time
 from unittest import mock
 
 from harness import BINARY, WEBSOCKET
-from harness.gate import ROOT
+from harness.gate import ROOT, without_marks
 
 RELEASE = pathlib.Path(os.environ.get("KUBELET_GATE_RELEASE") or ROOT / "build/release/src/kubelet-gate").resolve()
 EXEC = "/exec/team-a/web/app?command=id&output=1"
@@ -43,10 +43,10 @@ def write_events_at_the_disks_pace(gate, user, size):
     return ids
 
 
-def stop_and_read(gate, pipe):
+def stop_and_read(gate, pipe, with_marks=False):
     gate.close_clients()
     gate.process.send_signal(signal.SIGTERM)
-    return [json.loads(line) for line in pipe]
+    return (list if with_marks else without_marks)(map(json.loads, pipe))
 
 
 def start_program(lab, program, **flags):

@@ -2,6 +2,7 @@
 #include "gate/audit/queue.h"
 #include "gate/audit/rations.h"
 #include "gate/audit/rules.h"
+#include "gate/audit/shares.h"
 #include "gate/audit/summary.h"
 #include "lib/base/clock.h"
 #include "lib/base/file.h"
@@ -11,6 +12,12 @@
 #include <stdio.h>
 
 #define POLICY "apiVersion: audit.k8s.io/v1\nkind: Policy\n"
+
+static void write_event(struct buf *out, const struct audit_event *event, enum audit_level level)
+{
+    audit_event_begin(out, event, level);
+    audit_event_end(out, NULL);
+}
 
 START_TEST(an_event_is_one_exact_line)
 {
@@ -35,7 +42,7 @@ START_TEST(an_event_is_one_exact_line)
         .outcome = OUTCOME_FORBIDDEN,
         .bytes_sent = 3,
     };
-    audit_event_write(&out, &event, LEVEL_METADATA);
+    write_event(&out, &event, LEVEL_METADATA);
     assert_span(
         buf_span(&out),
         quoted("{'kind':'Event','apiVersion':'audit.k8s.io/v1','level':'Metadata','auditID':'1',"
@@ -56,8 +63,8 @@ START_TEST(a_stranger_cannot_write_long_events)
 {
     AUTO_BUF struct buf out = {0}, text = {0};
     add_repeated(&text, "€", 5000);
-    audit_event_write(&out, &(struct audit_event){.uri = buf_span(&text), .user_agent = buf_span(&text)},
-                      LEVEL_METADATA);
+    write_event(&out, &(struct audit_event){.uri = buf_span(&text), .user_agent = buf_span(&text)},
+                LEVEL_METADATA);
     AUTO_JSON cJSON *event = json_parse_strict(buf_span(&out));
     ck_assert_uint_lt(out.len, 4 * KIB);
     assert_contains(json_get_string(event, "requestURI"), "...TRUNCATED");
@@ -289,31 +296,79 @@ START_TEST(refusals_are_rationed_for_each_party_and_for_all)
 }
 END_TEST
 
-static bool may_run(struct sensitive_ration *ration, const char *name, int64_t now)
+START_TEST(the_service_accounts_of_a_namespace_count_as_one)
 {
-    struct audit_event event = {.party = span_of(name), .user = &(struct identity){.username = name}};
-    return sensitive_ration_take(ration, &event, KIB, now);
+    assert_span(ration_holder(&(struct audit_event){.party = SPAN("system:serviceaccount:team-a:one")}),
+                "system:serviceaccount:team-a");
+    assert_span(ration_holder(&(struct audit_event){.party = SPAN("alice")}), "alice");
+}
+END_TEST
+
+static bool may_run(struct shares *shares, struct log_space *space, int party, int64_t now)
+{
+    bool taken = shares_take(shares, *space, (struct span){(const char *)&party, sizeof party}, 5 * KIB, now);
+    space->used += taken ? 5 * KIB : 0;
+    return taken;
 }
 
-START_TEST(one_party_needs_three_days_to_fill_the_sensitive_log)
+// They write one after the other in the even runs, and all at once in the odd ones.
+START_TEST(greedy_parties_leave_room_for_one_that_wrote_little)
 {
-    struct sensitive_ration ration = {.log_capacity = 10 * MIB};
-    uint64_t written = 0;
-    int64_t now = 0;
-    for (; written < ration.log_capacity; now += MINUTE)
-        while (may_run(&ration, "system:serviceaccount:team-a:one", now))
-            written += 3 * (KIB + 512);
-    ck_assert_int_ge(now, 72 * HOUR);
-    ck_assert_int_le(now, 73 * HOUR);
-    ck_assert(!may_run(&ration, "system:serviceaccount:team-a:two", now - MINUTE));
-    ck_assert(may_run(&ration, "system:serviceaccount:team-b:one", now) && may_run(&ration, "alice", now));
-    allowances_free(&ration.parties);
+    const int count = (int[]){1, 5, 50, 500}[_i / 2];
+    struct shares shares = {.capacity = 110 * MIB, .min_age = HOUR};
+    struct log_space space = {.disk_free = UINT64_MAX};
+    for (uint64_t before = UINT64_MAX; before != space.used;) {
+        before = space.used;
+        for (int party = 1; party <= count; party++)
+            while (may_run(&shares, &space, party, 0) && _i % 2 == 0)
+                continue;
+    }
+    ck_assert_uint_gt(space.used, shares.capacity / 100 * 38);
+    ck_assert_uint_lt(space.used, count <= 50 ? shares.capacity : 2 * shares.capacity);
+    for (int i = 0; i < 20; i++)
+        ck_assert(may_run(&shares, &space, 0, 0));
+
+    space.used = 2 * shares.capacity;
+    ck_assert(!may_run(&shares, &space, -1, 0));
+    shares_free(&shares);
+}
+END_TEST
+
+START_TEST(a_share_comes_back_after_the_minimum_age)
+{
+    struct shares shares = {.capacity = 110 * MIB, .min_age = 7 * HOUR};
+    struct log_space space = {.disk_free = UINT64_MAX};
+    while (may_run(&shares, &space, 1, HOUR - 1))
+        continue;
+    ck_assert(!may_run(&shares, &space, 1, 8 * HOUR - 1));
+    ck_assert_uint_eq(shares_largest_use(&shares, 8 * HOUR - 1), space.used);
+    ck_assert(may_run(&shares, &space, 1, 8 * HOUR));
+    ck_assert_uint_eq(shares_largest_use(&shares, 8 * HOUR), 5 * KIB);
+    ck_assert_uint_eq(shares_size(&shares, (struct log_space){.used = MIB, .disk_free = MIB}), MIB / 2);
+    shares_free(&shares);
+}
+END_TEST
+
+START_TEST(a_sequence_is_read_as_written_or_not_at_all)
+{
+    static const char *const good[] = {"node-a/T/1/0", "a.b/T/15-17/3+1", "/T/9/8"};
+    static const char *const bad[] = {"",         "a/T/1",     "a/T/0/0",   "a/T/3-2/0",           "a/T/2/2",
+                                      "a/T/2/1/", "a/T/2/0+2", "a\n/T/1/0", "a/T/99999999999999/0"};
+    struct sequence sequence;
+    EACH (text, good) {
+        AUTO_BUF struct buf out = {0};
+        ck_assert(sequence_parse(span_of(*text), &sequence));
+        sequence_write(&out, &sequence);
+        assert_span(buf_span(&out), *text);
+    }
+    EACH (text, bad)
+        ck_assert_msg(!sequence_parse(span_of(*text), &sequence), "%s", *text);
 }
 END_TEST
 
 static void write_summary(void *out, const struct audit_event *summary, struct delivery delivery)
 {
-    audit_event_write(out, summary, delivery.level);
+    write_event(out, summary, delivery.level);
 }
 
 START_TEST(a_summary_keeps_what_its_refusals_have_in_common)
@@ -417,7 +472,10 @@ void unit_tests(TCase *tests)
     tcase_add_test(tests, a_flood_of_refusals_leaves_room_and_still_loses_first);
     tcase_add_test(tests, sensitive_events_leave_in_turns_and_the_others_in_order);
     tcase_add_test(tests, refusals_are_rationed_for_each_party_and_for_all);
-    tcase_add_test(tests, one_party_needs_three_days_to_fill_the_sensitive_log);
+    tcase_add_test(tests, the_service_accounts_of_a_namespace_count_as_one);
+    tcase_add_loop_test(tests, greedy_parties_leave_room_for_one_that_wrote_little, 0, 8);
+    tcase_add_test(tests, a_share_comes_back_after_the_minimum_age);
+    tcase_add_test(tests, a_sequence_is_read_as_written_or_not_at_all);
     tcase_add_test(tests, a_summary_keeps_what_its_refusals_have_in_common);
     tcase_add_test(tests, refusals_for_different_sinks_are_counted_apart);
     tcase_add_loop_test(tests, summaries_stay_exact_and_bounded, 0, 2);

@@ -49,6 +49,10 @@ enum outcome find_objection(const struct admitter *admitter, const struct reques
         return object(OUTCOME_FORBIDDEN,
                       "%.256s may not relay the route %s through nodes/proxy; call it directly", user,
                       route->name);
+    // Any other request would pass on more than its events show.
+    bool may_hold_command = route->sensitive && match_capture(&findings->match, SPAN("pod")).len > 0;
+    if (request->head.target.len > SHORT_URL_LIMIT && !may_hold_command)
+        return object(OUTCOME_URL_TOO_LONG, "the route %s takes a URL of at most 16 KiB", route->name);
     if (!route->allows_body && request->body.len > 0)
         return object(OUTCOME_BAD_REQUEST, "the route %s takes no body; put parameters in the query",
                       route->name);

@@ -9,11 +9,15 @@
 #include "lib/net/watch.h"
 
 #include <stdlib.h>
+#include <sys/utsname.h>
 
 #define SINK_LIMIT 3
 #define DEFAULT_MEMORY (16 * MIB)
 #define LEAST_MEMORY (4 * MIB)
 #define SUMMARY_INTERVAL (5 * SECOND)
+#define MARK_INTERVAL (5 * SECOND)
+// What each of a sensitive request's two later events adds to what the first says.
+#define ANSWER_SIZE 512
 
 // Refusals of callers without a name are rationed and summarized apart from those of users, so that a flood
 // from many addresses takes no detail from what is known about users.
@@ -32,10 +36,14 @@ struct audit {
     size_t sink_count;
     struct sink *log, *sensitive_log; // also among `sinks`
     struct buf text;                  // of the event at hand
-    uint64_t last_number;
+    struct buf name, start;           // of this run
+    uint64_t last_number, sensitive_count;
+    struct timer *mark_timer;
+    bool owes_marks; // and that timer runs
 
     struct refusal_ration refusal_rations[CALLER_KIND_COUNT];
-    struct sensitive_ration sensitive_ration;
+    struct shares shares; // of the sensitive log
+    bool never_refuses;
     struct summaries summaries[CALLER_KIND_COUNT];
     struct timer *summary_timer;
     bool has_summaries;
@@ -91,34 +99,49 @@ static void settle_receipt(struct audit *audit, uint64_t number, bool written)
     }
 }
 
+// Only a later event can show a reader that some were dropped, and none may come.
+static bool needs_mark(const struct sink *sink)
+{
+    return sink->last_dropped > sink->last_written;
+}
+
+static void plan_marks(struct audit *audit)
+{
+    for (size_t i = 0; i < audit->sink_count && !audit->owes_marks; i++)
+        if ((audit->owes_marks = needs_mark(audit->sinks[i])))
+            timer_start(audit->mark_timer, MARK_INTERVAL);
+}
+
 static void on_settled(void *context, const struct event_line *line, bool written)
 {
     struct audit *audit = context;
     if (line->awaited)
         settle_receipt(audit, line->number, written);
+    if (!written)
+        plan_marks(audit);
     if (audit->flushing && pending_count(audit) == 0)
         loop_stop();
 }
 
 static enum lane_kind lane_of(const struct audit_event *event)
 {
-    if (event->count > 0)
+    if (event->count > 0 || event->mark.len > 0)
         return LANE_ORDINARY; // so that the flood which it stands for does not keep it out
     if (event->refused || !span_is(event->decision, "allow"))
         return LANE_REFUSED;
     return event->sensitive ? LANE_SENSITIVE : LANE_ORDINARY;
 }
 
-// The line is valid until the next call. Its text is empty if memory ran out, and no sink takes that.
+// Leaves the event's text in `audit->text`, to be ended for each sink. If memory ran out, no sink takes it.
 static struct event_line make_line(struct audit *audit, const struct audit_event *event,
                                    enum audit_level level)
 {
-    struct event_line line = {
-        .lane = lane_of(event), .number = ++audit->last_number, .requests = MAX(1, event->count)};
+    struct event_line line = {.lane = lane_of(event),
+                              .number = audit->last_number + 1,
+                              .requests = event->mark.len > 0 ? 0 : MAX(1, event->count)};
     buf_clear(&audit->text);
-    audit_event_write(&audit->text, event, level);
-    if (!audit->text.failed && digest_of(event->party, &line.party))
-        line.text = buf_span(&audit->text);
+    audit_event_begin(&audit->text, event, level);
+    audit->text.failed |= !digest_of(event->party, &line.party);
     return line;
 }
 
@@ -127,24 +150,70 @@ static unsigned sinks_for(const struct audit *audit, const struct event_line *li
 {
     unsigned sinks = 0;
     for (size_t i = 0; i < audit->sink_count; i++)
-        if (audit->sinks[i] != audit->sensitive_log || line->lane == LANE_SENSITIVE)
+        if (!audit->sinks[i]->only_sensitive || line->lane == LANE_SENSITIVE)
             sinks |= 1U << i;
     return sinks;
 }
 
-// Returns those of `sinks` that did not take the line.
+static bool offer(struct audit *audit, struct sink *sink, struct event_line line)
+{
+    const struct sequence sequence = {
+        .gate = buf_span(&audit->name),
+        .start = buf_span(&audit->start),
+        .number = line.number,
+        .first = sink->only_sensitive ? line.number : sink->last_due + 1,
+        .sensitive_before = audit->sensitive_count,
+        .is_sensitive = line.lane == LANE_SENSITIVE,
+    };
+    size_t begun = audit->text.len;
+    audit_event_end(&audit->text, &sequence);
+    line.text = audit->text.failed ? SPAN("") : buf_span(&audit->text);
+    bool taken = sink_offer(sink, &line);
+    audit->text.len = begun;
+    return taken;
+}
+
+// Uses up the line's number. Returns those of `sinks` that did not take the line.
 static unsigned offer_to(struct audit *audit, unsigned sinks, const struct event_line *line)
 {
     for (size_t i = 0; i < audit->sink_count; i++)
-        if (sinks & (1U << i) && sink_offer(audit->sinks[i], line))
+        if (sinks & (1U << i) && offer(audit, audit->sinks[i], *line))
             sinks &= ~(1U << i);
+    audit->last_number = line->number;
+    audit->sensitive_count += line->lane == LANE_SENSITIVE;
+    plan_marks(audit);
     return sinks;
 }
 
-// True if every sink that should have the line took it.
-static bool offer_to_sinks(struct audit *audit, const struct event_line *line)
+// Drops the line for these sinks, which leaves a gap in their numbers.
+static void drop_for(struct audit *audit, unsigned sinks, const struct event_line *line)
 {
-    return offer_to(audit, sinks_for(audit, line), line) == 0;
+    for (size_t i = 0; i < audit->sink_count; i++)
+        if (sinks & (1U << i))
+            sink_drop(audit->sinks[i], line);
+}
+
+static void write_mark(struct audit *audit, struct sink *sink, struct span mark)
+{
+    char id[AUDIT_ID_SIZE];
+    audit_id_generate(id);
+    int64_t now = clock_wall_micros();
+    const struct audit_event event = {.stage = STAGE_RESPONSE_COMPLETE,
+                                      .id = span_of(id),
+                                      .received_micros = now,
+                                      .stage_micros = now,
+                                      .mark = mark};
+    offer(audit, sink, make_line(audit, &event, LEVEL_METADATA));
+}
+
+static void write_marks(void *context)
+{
+    struct audit *audit = context;
+    for (size_t i = 0; i < audit->sink_count; i++)
+        if (needs_mark(audit->sinks[i]) && audit->sinks[i]->pending == 0)
+            write_mark(audit, audit->sinks[i], SPAN(MARK_DROPPED));
+    audit->owes_marks = false;
+    plan_marks(audit);
 }
 
 static void write_summary(void *context, const struct audit_event *summary, struct delivery delivery)
@@ -165,8 +234,8 @@ static void summarize(struct audit *audit, struct summaries *summaries, const st
                       struct delivery delivery)
 {
     if (!summaries_add(summaries, refusal, delivery)) {
-        for (size_t i = 0; i < audit->sink_count; i++)
-            audit->sinks[i]->dropped += (delivery.sinks >> i) & 1;
+        drop_for(audit, delivery.sinks, &(struct event_line){.number = ++audit->last_number, .requests = 1});
+        plan_marks(audit);
         log_often("dropped an audit event: there is no room to count it in a summary");
         return;
     }
@@ -184,6 +253,29 @@ static enum audit_level level_of(const struct audit *audit, const struct audit_e
     return choice.omitted_stages & (1U << event->stage) ? LEVEL_NONE : choice.level;
 }
 
+static bool take_from_share(struct audit *audit, const struct audit_event *event, size_t bytes)
+{
+    if (!audit->sensitive_log || shares_take(&audit->shares, log_sink_space(audit->sensitive_log),
+                                             ration_holder(event), bytes, loop_now()))
+        return true;
+    log_often("%.*s has used up its share of the sensitive audit log, so its sensitive requests are %s",
+              SPAN_ARG(event->party), audit->never_refuses ? "left out of it" : "refused");
+    return false;
+}
+
+static void record_admitted(struct audit *audit, const struct audit_event *event,
+                            const struct event_line *line)
+{
+    unsigned sinks = sinks_for(audit, line), over_share = 0;
+    // Elsewhere the first event has paid for all three.
+    if (audit->never_refuses && line->lane == LANE_SENSITIVE &&
+        !take_from_share(audit, event, audit->text.len))
+        for (size_t i = 0; i < audit->sink_count; i++)
+            over_share |= (unsigned)(audit->sinks[i] == audit->sensitive_log) << i;
+    drop_for(audit, over_share, line);
+    offer_to(audit, sinks & ~over_share, line);
+}
+
 void audit_record(struct audit *audit, const struct audit_event *event)
 {
     enum audit_level level = level_of(audit, event);
@@ -191,14 +283,14 @@ void audit_record(struct audit *audit, const struct audit_event *event)
         return;
     struct event_line line = make_line(audit, event, level);
     if (!event->refused) {
-        offer_to_sinks(audit, &line);
+        record_admitted(audit, event, &line);
         return;
     }
     // A sink gets a refusal in a summary if the party is over its ration, or if that sink is behind.
     enum caller_kind kind = event->user ? USERS : STRANGERS;
     unsigned lacking = sinks_for(audit, &line);
     line.countable = true;
-    if (refusal_ration_take(&audit->refusal_rations[kind], &line.party, line.text.len, loop_now()))
+    if (refusal_ration_take(&audit->refusal_rations[kind], &line.party, audit->text.len, loop_now()))
         lacking = offer_to(audit, lacking, &line);
     if (lacking)
         summarize(audit, &audit->summaries[kind], event, (struct delivery){level, lacking});
@@ -218,7 +310,7 @@ struct pending_event *audit_hold(struct audit *audit, const struct audit_event *
         return NULL;
     }
     held->line = make_line(audit, event, level);
-    buf_add(&held->text, held->line.text);
+    buf_add(&held->text, buf_span(&audit->text));
     return held;
 }
 
@@ -227,10 +319,10 @@ void audit_release(struct audit *audit, struct pending_event *held, const struct
     if (!held)
         return;
     audit_event_add_recording(&held->text, note);
-    held->line.text = held->text.failed ? SPAN("") : buf_span(&held->text);
-    held->line.number = ++audit->last_number;
-    offer_to_sinks(audit, &held->line);
-    buf_free(&held->text);
+    buf_free(&audit->text);
+    audit->text = held->text;
+    held->line.number = audit->last_number + 1;
+    offer_to(audit, sinks_for(audit, &held->line), &held->line);
     free(held);
 }
 
@@ -246,12 +338,10 @@ void audit_record_first(struct audit *audit, const struct audit_event *event, st
     line.lane = LANE_SENSITIVE;
     line.awaited = true;
     receipt->number = line.number;
-    receipt->over_share = !sensitive_ration_take(&audit->sensitive_ration, event, line.text.len, loop_now());
-    if (receipt->over_share)
-        log_often(
-            "%.*s has used up its share of the sensitive audit log, so its sensitive requests are refused",
-            SPAN_ARG(event->party));
-    if (receipt->over_share || !offer_to_sinks(audit, &line))
+    size_t cut_off = event->uri.len - MIN(event->uri.len, REPEATED_URI_LIMIT), first_size = audit->text.len;
+    size_t later_size = first_size - MIN(cut_off, first_size) + ANSWER_SIZE;
+    receipt->over_share = !take_from_share(audit, event, first_size + 2 * later_size);
+    if (receipt->over_share || offer_to(audit, sinks_for(audit, &line), &line) != 0)
         receipt->done(receipt, false);
     else
         list_append(&audit->waiting_receipts, &receipt->link);
@@ -279,13 +369,28 @@ static bool add_sensitive_log(struct audit *audit, const struct audit_options *o
 {
     struct log_options log = options->log;
     log.path = options->sensitive_log_path;
+    // A log that removes nothing, or that may remove anything, has no room to divide.
+    log.min_age = log.max_size > 0 && log.max_backups > 0 ? options->sensitive_min_age : 0;
     if (!add_sink(audit, audit->sensitive_log = log_sink_new("sensitive_log", &log, memory, error)))
         return false;
     if (options->log.path && is_same_file(log.path, options->log.path))
         return fail(error, "%s is also the --audit-log-path; give it a file of its own", log.path);
-    if (log_sink_file(audit->sensitive_log))
-        audit->sensitive_ration.log_capacity = log.max_size * log.max_backups;
+    audit->sensitive_log->only_sensitive = true;
+    if (log_sink_file(audit->sensitive_log) && log.min_age > 0)
+        audit->shares =
+            (struct shares){.capacity = log.max_size * (log.max_backups + 1), .min_age = log.min_age};
     return true;
+}
+
+static bool name_run(struct audit *audit, const char *name)
+{
+    struct utsname host = {0};
+    if (!name && uname(&host) != 0)
+        host.nodename[0] = '\0';
+    for (const char *c = name ? name : host.nodename; *c; c++)
+        buf_add_char(&audit->name, (char)(sequence_name_may_hold(*c) ? *c : '-'));
+    clock_write_timestamp(&audit->start, clock_wall_micros());
+    return !audit->name.failed && !audit->start.failed;
 }
 
 static bool configure(struct audit *audit, const struct audit_options *options, struct error *error)
@@ -298,7 +403,9 @@ static bool configure(struct audit *audit, const struct audit_options *options, 
     audit->summaries[STRANGERS].limit = audit->summaries[USERS].limit = MIN(memory / 32, 512 * KIB);
 
     audit->hand_back.run = hand_back_receipts;
-    if (!(audit->summary_timer = timer_new(write_summaries, audit)))
+    audit->never_refuses = options->never_refuses;
+    if (!(audit->summary_timer = timer_new(write_summaries, audit)) ||
+        !(audit->mark_timer = timer_new(write_marks, audit)) || !name_run(audit, options->gate_name))
         return fail_memory(error);
     audit->policy_file = options->policy_file;
     if (options->policy_file && !(audit->watch = watch_new("audit_policy", load_rules, audit, error)))
@@ -341,10 +448,13 @@ void audit_free(struct audit *audit)
         allowances_free(&audit->refusal_rations[kind].parties);
         summaries_drain(&audit->summaries[kind], NULL, NULL);
     }
-    allowances_free(&audit->sensitive_ration.parties);
+    shares_free(&audit->shares);
+    timer_free(audit->mark_timer);
     timer_free(audit->summary_timer);
     task_cancel(&audit->hand_back);
     buf_free(&audit->text);
+    buf_free(&audit->name);
+    buf_free(&audit->start);
     free(audit);
 }
 
@@ -353,9 +463,8 @@ void audit_receipt_cancel(struct audit_receipt *receipt)
     list_remove(&receipt->link);
 }
 
-void audit_flush(struct audit *audit, int64_t timeout)
+static void wait_for_sinks(struct audit *audit, int64_t timeout)
 {
-    write_summaries(audit);
     if (pending_count(audit) == 0)
         return;
     for (size_t i = 0; i < audit->sink_count; i++)
@@ -363,9 +472,20 @@ void audit_flush(struct audit *audit, int64_t timeout)
     audit->flushing = true;
     loop_run_for(timeout);
     audit->flushing = false;
+}
+
+void audit_flush(struct audit *audit, int64_t timeout)
+{
+    write_summaries(audit);
+    wait_for_sinks(audit, timeout - timeout / 4);
     if (pending_count(audit) > 0)
         log_warning("dropped %llu audit events that were not written in time",
                     (unsigned long long)pending_count(audit));
+    // Only now, when the queues have room for it.
+    for (size_t i = 0; i < audit->sink_count; i++)
+        if (audit->sinks[i]->last_due > 0)
+            write_mark(audit, audit->sinks[i], SPAN(MARK_STOPPED));
+    wait_for_sinks(audit, timeout / 4);
 }
 
 void audit_reopen(struct audit *audit)
@@ -386,6 +506,29 @@ const char *audit_sensitive_log_file(const struct audit *audit)
     return audit->sensitive_log ? log_sink_file(audit->sensitive_log) : NULL;
 }
 
+static void write_room_metrics(const struct audit *audit, struct buf *out)
+{
+    const struct sink *const logs[] = {audit->log, audit->sensitive_log};
+    metrics_write_family(out, "audit_disk_free_bytes", "gauge", "Free room on the disk of an audit log.");
+    for (size_t i = 0; i < COUNT_OF(logs); i++) {
+        uint64_t disk_free = logs[i] ? log_sink_space(logs[i]).disk_free : UINT64_MAX;
+        if (disk_free != UINT64_MAX)
+            metrics_write_sample(out, "audit_disk_free_bytes", disk_free, "sink=\"%s\"", logs[i]->name);
+    }
+    if (audit->shares.capacity == 0)
+        return;
+    struct log_space space = log_sink_space(audit->sensitive_log);
+    metrics_write_single(out, "audit_sensitive_log_room_bytes", "gauge",
+                         "Room in the sensitive log that no event within the minimum age takes.",
+                         shares_room(&audit->shares, space));
+    metrics_write_single(out, "audit_sensitive_log_share_bytes", "gauge",
+                         "What one party may have written to the sensitive log within the minimum age.",
+                         shares_size(&audit->shares, space));
+    metrics_write_single(out, "audit_sensitive_log_largest_use_bytes", "gauge",
+                         "The most that one party has written to the sensitive log within the minimum age.",
+                         shares_largest_use(&audit->shares, loop_now()));
+}
+
 void audit_write_metrics(const struct audit *audit, struct buf *out)
 {
     metrics_write_family(out, "audit_events_total", "counter", "Audit events that a sink wrote or dropped.");
@@ -398,4 +541,5 @@ void audit_write_metrics(const struct audit *audit, struct buf *out)
     }
     metrics_write_single(out, "audit_pending_events", "gauge", "Audit events that sinks still hold.",
                          pending_count(audit));
+    write_room_metrics(audit, out);
 }

@@ -1,6 +1,6 @@
 // The audit trail's front door. It passes each event through the audit policy, counts a party's excess
-// refusals in summaries, and offers the rest to the sinks without ever waiting for one. It owns the sinks;
-// a receipt belongs to the request that waits for it.
+// refusals in summaries, numbers the rest, and offers them to the sinks without ever waiting for one. It owns
+// the sinks; a receipt belongs to the request that waits for it.
 #pragma once
 
 #include "gate/audit/sink.h"
@@ -11,6 +11,9 @@ struct audit_options {
     struct log_options log; // no path: no log
     const char *policy_file, *webhook_config_file;
     const char *sensitive_log_path; // rotated like the log; may be NULL
+    int64_t sensitive_min_age;      // for which that log keeps each event
+    bool never_refuses;             // as under --observe-only: nobody waits for a receipt
+    const char *gate_name;          // in each event's sequence; NULL for the host's name
     size_t memory_limit;            // for all that auditing holds, in bytes; 0 for the default
 };
 
@@ -46,7 +49,8 @@ void audit_record_first(struct audit *audit, const struct audit_event *event, st
 // Safe at any time, also on zeroed memory.
 void audit_receipt_cancel(struct audit_receipt *receipt);
 
-// Writes the summaries, and runs the loop until the sinks have caught up or `timeout` has passed.
+// Ends the trail with the summaries and a mark, and runs the loop until the sinks have caught up or
+// `timeout` has passed.
 void audit_flush(struct audit *audit, int64_t timeout);
 void audit_reopen(struct audit *audit);
 // Each log's path if it is a regular file, or NULL.

@@ -6,6 +6,7 @@
 #include <errno.h>
 #include <glob.h>
 #include <stdio.h>
+#include <sys/stat.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -87,13 +88,34 @@ bool backup_make(const char *path)
     return false;
 }
 
-void backups_prune(const char *path, size_t keep)
+static uint64_t size_if_young(const char *file, int64_t min_age)
+{
+    struct stat status;
+    if (min_age == 0 || stat(file, &status) != 0)
+        return 0;
+    int64_t age = clock_wall_micros() / MICROS_PER_MILLI - (status.st_mtime + 1) * SECOND;
+    return age < min_age ? (uint64_t)status.st_size : 0;
+}
+
+void backups_prune(const char *path, size_t keep, int64_t min_age)
 {
     glob_t backups;
     if (!find_backups(path, &backups))
         return;
     for (size_t i = 0; i + keep < backups.gl_pathc; i++)
-        if (unlink(backups.gl_pathv[i]) == 0)
+        if (size_if_young(backups.gl_pathv[i], min_age) == 0 && unlink(backups.gl_pathv[i]) == 0)
             log_info("removed the oldest audit log, %s", backups.gl_pathv[i]);
     globfree(&backups);
+}
+
+uint64_t backups_young_size(const char *path, int64_t min_age)
+{
+    uint64_t size = size_if_young(path, min_age);
+    glob_t backups;
+    if (min_age == 0 || !find_backups(path, &backups))
+        return size;
+    for (size_t i = 0; i < backups.gl_pathc; i++)
+        size += size_if_young(backups.gl_pathv[i], min_age);
+    globfree(&backups);
+    return size;
 }

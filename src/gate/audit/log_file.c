@@ -7,11 +7,15 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
+#include <sys/file.h>
 #include <sys/stat.h>
+#include <sys/vfs.h>
 #include <unistd.h>
 
 // A sensitive event waits for all that precedes it to reach the disk, so a flood must not leave much there.
 #define DIRTY_LIMIT (4 * MIB)
+// How often the file may turn out to have been replaced while one write waits for its lock.
+#define REOPEN_LIMIT 8
 
 // Each log has a thread of its own.
 static _Thread_local struct log_limit complaints;
@@ -45,8 +49,6 @@ bool log_file_open(struct log_file *file, const struct log_options *options, str
     bool is_alias =
         span_is(folder, "/dev") || span_is(folder, "/dev/fd") || span_starts_with(folder, SPAN("/proc/"));
     file->regular = S_ISREG(status.st_mode) && !is_alias;
-    file->size = file->regular ? (uint64_t)status.st_size : 0;
-    file->torn = file->regular && ends_in_torn_line(options->path, status.st_size);
     return true;
 }
 
@@ -57,27 +59,65 @@ void log_file_close(struct log_file *file)
     file->fd = -1;
 }
 
-void log_file_reopen(struct log_file *file)
+static bool is_at_its_path(const struct log_file *file)
+{
+    struct stat ours, named;
+    return fstat(file->fd, &ours) == 0 && stat(file->options.path, &named) == 0 &&
+           ours.st_dev == named.st_dev && ours.st_ino == named.st_ino;
+}
+
+static bool reopen(struct log_file *file)
 {
     struct log_file next;
     struct error error;
-    if (!file->regular)
-        return;
-    if (!log_file_open(&next, &file->options, &error)) {
-        log_limited(&complaints, "the audit log stays in its old file: %s", error.text);
-        return;
+    if (log_file_open(&next, &file->options, &error) &&
+        (next.regular || fail(&error, "%s is no longer a regular file", file->options.path))) {
+        log_file_close(file);
+        *file = next;
+        return true;
     }
-    log_file_close(file);
-    *file = next;
+    log_file_close(&next);
+    log_limited(&complaints, "the audit log was moved or removed, and cannot be reopened: %s", error.text);
+    return false;
+}
+
+void log_file_follow_path(struct log_file *file)
+{
+    if (file->regular && !is_at_its_path(file))
+        reopen(file);
+}
+
+struct log_space log_file_measure(const struct log_file *file)
+{
+    struct statfs disk;
+    bool is_known = file->regular && fstatfs(file->fd, &disk) == 0 && disk.f_blocks > 0;
+    return (struct log_space){
+        .used = file->regular ? backups_young_size(file->options.path, file->options.min_age) : 0,
+        .disk_free = is_known ? disk.f_bavail * (uint64_t)disk.f_frsize : UINT64_MAX,
+    };
+}
+
+// Locks the file that the path leads to, and learns what others have written to it. A file system that has
+// no locks is written to without.
+static void lock(struct log_file *file)
+{
+    flock(file->fd, LOCK_EX);
+    for (int i = 0; i < REOPEN_LIMIT && !is_at_its_path(file) && reopen(file); i++)
+        flock(file->fd, LOCK_EX);
+    struct stat status;
+    if (fstat(file->fd, &status) == 0 && (uint64_t)status.st_size != file->size) {
+        file->size = (uint64_t)status.st_size;
+        file->torn = ends_in_torn_line(file->options.path, status.st_size);
+    }
 }
 
 static void rotate(struct log_file *file)
 {
     if (!backup_make(file->options.path))
         return;
-    log_file_reopen(file);
+    lock(file);
     if (file->options.max_backups > 0)
-        backups_prune(file->options.path, file->options.max_backups);
+        backups_prune(file->options.path, file->options.max_backups, file->options.min_age);
 }
 
 static size_t write_all(struct log_file *file, struct span bytes)
@@ -104,7 +144,7 @@ static size_t whole_lines_within(struct span lines, size_t len)
     return last ? (size_t)(last - lines.ptr) + 1 : 0;
 }
 
-static size_t write_lines(struct log_file *file, struct span lines, bool durable)
+static size_t write_lines(struct log_file *file, struct span lines)
 {
     if (file->torn && write_all(file, SPAN("\n")) == 0)
         return 0;
@@ -123,18 +163,25 @@ static size_t write_lines(struct log_file *file, struct span lines, bool durable
         sync_file_range(file->fd, 0, 0, SYNC_FILE_RANGE_WRITE); // starts writing, and does not wait
         file->dirty = 0;
     }
-    if (durable && file->regular && fdatasync(file->fd) != 0 && errno != EINVAL) {
-        log_limited(&complaints, "cannot flush the audit log to disk: %s", strerror(errno));
-        return 0;
-    }
     return whole;
+}
+
+// False if what was written is in no file that anyone could read, or did not reach the disk when it had to.
+static bool is_kept(const struct log_file *file, bool durable)
+{
+    struct stat status;
+    if (durable && fdatasync(file->fd) != 0 && errno != EINVAL) {
+        log_limited(&complaints, "cannot flush the audit log to disk: %s", strerror(errno));
+        return false;
+    }
+    return fstat(file->fd, &status) == 0 && status.st_nlink > 0;
 }
 
 // How much of `lines` goes into the present file, once it has been rotated if need be.
 static size_t make_room(struct log_file *file, struct span lines)
 {
     uint64_t limit = file->options.max_size;
-    if (!file->regular || limit == 0)
+    if (limit == 0)
         return lines.len;
     size_t first_line = (size_t)((const char *)memchr(lines.ptr, '\n', lines.len) - lines.ptr) + 1;
     if (file->size > 0 && file->size + first_line > limit)
@@ -144,11 +191,17 @@ static size_t make_room(struct log_file *file, struct span lines)
 
 size_t log_file_write(struct log_file *file, struct span lines, bool durable)
 {
+    if (!file->regular)
+        return lines.len > 0 ? write_lines(file, lines) : 0;
     size_t done = 0;
     while (done < lines.len) {
         struct span rest = span_skip(lines, done);
+        lock(file);
         size_t wanted = make_room(file, rest);
-        size_t written = write_lines(file, span_head(rest, wanted), durable);
+        size_t written = write_lines(file, span_head(rest, wanted));
+        flock(file->fd, LOCK_UN);
+        if (!is_kept(file, durable))
+            break;
         done += written;
         if (written < wanted)
             break;

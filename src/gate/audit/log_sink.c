@@ -1,7 +1,7 @@
 // The sink for a log. A thread of its own takes batches from the queue and writes them, since a file or a
 // pipe can block for ever. It hands the events back to the loop, which settles and frees them.
 #include "gate/audit/log_file.h"
-#include "lib/base/buf.h"
+#include "lib/base/clock.h"
 #include "lib/net/loop.h"
 
 #include <pthread.h>
@@ -12,6 +12,8 @@
 // A sensitive event may have to wait for one batch, so they are small.
 #define BATCH_SIZE (64 * KIB)
 #define EXIT_WAIT_SECONDS 1
+// Files age, and others write and remove them, while the gate has nothing to write.
+#define LOOK_INTERVAL SECOND
 
 struct log_sink {
     struct sink sink;
@@ -20,14 +22,16 @@ struct log_sink {
     bool started;
     pthread_t writer;
     uv_async_t progress;
-    struct timer *batch_wait;
+    struct timer *batch_wait, *next_look;
 
     pthread_mutex_t lock; // for all that follows
     pthread_cond_t work;
     struct event_queue queue;
     struct list finished; // written or lost, and not yet settled
     bool due;             // the writer is to empty the queue
-    bool reopen, stop;
+    bool look;            // the writer is to look at the path and at the disk
+    bool stop;
+    struct log_space space;
 };
 
 static struct log_sink *log_of(const struct sink *sink)
@@ -66,22 +70,26 @@ static void *write_batches(void *context)
     AUTO_BUF struct buf text = {0};
     pthread_mutex_lock(&log->lock);
     while (!log->stop) {
-        if (!log->due && !log->reopen) {
+        if (!log->due && !log->look) {
             pthread_cond_wait(&log->work, &log->lock);
             continue;
         }
         struct list batch = {0};
-        bool reopen = log->reopen;
+        bool look = log->look;
         take_batch(&log->queue, &batch);
         log->due = event_queue_waiting(&log->queue, LANE_SENSITIVE).events > 0;
-        log->reopen = false;
+        log->look = false;
         pthread_mutex_unlock(&log->lock);
 
-        if (reopen)
-            log_file_reopen(&log->file);
+        if (look)
+            log_file_follow_path(&log->file);
         write_batch(&log->file, &batch, &text);
+        // Where shares are divided by it, the measure must not lag behind a flood.
+        bool measures = look || log->file.options.min_age > 0;
+        struct log_space space = measures ? log_file_measure(&log->file) : log->space;
 
         pthread_mutex_lock(&log->lock);
+        log->space = space;
         LIST_EACH (link, &batch)
             list_append(&log->finished, link);
         if (!log->stop)
@@ -111,6 +119,13 @@ static void on_batch_wait_over(void *context)
 {
     struct log_sink *log = context;
     wake_writer(log, &log->due);
+}
+
+static void on_next_look(void *context)
+{
+    struct log_sink *log = context;
+    wake_writer(log, &log->look);
+    timer_start(log->next_look, LOOK_INTERVAL);
 }
 
 static void hurry(struct sink *sink)
@@ -155,6 +170,7 @@ static void free_sink(struct sink *sink)
     deadline.tv_sec += EXIT_WAIT_SECONDS;
     wake_writer(log, &log->stop);
     timer_free(log->batch_wait);
+    timer_free(log->next_look);
     // A writer that is stuck keeps its memory until the process exits.
     bool stuck = log->started && pthread_timedjoin_np(log->writer, NULL, &deadline) != 0;
     uv_close((uv_handle_t *)&log->progress, stuck ? NULL : release);
@@ -179,7 +195,9 @@ struct sink *log_sink_new(const char *name, const struct log_options *options, s
     }
     event_queue_init(&log->queue, sink_queue_size(memory));
     log->batch_wait = timer_new(on_batch_wait_over, log);
-    if (log->batch_wait ? log_file_open(&log->file, options, error) : fail_memory(error)) {
+    log->next_look = timer_new(on_next_look, log);
+    if (log->batch_wait && log->next_look ? log_file_open(&log->file, options, error) : fail_memory(error)) {
+        log->space = log_file_measure(&log->file);
         log->regular_path = log->file.regular ? options->path : NULL;
         return &log->sink;
     }
@@ -192,12 +210,23 @@ bool log_sink_start(struct sink *sink, struct error *error)
     struct log_sink *log = log_of(sink);
     int result = pthread_create(&log->writer, NULL, write_batches, log);
     log->started = result == 0;
+    if (log->regular_path)
+        timer_start(log->next_look, LOOK_INTERVAL);
     return log->started || fail(error, "cannot start the audit log's thread: %s", strerror(result));
 }
 
 void log_sink_reopen(struct sink *sink)
 {
-    wake_writer(log_of(sink), &log_of(sink)->reopen);
+    wake_writer(log_of(sink), &log_of(sink)->look);
+}
+
+struct log_space log_sink_space(const struct sink *sink)
+{
+    struct log_sink *log = log_of(sink);
+    pthread_mutex_lock(&log->lock);
+    struct log_space space = log->space;
+    pthread_mutex_unlock(&log->lock);
+    return space;
 }
 
 const char *log_sink_file(const struct sink *sink)

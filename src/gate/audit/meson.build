@@ -7,6 +7,7 @@ sources += files(
   'queue.c',
   'rations.c',
   'rules.c',
+  'shares.c',
   'sink.c',
   'summary.c',
   'webhook_sink.c',

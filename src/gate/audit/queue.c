@@ -1,5 +1,7 @@
 #include "gate/audit/queue.h"
 
+#include "lib/http/message.h"
+
 #include <stdlib.h>
 
 // What one party has waiting in one lane. It exists only while that is something.
@@ -23,7 +25,7 @@ static struct party_events *party_of(struct table_entry *entry)
 void event_queue_init(struct event_queue *queue, size_t size)
 {
     *queue = (struct event_queue){0};
-    queue->lanes[LANE_SENSITIVE].limit = size / 6;
+    queue->lanes[LANE_SENSITIVE].limit = size / 6 + URL_SIZE_LIMIT;
     queue->lanes[LANE_ORDINARY].limit = size / 6 * 4;
     queue->lanes[LANE_REFUSED].limit = size / 6;
 }

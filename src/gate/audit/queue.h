@@ -17,8 +17,8 @@ struct event_line {
     struct span text; // with its newline
     enum lane_kind lane;
     struct digest party;
-    uint64_t number;   // grows from one event to the next
-    uint64_t requests; // how many it stands for: more than 1 in a summary
+    uint64_t number;   // of its sequence
+    uint64_t requests; // how many it stands for: more than 1 in a summary, and 0 in a mark
     bool awaited;      // its request is not forwarded until it is written
     bool countable;    // a summary counts it if it finds no room
 };
@@ -47,7 +47,8 @@ struct batch_limit {
     size_t bytes, events;
 };
 
-// The lanes share `size` bytes. An empty lane takes an event of any size.
+// The lanes share `size` bytes, and the sensitive one has room for the longest URL besides. An empty lane
+// takes an event of any size.
 void event_queue_init(struct event_queue *queue, size_t size);
 // Copies the line, or returns false. Events that it pushes out are moved to `lost`.
 MUST_USE bool event_queue_add(struct event_queue *queue, const struct event_line *line, struct list *lost);

@@ -5,9 +5,6 @@
 #include <math.h>
 
 #define ACCOUNT_PREFIX "system:serviceaccount:"
-// A sensitive request has up to three events, and the later ones add the answer to what the first says.
-#define EVENTS_PER_REQUEST 3
-#define ANSWER_SIZE 512
 
 static const struct allowance_rule refusals_of_one = {
     .burst_events = 500, .events_per_second = 10, .burst_bytes = 3 * MIB, .bytes_per_second = 16 * KIB};
@@ -28,9 +25,9 @@ bool refusal_ration_take(struct refusal_ration *ration, const struct digest *par
 
 struct span ration_holder(const struct audit_event *event)
 {
-    struct span name = span_of(event->user ? event->user->username : NULL);
+    struct span name = event->party;
     if (!span_starts_with(name, SPAN(ACCOUNT_PREFIX)))
-        return event->party;
+        return name;
     struct span rest = span_skip(name, strlen(ACCOUNT_PREFIX));
     return span_head(name, strlen(ACCOUNT_PREFIX) + span_cut(&rest, ':').len);
 }
@@ -47,15 +44,4 @@ bool quarter_ration_take(struct table *holders, const struct digest *holder, uin
         return false;
     allowance_spend(allowance, bytes);
     return true;
-}
-
-// Alone, a party needs three days to fill the log.
-bool sensitive_ration_take(struct sensitive_ration *ration, const struct audit_event *event, size_t size,
-                           int64_t now)
-{
-    struct digest holder;
-    return ration->log_capacity == 0 ||
-           (digest_of(ration_holder(event), &holder) &&
-            quarter_ration_take(&ration->parties, &holder, ration->log_capacity, 24 * HOUR,
-                                EVENTS_PER_REQUEST * (size + ANSWER_SIZE), now));
 }

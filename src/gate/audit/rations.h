@@ -1,5 +1,5 @@
 // What one party may write to the logs, so that it cannot rotate the events of others away. Refusals beyond
-// its ration are summarized; sensitive requests beyond it are refused. No I/O.
+// its ration are summarized. No I/O.
 #pragma once
 
 #include "gate/audit/allowance.h"
@@ -21,12 +21,3 @@ struct span ration_holder(const struct audit_event *event);
 // Each holder gets a quarter of `capacity` at once, and a quarter more in each `period`.
 MUST_USE bool quarter_ration_take(struct table *holders, const struct digest *holder, uint64_t capacity,
                                   int64_t period, size_t bytes, int64_t now);
-
-struct sensitive_ration {
-    uint64_t log_capacity; // the bytes that the sensitive log's backups keep; 0 if it loses nothing
-    struct table parties;
-};
-
-// Whether a sensitive request may run, given its first event and that event's size.
-MUST_USE bool sensitive_ration_take(struct sensitive_ration *ration, const struct audit_event *event,
-                                    size_t size, int64_t now);

@@ -12,7 +12,8 @@ enum {
     KIND_AUTHORITY,
 };
 
-_Static_assert(HEAD_SIZE_LIMIT <= UINT16_MAX, "a record must hold the length of any value");
+_Static_assert(MAX(HEAD_SIZE_LIMIT, HTTP2_URL_LIMIT) <= UINT16_MAX,
+               "a record must hold the length of any value");
 
 static uint16_t kind_of(struct span name)
 {
@@ -42,10 +43,10 @@ void http2_request_add(struct request *request, struct http2_fields *fields, str
                        struct span value)
 {
     struct record record = {kind_of(name), (uint16_t)value.len};
-    fields->size += name.len + value.len + strlen(": \r\n");
+    fields->size += name.len + (record.kind == KIND_PATH ? 0 : value.len) + strlen(": \r\n");
     fields->count += record.kind == KIND_AUTHORITY ||
                      (!span_starts_with(name, SPAN(":")) && header_counts_toward_limit(name));
-    if (record.kind == KIND_PATH && value.len > URL_SIZE_LIMIT)
+    if (record.kind == KIND_PATH && value.len > HTTP2_URL_LIMIT)
         request_refuse_url(&request->refusal);
     if (fields->size > HEAD_SIZE_LIMIT || fields->count > HEADER_COUNT_LIMIT)
         request_refuse_headers(&request->refusal);

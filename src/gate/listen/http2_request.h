@@ -3,6 +3,10 @@
 
 #include "lib/http/request.h"
 
+// nghttp2 ends the connection at a larger field, and has no setting for that. No exec comes over HTTP/2.
+#define HTTP2_FIELD_LIMIT (64 * KIB)
+#define HTTP2_URL_LIMIT (HTTP2_FIELD_LIMIT - KIB)
+
 // Zeroed memory is ready for a block.
 struct http2_fields {
     size_t count, size; // of every field, the discarded ones too

@@ -591,7 +591,7 @@ static bool start_nghttp2(struct session *session)
     const nghttp2_settings_entry settings[] = {
         {NGHTTP2_SETTINGS_MAX_CONCURRENT_STREAMS, (uint32_t)session->connection->options->http2_max_streams},
         {NGHTTP2_SETTINGS_INITIAL_WINDOW_SIZE, 2 * REQUEST_BODY_LIMIT},
-        {NGHTTP2_SETTINGS_MAX_HEADER_LIST_SIZE, HEAD_SIZE_LIMIT},
+        {NGHTTP2_SETTINGS_MAX_HEADER_LIST_SIZE, HTTP2_FIELD_LIMIT},
     };
     return session->nghttp2 &&
            nghttp2_submit_settings(nghttp2, NGHTTP2_FLAG_NONE, settings, COUNT_OF(settings)) == 0 &&

@@ -128,6 +128,8 @@ static bool configure(struct gate *gate, struct error *error)
         !(gate->admitter.local_user = identity_new(options->local_user, &options->local_groups)))
         return fail(error, "--local-user and --local-groups: give names in UTF-8, of at most 64 KiB in all");
     struct audit_options audit = options->audit;
+    audit.gate_name = options->node_name;
+    audit.never_refuses = options->observe_only;
     audit.memory_limit = memory_plan_for(options->memory_limit).audit;
     gate->admitter.records_sessions = options->recorder.store.folder != NULL;
     return (gate->audit = audit_new(&audit, error)) &&

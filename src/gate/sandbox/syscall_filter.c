@@ -20,7 +20,7 @@ static const char allowed_calls[] =
     "setsockopt getsockname getpeername epoll_wait epoll_pwait epoll_pwait2 epoll_ctl poll ppoll eventfd2 pipe2 fcntl "
     // reloading, and the audit log
     "openat lseek pread64 fstat newfstatat stat lstat statx getdents64 rename renameat renameat2 unlink unlinkat "
-    "ftruncate fdatasync sync_file_range fadvise64 fstatfs "
+    "flock ftruncate fdatasync sync_file_range fadvise64 fstatfs "
     // memory and threads
     "brk munmap mremap madvise futex set_robust_list rseq sched_yield sched_getaffinity exit exit_group "
     // time, signals and chance

@@ -31,7 +31,7 @@ static void write_limited(struct buf *out, const char *name, struct span value, 
     json_write_member(out, name, span_head(value, limit));
     if (value.len > limit && !out->failed) {
         out->len--;
-        buf_add_text(out, "...TRUNCATED\"");
+        buf_add_text(out, TRUNCATION_SIGN "\"");
     }
 }
 
@@ -117,6 +117,7 @@ static void write_annotations(struct buf *out, const struct audit_event *event)
     write_limited(out, ANNOTATION_PREFIX "claimed-kubectl-command", event->kubectl_command, CLAIM_LIMIT);
     write_limited(out, ANNOTATION_PREFIX "claimed-kubectl-session", event->kubectl_session, CLAIM_LIMIT);
     write_limited(out, ANNOTATION_PREFIX "api-server-audit-id", event->api_server_audit_id, FOREIGN_ID_LIMIT);
+    json_write_member(out, ANNOTATION_PREFIX "mark", event->mark);
     if (event->is_final) {
         json_write_member(out, ANNOTATION_PREFIX "outcome", span_of(outcomes[event->outcome].label));
         json_write_member(out, ANNOTATION_PREFIX "phase", event->phase);
@@ -128,10 +129,16 @@ static void write_annotations(struct buf *out, const struct audit_event *event)
             write_number(out, ANNOTATION_PREFIX "bytes-received", event->bytes_received);
         }
     }
-    buf_add_char(out, '}');
 }
 
-void audit_event_write(struct buf *out, const struct audit_event *event, enum audit_level level)
+static size_t uri_limit(const struct audit_event *event)
+{
+    if (!event->user)
+        return UNKNOWN_USER_URI_LIMIT;
+    return event->stage == STAGE_REQUEST_RECEIVED ? SIZE_MAX : REPEATED_URI_LIMIT;
+}
+
+void audit_event_begin(struct buf *out, const struct audit_event *event, enum audit_level level)
 {
     buf_add_text(out, "{\"kind\":\"Event\",\"apiVersion\":\"audit.k8s.io/v1\"");
     json_write_member(out, "level", span_of(audit_level_names[level]));
@@ -139,7 +146,7 @@ void audit_event_write(struct buf *out, const struct audit_event *event, enum au
     json_write_member(out, "stage", span_of(audit_stage_names[event->stage]));
     if (event->uri.len == 0)
         buf_add_text(out, ",\"requestURI\":\"\"");
-    write_limited(out, "requestURI", event->uri, event->user ? SIZE_MAX : UNKNOWN_USER_URI_LIMIT);
+    write_limited(out, "requestURI", event->uri, uri_limit(event));
     buf_add_text(out, ",\"verb\":");
     json_write_string(out, event->verb);
 
@@ -164,18 +171,23 @@ void audit_event_write(struct buf *out, const struct audit_event *event, enum au
     clock_write_timestamp(out, event->stage_micros);
     buf_add_char(out, '"');
     write_annotations(out, event);
-    buf_add_text(out, "}\n");
+}
+
+void audit_event_end(struct buf *out, const struct sequence *sequence)
+{
+    if (sequence && !out->failed) {
+        buf_add_text(out, out->data[out->len - 1] == '{' ? "\"" : ",\"");
+        buf_add_text(out, ANNOTATION_PREFIX "sequence\":\"");
+        sequence_write(out, sequence);
+        buf_add_char(out, '"');
+    }
+    buf_add_text(out, "}}\n");
 }
 
 void audit_event_add_recording(struct buf *line, const struct recording_note *note)
 {
-    const struct span end = SPAN("}}\n"); // of the annotations, which come last, and of the event
-    if (!span_ends_with(buf_span(line), end))
-        return;
-    line->len -= end.len;
     if (note->sha256.len > 0)
         json_write_member(line, ANNOTATION_PREFIX "recording", note->file_name);
     json_write_member(line, ANNOTATION_PREFIX "recording-sha256", note->sha256);
     json_write_member(line, ANNOTATION_PREFIX "recording-error", note->problem);
-    buf_add(line, end);
 }

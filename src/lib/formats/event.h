@@ -4,10 +4,14 @@
 
 #include "lib/base/identity.h"
 #include "lib/base/outcome.h"
+#include "lib/formats/sequence.h"
 
 #define AUDIT_ID_SIZE 37
 #define SOURCE_IP_LIMIT 8
 #define ANNOTATION_PREFIX "kubelet-gate/"
+// Only the first event of a sensitive request has a longer URL whole. The others cut it, and say so.
+#define REPEATED_URI_LIMIT (16 * KIB)
+#define TRUNCATION_SIGN "...TRUNCATED"
 
 enum audit_stage {
     STAGE_REQUEST_RECEIVED,
@@ -52,6 +56,7 @@ struct audit_event {
     struct span would_refuse; // under --observe-only, the right that enforcing would have missed
     struct span kubectl_command, kubectl_session; // headers that any caller can make up
     struct span api_server_audit_id;              // that came with an aggregated call
+    struct span mark;                             // if it stands for no request; see sequence.h
 
     // These three are not written. They choose the queue, the file, and whether a summary may stand in.
     struct span party; // who caused it: a user's name, or before that is known an address
@@ -68,8 +73,10 @@ struct audit_event {
 
 // A random UUID.
 void audit_id_generate(char id[AUDIT_ID_SIZE]);
-// Ends in a newline.
-void audit_event_write(struct buf *out, const struct audit_event *event, enum audit_level level);
+// An event is written in two steps, since its sequence may differ from one sink to the next. The second ends
+// the line, and takes NULL for an event without a number.
+void audit_event_begin(struct buf *out, const struct audit_event *event, enum audit_level level);
+void audit_event_end(struct buf *out, const struct sequence *sequence);
 
 // What became of a tunnel's recording. Without a digest, the name is not written either.
 struct recording_note {

@@ -2,4 +2,5 @@ sources += files(
   'event.c',
   'recording_line.c',
   'seal.c',
+  'sequence.c',
 )

@@ -131,8 +131,10 @@ static bool check_line(struct http1_parser *parser, struct span line)
                              : "a line of its head holds a bare CR");
     if (line.ptr[0] == ' ' || line.ptr[0] == '\t')
         return malformed(parser, "a line starts with a space; folded headers are not supported");
-    if (parser->lines++ == 0)
+    if (parser->lines++ == 0) {
+        parser->request_line_end = is_request(parser) ? parser->message.text->len : 0;
         return true;
+    }
     struct span rest = line;
     struct span name = span_cut(&rest, ':');
     if (header_counts_toward_limit(name) && ++parser->counted_headers > HEADER_COUNT_LIMIT)
@@ -147,7 +149,8 @@ static bool add_to_head(struct http1_parser *parser, struct span piece)
     struct buf *text = parser->message.text;
     struct refusal *refusal = parser->message.refusal;
     bool on_request_line = is_request(parser) && parser->lines == 0;
-    size_t room = (on_request_line ? REQUEST_LINE_LIMIT : HEAD_SIZE_LIMIT) - text->len;
+    size_t room =
+        (on_request_line ? REQUEST_LINE_LIMIT : parser->request_line_end + HEAD_SIZE_LIMIT) - text->len;
     buf_add(text, span_head(piece, room));
     if (piece.len > room)
         return on_request_line ? request_refuse_url(refusal) : request_refuse_headers(refusal);

@@ -32,6 +32,7 @@ struct http1_parser {
     bool in_body, ended, framed, keeps_alive;
     bool tidied; // the head's text is not as it came
     size_t line_start, lines, counted_headers;
+    size_t request_line_end;
     size_t length_line; // where an answer's first Content-Length begins, or 0
     bool has_coding;    // it has a Transfer-Encoding
     struct span field_name, field_value;

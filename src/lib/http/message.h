@@ -5,9 +5,13 @@
 #include "lib/base/buf.h"
 #include "lib/base/outcome.h"
 
-#define HEAD_SIZE_LIMIT (32 * KIB)
+#define HEAD_SIZE_LIMIT (32 * KIB) // without a request's URL
 #define HEADER_COUNT_LIMIT 100
-#define URL_SIZE_LIMIT (16 * KIB)
+// An exec's command is in its query. This has room for the longest argument that Linux takes, 128 KiB, even
+// if every byte of it is percent-encoded.
+#define URL_SIZE_LIMIT (400 * KIB)
+// For every path, and for the whole URL of any request that cannot hold a command.
+#define SHORT_URL_LIMIT (16 * KIB)
 
 enum header_id {
     HEADER_UNKNOWN,

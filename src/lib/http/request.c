@@ -33,7 +33,8 @@ bool request_refuse_headers(struct refusal *refusal)
 
 bool request_refuse_url(struct refusal *refusal)
 {
-    return refuse(refusal, OUTCOME_URL_TOO_LONG, "send a path and query of at most 16 KiB");
+    return refuse(refusal, OUTCOME_URL_TOO_LONG,
+                  "send a URL of at most 16 KiB, or for a command in a pod, 400 KiB (63 KiB over HTTP/2)");
 }
 
 static bool refuse_body(struct request *request)
@@ -49,7 +50,8 @@ static bool malformed(struct request *request, const char *detail)
 static bool validate_target(struct request *request)
 {
     struct span target = request->head.target;
-    if (target.len > URL_SIZE_LIMIT)
+    struct span rest = target, path = span_cut(&rest, '?');
+    if (target.len > URL_SIZE_LIMIT || path.len > SHORT_URL_LIMIT)
         return request_refuse_url(&request->refusal);
     if (!span_starts_with(target, SPAN("/")))
         return malformed(request, "the request target must be a path that starts with /");
@@ -58,8 +60,7 @@ static bool validate_target(struct request *request)
         if (c <= ' ' || c >= 0x7f || c == '#')
             return malformed(request, "percent-encode spaces, #, control and non-ASCII bytes in the URL");
     }
-    struct span rest = target;
-    request->path = span_cut(&rest, '?');
+    request->path = path;
     request->query = span_skip(target, request->path.len);
     return true;
 }

@@ -99,10 +99,12 @@ static int print_report(struct report *report, bool json)
     complete &= finish_transcripts(report, notices);
     if (report->page && !write_page(report, buf_span(notices), &error))
         return report_failure(&error);
-    if (json)
+    if (json) {
         summary_print_json(stdout, &report->summary, reader);
-    else if (!span_is(span_of(report->page), "-"))
+    } else if (!span_is(span_of(report->page), "-")) {
+        gaps_print(stdout, &reader->gaps, "INCOMPLETE: ");
         summary_print(stdout, &report->summary);
+    }
     print_notices(buf_span(notices));
     return complete ? EXIT_OK : EXIT_FAILED;
 }

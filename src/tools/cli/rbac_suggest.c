@@ -17,11 +17,17 @@ static void print_notes(const struct tally *notes)
     }
 }
 
-static int print_suggestion(struct suggestion *suggestion, struct buf *notices, bool json)
+static int print_suggestion(struct suggestion *suggestion, struct log_reader *reader, bool json)
 {
+    struct buf *notices = &reader->records.notices;
+    AUTO_BUF struct buf gaps = {0};
+    gaps_describe(&reader->gaps, &gaps);
+    if (gaps.len > 0)
+        buf_add_text(&gaps, "a caller may need more rights than these logs show\n");
+    suggestion->rights.incomplete = buf_span(&gaps);
     struct emitter emitter = {.out = stdout, .yaml = !json};
     bool complete = suggestion_write_notices(suggestion, notices);
-    if (!rights_emit(&emitter, NULL, &suggestion->rights, "kubelet-gate"))
+    if (gaps.failed || !rights_emit(&emitter, NULL, &suggestion->rights, "kubelet-gate"))
         return report_failure(&(struct error){"out of memory"});
     print_notes(&suggestion->rights.notes);
     print_notices(buf_span(notices));
@@ -53,7 +59,7 @@ int command_rbac_suggest(int argc, char **argv)
     if (flags_parse(&line, argc, argv, &exit_code) &&
         choose_output(&line, output, "yaml", &json, &exit_code) &&
         read_logs(&line, &logs, &suggestion.policy, &exit_code))
-        exit_code = print_suggestion(&suggestion, &logs.reader.records.notices, json);
+        exit_code = print_suggestion(&suggestion, &logs.reader, json);
     suggestion_free(&suggestion);
     log_selection_free(&logs);
     arena_free(&line.arena);

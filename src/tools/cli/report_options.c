@@ -96,6 +96,8 @@ bool read_logs(const struct command_line *line, struct log_selection *logs, cons
         return false;
     }
 
+    logs->reader.gaps.since = logs->since;
+    logs->reader.gaps.nodes = logs->nodes;
     struct error error;
     *policy = logs->policy = policy_read(logs->policy_file, NULL, &error);
     bool ok = logs->policy != NULL;

@@ -215,6 +215,9 @@ enum event_kind log_event_read(const cJSON *json, struct log_event *event)
     *event = (struct log_event){
         .id = column_text(json, "auditID"),
         .stage = column_text(json, "stage"),
+        .sequence = text_of(annotations, ANNOTATION_PREFIX "sequence"),
+        .mark = text_of(annotations, ANNOTATION_PREFIX "mark"),
+        .stage_time = column_text(json, "stageTimestamp"),
         .count = 1,
         .target = column_text(json, "requestURI"),
         .route = text_of(annotations, ANNOTATION_PREFIX "route"),
@@ -227,6 +230,8 @@ enum event_kind log_event_read(const cJSON *json, struct log_event *event)
     // A store that has turned the user into a string would make every caller nobody.
     if (!read_time(json, event) || cJSON_IsString(column(json, "user")))
         return EVENT_DAMAGED;
+    if (event->mark.len > 0)
+        return EVENT_MARK;
     if (!has_gate_annotation(annotations)) {
         if (!read_api_server_fields(json, event))
             return EVENT_UNRELATED;

@@ -37,11 +37,12 @@ struct person {
 // Borrows from the event's JSON.
 struct log_event {
     struct span id, stage, received;
-    int64_t time, millis;     // of its arrival, in seconds and in milliseconds since 1970
-    uint64_t count;           // of the requests that it stands for; see requests.h for 0
-    struct span user;         // whose rights counted; empty when authentication failed
-    struct span impersonator; // who acted as `user`, if anyone did
-    struct person person;     // set by the log reader
+    int64_t time, millis;                   // of its arrival, in seconds and in milliseconds since 1970
+    uint64_t count;                         // of the requests that it stands for; see requests.h for 0
+    struct span user;                       // whose rights counted; empty when authentication failed
+    struct span impersonator;               // who acted as `user`, if anyone did
+    struct person person;                   // set by the log reader
+    struct span sequence, mark, stage_time; // see lib/formats/sequence.h
     struct span method, node;
     struct span target;           // the path and query as the kubelet would see them, but see `pod_call`
     struct span route, view;      // the gate's; empty at the API server
@@ -76,6 +77,7 @@ struct log_event {
 enum event_kind {
     EVENT_REQUEST,
     EVENT_UNRELATED, // the API server's, about something else
+    EVENT_MARK,      // a gate's, about its own trail
     EVENT_DAMAGED,
 };
 

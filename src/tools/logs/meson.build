@@ -2,6 +2,7 @@ sources += files(
   'call_key.c',
   'event.c',
   'files.c',
+  'gaps.c',
   'gke.c',
   'held_event.c',
   'line.c',

@@ -38,6 +38,10 @@ static enum record_kind read_event(struct log_reader *reader, const cJSON *json)
     enum event_kind kind = log_event_read(json, &event);
     if (kind == EVENT_DAMAGED)
         return RECORD_DAMAGED;
+    if (kind != EVENT_UNRELATED && !event.at_api_server)
+        gaps_add(&reader->gaps, &event);
+    if (kind == EVENT_MARK)
+        return RECORD_TAKEN;
     reader->events++;
     reader->unrelated_events += kind == EVENT_UNRELATED;
     reader->api_pod_events += event.pod_call.subresource.len > 0;
@@ -108,6 +112,7 @@ static void write_notices(const struct log_reader *reader, struct buf *notices)
             notices,
             "if these logs overlap, copies of an event more than %zu requests apart were counted twice\n",
             reader->requests.taken.limit);
+    gaps_describe(&reader->gaps, notices);
     people_write_notices(&reader->people, notices);
 }
 
@@ -118,6 +123,7 @@ bool log_reader_finish(struct log_reader *reader, struct error *error)
         return false;
     reader->out_of_memory |= !requests_finish(&reader->requests);
     people_name_all(&reader->people, reader->take, reader->context);
+    gaps_finish(&reader->gaps);
     write_notices(reader, &records->notices);
     if (reader->out_of_memory || reader->people.out_of_memory || records->notices.failed)
         return fail_memory(error);
@@ -130,6 +136,7 @@ bool log_reader_finish(struct log_reader *reader, struct error *error)
 
 void log_reader_free(struct log_reader *reader)
 {
+    gaps_free(&reader->gaps);
     people_free(&reader->people);
     requests_free(&reader->requests);
     record_reader_free(&reader->records);

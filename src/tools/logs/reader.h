@@ -4,6 +4,7 @@
 //   records.h: find JSON → event.h: read it → requests.h: once a request → people.h: name the person → take
 #pragma once
 
+#include "tools/logs/gaps.h"
 #include "tools/logs/people.h"
 #include "tools/logs/records.h"
 #include "tools/logs/requests.h"
@@ -19,6 +20,7 @@ struct log_reader {
     bool (*wants)(void *context, const struct log_event *event); // false spares the join a call
 
     struct record_reader records; // has the notices
+    struct gaps gaps;
     struct requests requests;
     struct people people; // without api_server_users, every call is direct
     uint64_t events, unrelated_events, api_pod_events, taken_by_peek;

@@ -1,5 +1,7 @@
 #include "tools/logs/requests.h"
 
+#include "lib/formats/event.h"
+
 #include <stdlib.h>
 
 // A request whose last event is still to come.
@@ -82,11 +84,29 @@ static bool keep_open(struct requests *requests, const struct digest *key, const
     return ok;
 }
 
+static bool is_cut(struct span target)
+{
+    return target.len == REPEATED_URI_LIMIT + strlen(TRUNCATION_SIGN) &&
+           span_ends_with(target, SPAN(TRUNCATION_SIGN));
+}
+
+// Only a request's first event has a long URL whole.
+static bool take_with_whole_target(struct requests *requests, const struct digest *key,
+                                   const struct log_event *event, const char *waiting)
+{
+    AUTO_JSON cJSON *json = waiting && is_cut(event->target) ? cJSON_Parse(waiting) : NULL;
+    struct log_event first, whole = *event;
+    if (json && log_event_read(json, &first) == EVENT_REQUEST)
+        whole.target = first.target;
+    return take(requests, key, &whole);
+}
+
 bool requests_add(struct requests *requests, const struct log_event *event, const cJSON *json)
 {
     // At the API server a caller may choose the ID, so that alone would let it hide one request in another.
     // An impersonated user is no part of the key, since only the later stages have it.
-    struct span parts[] = {event->id, event->received, event->method, event->target,
+    struct span parts[] = {event->id, event->received, event->method,
+                           span_head(event->target, REPEATED_URI_LIMIT),
                            event->impersonator.len > 0 ? event->impersonator : event->user};
     struct digest key;
     if (!digest_parts(parts, COUNT_OF(parts), &key))
@@ -102,9 +122,11 @@ bool requests_add(struct requests *requests, const struct log_event *event, cons
         free(text);
         return kept;
     }
+    bool ok = was_taken ? take_late_verdict(requests, &key, event)
+                        : take_with_whole_target(requests, &key, event, open ? open->waiting : NULL);
     if (open)
         forget(requests, open);
-    if (!(was_taken ? take_late_verdict(requests, &key, event) : take(requests, &key, event)))
+    if (!ok)
         return false;
     // A stream may outlast what `taken` remembers. A 401 has this stage too, but nothing follows it.
     bool goes_on = span_is(event->stage, "ResponseStarted") && event->status != 401;

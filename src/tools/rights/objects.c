@@ -116,6 +116,27 @@ static void print_comments(FILE *out, const struct tally *notes, size_t start, s
     fputc('\n', out);
 }
 
+// kubectl passes over an unknown member of a List.
+static void emit_incomplete(struct emitter *emitter, struct span lines)
+{
+    if (lines.len == 0)
+        return;
+    if (!emitter->yaml)
+        emit_list(emitter, "incomplete");
+    while (lines.len > 0) {
+        struct span line = span_cut(&lines, '\n');
+        if (emitter->yaml) {
+            fputs("# INCOMPLETE: ", emitter->out);
+            text_print(emitter->out, line);
+            fputc('\n', emitter->out);
+        } else {
+            emit_string(emitter, NULL, line);
+        }
+    }
+    if (!emitter->yaml)
+        emit_end(emitter);
+}
+
 bool rights_emit(struct emitter *emitter, const char *key, struct rights *rights, const char *prefix)
 {
     const struct tally *rules = &rights->rules;
@@ -125,8 +146,10 @@ bool rights_emit(struct emitter *emitter, const char *key, struct rights *rights
         emit_map(emitter, key);
         emit_string(emitter, "apiVersion", SPAN("v1"));
         emit_string(emitter, "kind", SPAN("List"));
-        emit_list(emitter, "items");
     }
+    emit_incomplete(emitter, rights->incomplete);
+    if (!emitter->yaml)
+        emit_list(emitter, "items");
     for (size_t start = 0, note = 0, next; start < rules->count; start = next) {
         AUTO_BUF struct buf name = {0};
         struct span user = rules->rows[start]->fields[RIGHT_USER];

@@ -23,8 +23,9 @@ enum {
 // Zeroed memory is an empty set.
 struct rights {
     struct tally rules;
-    struct tally notes; // by user: what a reader should know before applying them
-    bool pin_names;     // name each node and pod, not only the pods of sensitive routes
+    struct tally notes;     // by user: what a reader should know before applying them
+    bool pin_names;         // name each node and pod, not only the pods of sensitive routes
+    struct span incomplete; // lines that say why the rules may be too few
 };
 
 // Of the grants that give `view`, the one that reaches least: one that a Role can give, or else one that

@@ -112,6 +112,7 @@ void summary_print_json(FILE *out, const struct summary *summary, const struct l
     emit_number(&json, "events", reader->events);
     emit_number(&json, "unrelatedEvents", reader->unrelated_events);
     emit_number(&json, "skippedLines", record_reader_skipped(&reader->records));
+    gaps_emit(&json, &reader->gaps);
     emit_list(&json, "notices");
     for (struct span rest = buf_span(&reader->records.notices); rest.len > 0;)
         emit_string(&json, NULL, span_cut(&rest, '\n'));

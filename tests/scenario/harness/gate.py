@@ -40,6 +40,11 @@ def run(*arguments, env=None, input="", cwd=None, **flags):
     return result
 
 
+def without_marks(events):
+    """A mark is about the trail, and stands for no request."""
+    return [event for event in events if "kubelet-gate/mark" not in event.get("annotations", {})]
+
+
 def tls_context(protocol="http/1.1", certificate=None, ca=None, curve="prime256v1"):
     """With no curve it offers the system's, which may start with P-384 and so make a handshake four times as slow."""
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
@@ -148,12 +153,12 @@ class Gate:
         wait_for(lambda: self.metric(name, **labels) == value, f"{name}{labels} to be {value}")
 
     def events(self, about=None):
-        """The audit events so far: all, a Response's, or a User's."""
+        """The audit events so far, without the marks: all, a Response's, or a User's."""
         text = self.audit_path.read_bytes() if self.audit_path.is_file() else b""
         text = text[:text.rfind(b"\n") + 1]
         if not text.startswith(self._events_read):
             self._events, self._events_read = [], b""
-        self._events += [json.loads(line) for line in text[len(self._events_read):].splitlines()]
+        self._events += without_marks(map(json.loads, text[len(self._events_read):].splitlines()))
         self._events_read = text
         if hasattr(about, "headers"):
             return [event for event in self._events if event["auditID"] == about.headers.get("Audit-Id")]
