@@ -14,7 +14,8 @@ def exported(gate):
             for name, kind in re.findall(r"^# TYPE (\S+) (\S+)$", text, re.M)}
 
 
-def test_the_page_lists_exactly_the_metrics(lab, gate, api):
+def test_the_page_lists_exactly_the_metrics(lab, api, tmp_path):
+    gate = lab.start_gate(audit_sensitive_log_path=tmp_path / "sensitive.log")
     assert gate.get("/metrics", api.admin()).status == 200
     listed = {name: (kind, set(re.findall(r"\w+", labels)))
               for name, kind, labels in re.findall(r"^\| `(kubelet_gate_\w+)` \| (\w+) \|([^|]*)\|", PAGE, re.M)}
