@@ -4,6 +4,7 @@
 #include "fuzz.h"
 #include "lib/base/error.h"
 #include "lib/base/json.h"
+#include "lib/base/unicode.h"
 
 #include <ctype.h>
 
@@ -35,8 +36,8 @@ static inline bool is_among(struct span word, const char *space_separated)
 // cJSON reads raw control bytes and invalid UTF-8, so those are looked for first.
 static inline cJSON *require_json(struct span text)
 {
-    for (struct span rest = text; rest.len > 0; rest = span_skip(rest, span_utf8_length(rest)))
-        REQUIRE(span_utf8_length(rest) > 0 && (unsigned char)rest.ptr[0] >= ' ');
+    for (struct span rest = text; rest.len > 0; rest = span_skip(rest, utf8_length(rest)))
+        REQUIRE(utf8_length(rest) > 0 && (unsigned char)rest.ptr[0] >= ' ');
     const char *end;
     cJSON *json = cJSON_ParseWithLengthOpts(text.ptr, text.len, &end, false);
     REQUIRE(cJSON_IsObject(json) && end == text.ptr + text.len);

@@ -1,5 +1,6 @@
 // Reads the input as an audit log, then prints every form of the report and of the suggestion.
 #include "fuzz.h"
+#include "lib/base/unicode.h"
 #include "tools/suggest/suggest.h"
 #include "tools/summary/page.h"
 #include "tools/summary/print.h"
@@ -66,8 +67,8 @@ static char *print(struct result *result, enum form form)
         REQUIRE(rights_emit(&emitter, NULL, &result->suggestion.rights, "fuzz"));
     fclose(out);
 
-    for (struct span rest = {text, len}; rest.len > 0; rest = span_skip(rest, span_utf8_length(rest)))
-        REQUIRE(span_utf8_length(rest) > 0 && ((unsigned char)rest.ptr[0] >= ' ' || rest.ptr[0] == '\n'));
+    for (struct span rest = {text, len}; rest.len > 0; rest = span_skip(rest, utf8_length(rest)))
+        REQUIRE(utf8_length(rest) > 0 && ((unsigned char)rest.ptr[0] >= ' ' || rest.ptr[0] == '\n'));
     AUTO_JSON cJSON *json = form == JSON || form == RBAC_JSON ? cJSON_ParseWithOpts(text, NULL, true) : NULL;
     REQUIRE(json || (form != JSON && form != RBAC_JSON));
     REQUIRE(form != PAGE || !strstr(text, "<script"));

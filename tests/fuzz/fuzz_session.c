@@ -20,7 +20,7 @@ static void check_token(void *context, enum token_kind kind, struct span token)
 {
     unsigned char first = (unsigned char)token.ptr[0], last = (unsigned char)token.ptr[token.len - 1];
     if (kind == TOKEN_CHARACTER)
-        REQUIRE(span_utf8_length(token) == token.len && first >= ' ' && !(first == 0xc2 && last < 0xa0));
+        REQUIRE(utf8_length(token) == token.len && first >= ' ' && !(first == 0xc2 && last < 0xa0));
     else if (kind == TOKEN_CONTROL)
         REQUIRE(token.len == 1 && first >= '\b' && first <= '\017');
     else
@@ -76,8 +76,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     while (text.len > 0) {
         struct span line = span_cut(&text, '\n');
         REQUIRE(span_starts_with(line, SPAN("in  | ")) || span_starts_with(line, SPAN("out | ")));
-        for (; line.len > 0; line = span_skip(line, span_utf8_length(line)))
-            REQUIRE(span_utf8_length(line) > 0 && ((unsigned char)line.ptr[0] >= ' ' || line.ptr[0] == '\t'));
+        for (; line.len > 0; line = span_skip(line, utf8_length(line)))
+            REQUIRE(utf8_length(line) > 0 && ((unsigned char)line.ptr[0] >= ' ' || line.ptr[0] == '\t'));
     }
     free(whole.text);
     free(bytewise.text);

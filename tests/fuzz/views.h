@@ -5,6 +5,7 @@
 #include "gate/views/exposition.h"
 #include "gate/views/view.h"
 #include "lib/base/json.h"
+#include "lib/base/unicode.h"
 
 static inline const char *run_in_pieces(enum view_kind kind, struct span input, size_t piece, struct buf *out)
 {
@@ -32,8 +33,8 @@ static inline bool run_view(enum view_kind kind, struct span input, struct buf *
         return false;
     }
     REQUIRE(span_equal(buf_span(out), buf_span(&again)));
-    for (struct span rest = buf_span(out); rest.len > 0; rest = span_skip(rest, span_utf8_length(rest)))
-        REQUIRE(span_utf8_length(rest) > 0);
+    for (struct span rest = buf_span(out); rest.len > 0; rest = span_skip(rest, utf8_length(rest)))
+        REQUIRE(utf8_length(rest) > 0);
     return true;
 }
 

@@ -108,7 +108,7 @@ def test_cut_gzip_is_read_as_far_as_it_goes(write):
 
 
 @pytest.mark.parametrize("content, cause", [
-    (LOG.decode().encode("utf-16"), "this is UTF-16"),
+    (LOG.decode().encode("utf-16"), "events in JSON"),
     (gzip.compress(LOG)[:-8] + b"\0" * 8, "the gzip data is damaged"),
     (b"time,user\n03:04,alice\n", "found no audit event, and skipped 2 lines"),
 ], ids=["utf-16", "checksum", "no events"])

@@ -136,6 +136,7 @@ START_TEST(text_stays_text)
         {"\n\x1b\x7f", "\"\\u000a\\u001b\\u007f\"", "\\x0a\\x1b\\x7f"},
         {"\xc2\x9b", "\"\\u009b\"", "\\xc2\\x9b"},
         {"\xe2\x80\xa9", "\"\\u2029\"", "\\xe2\\x80\\xa9"},
+        {"\xc2\xa0\xe2\x80\x8b", "\"\xc2\xa0\xe2\x80\x8b\"", "\\xc2\\xa0\\xe2\\x80\\x8b"},
         {"\xc0\xaf", "\"\\ufffd\\ufffd\"", "\\xc0\\xaf"},
         {"\xed\xa0\x80", "\"\\ufffd\\ufffd\\ufffd\"", "\\xed\\xa0\\x80"},
         {"\xf4\x90\x80\x80", "\"\\ufffd\\ufffd\\ufffd\\ufffd\"", "\\xf4\\x90\\x80\\x80"},

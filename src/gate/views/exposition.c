@@ -38,7 +38,7 @@ static bool take_text(struct cursor *cursor)
                 return false;
             continue;
         }
-        size_t len = span_utf8_length(span_between(cursor->at, cursor->end));
+        size_t len = utf8_length(span_between(cursor->at, cursor->end));
         cursor->saw_stray_bytes |= len == 0;
         cursor->at += MAX(len, 1);
     }

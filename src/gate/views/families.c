@@ -38,7 +38,7 @@ static void add_line(struct buf *out, const struct exposition_line *line, struct
         return;
     }
     for (size_t len; text.len > 0; text = span_skip(text, MAX(len, 1))) {
-        len = span_utf8_length(text);
+        len = utf8_length(text);
         buf_add(out, len > 0 ? span_head(text, len) : REPLACEMENT_CHARACTER);
     }
 }

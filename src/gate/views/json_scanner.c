@@ -4,8 +4,7 @@
 
 #include <limits.h>
 
-#define UNIT_LENGTH ((size_t)6)             // \uXXXX
-#define LONGEST_CHARACTER (2 * UNIT_LENGTH) // an escaped surrogate pair
+#define LONGEST_CHARACTER (2 * UNICODE_ESCAPE_LENGTH) // an escaped surrogate pair
 
 // One call of json_scan().
 struct run {
@@ -98,33 +97,16 @@ static inline enum json_event close_container(struct run *run)
     return end_value(run);
 }
 
-// The UTF-16 code unit that `text` starts with, as \uXXXX, or -1.
-static int code_unit(struct span text)
-{
-    if (text.len < UNIT_LENGTH || !span_starts_with(text, SPAN("\\u")))
-        return -1;
-    unsigned unit = 0;
-    for (size_t i = 2; i < UNIT_LENGTH; i++) {
-        unsigned byte = (unsigned char)text.ptr[i], digit = byte - '0', letter = (byte | ('a' - 'A')) - 'a';
-        if (digit > 9 && letter > 'f' - 'a')
-            return -1;
-        unit = unit << 4 | (digit <= 9 ? digit : letter + 10);
-    }
-    return (int)unit;
-}
-
 // The length of the escape or UTF-8 sequence that starts `text`, or 0 if it is no whole Unicode character.
 static size_t character_length(struct span text)
 {
     if (text.ptr[0] != '\\')
-        return (unsigned char)text.ptr[0] < ' ' ? 0 : span_utf8_length(text);
+        return (unsigned char)text.ptr[0] < ' ' ? 0 : utf8_length(text);
     if (text.len >= 2 && (text.ptr[1] == '"' || span_has(SPAN("\\/bfnrt"), text.ptr[1])))
         return 2;
-    int unit = code_unit(text);
-    if (unit < 0xd800 || unit > 0xdfff)
-        return unit < 0 ? 0 : UNIT_LENGTH;
-    int second = code_unit(span_skip(text, UNIT_LENGTH));
-    return unit <= 0xdbff && second >= 0xdc00 && second <= 0xdfff ? LONGEST_CHARACTER : 0;
+    uint32_t code;
+    size_t len = unicode_read_escape(text, &code);
+    return unicode_is_surrogate(code) ? 0 : len;
 }
 
 // Reads one character of a string that skip_plain_text() stopped at. False if the scan must stop.
@@ -140,7 +122,7 @@ static bool read_special_character(struct run *run)
         return false; // more input may complete it
 
     // The API server stores both stray bytes and halves of surrogate pairs, in a pod's managedFields.
-    len = (unsigned char)rest.ptr[0] >= 0x80 ? 1 : code_unit(rest) >= 0 ? UNIT_LENGTH : 0;
+    len = (unsigned char)rest.ptr[0] >= 0x80 ? 1 : unicode_read_escape(rest, &(uint32_t){0});
     if (len == 0) {
         refuse(run);
         return false;

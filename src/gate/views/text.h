@@ -2,11 +2,11 @@
 #pragma once
 
 #include "lib/base/span.h"
+#include "lib/base/unicode.h"
 
 #include <endian.h>
 
 // U+FFFD, which stands for each byte that is not UTF-8, as it does when Go reads such text.
-#define REPLACEMENT_CHARACTER SPAN("\xef\xbf\xbd")
 
 static inline const char *skip_digits(const char *at, const char *end)
 {

@@ -17,6 +17,9 @@ struct reader {
     struct arena *arena;
     struct error *error;
     bool as_kubectl;
+    size_t depth_limit, node_limit;
+    document_fn *take; // for each document, if there may be several
+    void *context;
     size_t weight; // the values so far, with every alias expanded
     struct {
         const char *name;
@@ -138,7 +141,7 @@ static bool settle_keys(struct reader *reader, struct node *map)
 
 static bool read_node(struct reader *reader, size_t depth, const struct node **result);
 
-// NOLINTNEXTLINE(misc-no-recursion): bounded by DOCUMENT_DEPTH_LIMIT
+// NOLINTNEXTLINE(misc-no-recursion): the depth is limited
 static bool read_items(struct reader *reader, size_t depth, struct node *node)
 {
     AUTO_BUF struct buf items = {0};
@@ -182,7 +185,7 @@ static const char *anchor_of(const yaml_event_t *event)
     return (const char *)event->data.mapping_start.anchor;
 }
 
-// NOLINTNEXTLINE(misc-no-recursion): bounded by DOCUMENT_DEPTH_LIMIT
+// NOLINTNEXTLINE(misc-no-recursion): the depth is limited
 static bool read_node(struct reader *reader, size_t depth, const struct node **result)
 {
     struct node *node = arena_alloc(reader->arena, 1, sizeof *node);
@@ -190,10 +193,10 @@ static bool read_node(struct reader *reader, size_t depth, const struct node **r
         return fail_memory(reader->error);
     *node = (struct node){.line = reader->event.start_mark.line + 1, .weight = 1};
     *result = node;
-    if (depth > DOCUMENT_DEPTH_LIMIT)
-        return node_fail(node, reader->error, "nested more than %d deep", DOCUMENT_DEPTH_LIMIT);
-    if (++reader->weight > DOCUMENT_NODE_LIMIT)
-        return node_fail(node, reader->error, "more than %d values, aliases included", DOCUMENT_NODE_LIMIT);
+    if (depth > reader->depth_limit)
+        return node_fail(node, reader->error, "nested more than %zu deep", reader->depth_limit);
+    if (++reader->weight > reader->node_limit)
+        return node_fail(node, reader->error, "more than %zu values, aliases included", reader->node_limit);
     if (reader->event.type == YAML_ALIAS_EVENT)
         return follow_alias(reader, node, result);
 
@@ -227,6 +230,13 @@ static bool read_stream(struct reader *reader, const struct node **root)
             continue;
         if (!advance(reader) || !read_node(reader, 1, &node))
             return false;
+        if (reader->take) {
+            if (!reader->take(reader->context, node, reader->error))
+                return false;
+            arena_free(reader->arena);
+            reader->anchor_count = 0;
+            continue;
+        }
         if (reader->as_kubectl) {
             *root = node;
             return true;
@@ -242,6 +252,8 @@ static bool read_stream(struct reader *reader, const struct node **root)
 
 static bool parse(struct reader *reader, const struct node **root)
 {
+    reader->depth_limit = reader->take ? MANIFEST_DEPTH_LIMIT : DOCUMENT_DEPTH_LIMIT;
+    reader->node_limit = reader->take ? MANIFEST_NODE_LIMIT : DOCUMENT_NODE_LIMIT;
     if (!yaml_parser_initialize(&reader->parser))
         return fail_memory(reader->error);
     yaml_parser_set_input_string(
@@ -261,6 +273,14 @@ bool document_parse_as_kubectl(struct span text, struct arena *arena, const stru
                                struct error *error)
 {
     return parse(&(struct reader){.text = text, .arena = arena, .error = error, .as_kubectl = true}, root);
+}
+
+bool document_parse_manifests(struct span text, document_fn *take, void *context, struct error *error)
+{
+    AUTO_ARENA struct arena arena = {0};
+    struct reader reader = {
+        .text = text, .arena = &arena, .error = error, .as_kubectl = true, .take = take, .context = context};
+    return parse(&reader, &(const struct node *){NULL});
 }
 
 const struct node *node_get(const struct node *map, const char *key)

@@ -7,6 +7,9 @@
 
 #define DOCUMENT_DEPTH_LIMIT 32
 #define DOCUMENT_NODE_LIMIT 200000 // counted with every alias expanded
+// The schemas of custom resources are deep and large.
+#define MANIFEST_DEPTH_LIMIT 128
+#define MANIFEST_NODE_LIMIT 5000000
 
 enum node_kind {
     NODE_NULL,
@@ -38,6 +41,10 @@ MUST_USE bool document_parse(struct span text, struct arena *arena, const struct
 // gives a null node.
 MUST_USE bool document_parse_as_kubectl(struct span text, struct arena *arena, const struct node **root,
                                         struct error *error);
+// Reads as the last does, but every document. `root` is valid during the call only.
+typedef bool document_fn(void *context, const struct node *root, struct error *error);
+MUST_USE bool document_parse_manifests(struct span text, document_fn *take, void *context,
+                                       struct error *error);
 
 void node_set_error(const struct node *node, struct error *error, const char *format, ...) PRINTF_LIKE(3);
 #define node_fail(node, error, ...) (node_set_error(node, error, __VA_ARGS__), false)

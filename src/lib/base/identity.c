@@ -1,5 +1,7 @@
 #include "lib/base/identity.h"
 
+#include "lib/base/unicode.h"
+
 #include <stdlib.h>
 
 static bool is_absent(const cJSON *json)
@@ -64,7 +66,7 @@ static bool write_extra(struct identity *identity, const cJSON *extra, struct bu
 static bool is_utf8(const char *text)
 {
     struct span rest = span_of(text);
-    for (size_t len; (len = span_utf8_length(rest)) > 0;)
+    for (size_t len; (len = utf8_length(rest)) > 0;)
         rest = span_skip(rest, len);
     return rest.len == 0;
 }

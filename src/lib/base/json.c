@@ -1,5 +1,7 @@
 #include "lib/base/json.h"
 
+#include "lib/base/unicode.h"
+
 #define STRICT_MEMBER_LIMIT 256
 #define PLAIN_LOOK_AHEAD 128
 
@@ -20,19 +22,15 @@ static size_t plain_length(struct span text)
     return len;
 }
 
-// Escapes what JSON requires, and also what a terminal or a line splitter would act on.
+// Escapes what JSON requires, and other controls. The digests of stored recordings depend on this choice.
 static size_t write_special(struct buf *out, struct span text)
 {
-    const unsigned char *bytes = (const unsigned char *)text.ptr;
-    size_t len = span_utf8_length(text);
-    if (len == 0)
-        buf_add_text(out, "\\ufffd");
-    else if (bytes[0] == '"' || bytes[0] == '\\')
+    uint32_t code;
+    size_t len = utf8_read(text, &code);
+    if (code == '"' || code == '\\')
         buf_add(out, (struct span){(const char[]){'\\', text.ptr[0]}, 2});
-    else if (len == 1 || (bytes[0] == 0xc2 && bytes[1] < 0xa0))
-        buf_printf(out, "\\u%04x", bytes[len - 1]);
-    else if (span_starts_with(text, SPAN("\xe2\x80")) && (bytes[2] & 0xfe) == 0xa8)
-        buf_printf(out, "\\u%04x", 0x2028 + (bytes[2] & 1));
+    else if (len == 0 || unicode_is_control(code))
+        buf_printf(out, "\\u%04x", code);
     else
         buf_add(out, span_head(text, len));
     return MAX(len, 1);
@@ -79,10 +77,10 @@ static bool may_hold_nul(struct span text)
 {
     if (span_has(text, '\0'))
         return true;
-    for (span_cut(&text, '\\'); text.len > 0; text = span_skip(text, 1), span_cut(&text, '\\')) {
-        char digits[5];
-        if (text.ptr[0] == 'u' && span_to_string(span_head(span_skip(text, 1), 4), digits, sizeof digits) &&
-            (strspn(digits, "0123456789abcdefABCDEF") != 4 || strcmp(digits, "0000") == 0))
+    for (const char *at; text.len > 0 && (at = memchr(text.ptr, '\\', text.len)); text = span_skip(text, 2)) {
+        uint32_t code;
+        text = span_skip(text, (size_t)(at - text.ptr));
+        if (span_starts_with(text, SPAN("\\u")) && (unicode_read_escape(text, &code) == 0 || code == 0))
             return true;
     }
     return false;

@@ -1,6 +1,7 @@
 #include "lib/base/log.h"
 
 #include "lib/base/clock.h"
+#include "lib/base/unicode.h"
 
 #include <poll.h>
 #include <stdarg.h>
@@ -11,23 +12,12 @@
 // Even when every byte is escaped, a line fits the one write that a pipe takes whole.
 #define MESSAGE_LIMIT 960
 
-static bool is_printable(struct span character)
-{
-    const unsigned char *bytes = (const unsigned char *)character.ptr;
-    if (character.len == 1)
-        return bytes[0] >= ' ' && bytes[0] != 0x7f;
-    if (character.len == 2)
-        return bytes[0] != 0xc2 || bytes[1] >= 0xa0;
-    bool reorders = (bytes[1] == 0x80 && bytes[2] >= 0xa8 && bytes[2] <= 0xae) ||
-                    (bytes[1] == 0x81 && bytes[2] >= 0xa6 && bytes[2] <= 0xa9);
-    return bytes[0] != 0xe2 || !reorders;
-}
-
 void log_write_printable(struct buf *out, struct span text)
 {
     while (text.len > 0) {
-        size_t len = span_utf8_length(text);
-        if (len > 0 && is_printable(span_head(text, len))) {
+        uint32_t code;
+        size_t len = utf8_read(text, &code);
+        if (unicode_is_printable(code)) {
             buf_add(out, span_head(text, len));
         } else {
             buf_printf(out, "\\x%02x", (unsigned char)text.ptr[0]);

@@ -16,4 +16,5 @@ sources += files(
   'quantity.c',
   'span.c',
   'table.c',
+  'unicode.c',
 )

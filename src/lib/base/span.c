@@ -80,28 +80,6 @@ bool span_to_string(struct span span, char *out, size_t size)
     return true;
 }
 
-size_t span_utf8_length(struct span span)
-{
-    static const uint32_t smallest[] = {0, 0, 0x80, 0x800, 0x10000};
-    const unsigned char *bytes = (const unsigned char *)span.ptr;
-    if (span.len == 0 || bytes[0] < 0x80)
-        return span.len > 0;
-    if (bytes[0] < 0xc0 || bytes[0] >= 0xf8)
-        return 0;
-
-    size_t len = bytes[0] < 0xe0 ? 2 : bytes[0] < 0xf0 ? 3 : 4;
-    if (span.len < len)
-        return 0;
-    uint32_t code = bytes[0] & (0x7fU >> len);
-    for (size_t i = 1; i < len; i++) {
-        if ((bytes[i] & 0xc0) != 0x80)
-            return 0;
-        code = code << 6 | (bytes[i] & 0x3fU);
-    }
-    bool surrogate = code >= 0xd800 && code <= 0xdfff;
-    return code >= smallest[len] && code <= 0x10ffff && !surrogate ? len : 0;
-}
-
 bool span_is_ascii(struct span span)
 {
     for (size_t i = 0; i < span.len; i++)

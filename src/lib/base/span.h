@@ -67,5 +67,3 @@ MUST_USE bool span_to_uint(struct span span, uint64_t max, uint64_t *value);
 // Copies into a C string; refuses a span that does not fit or holds a NUL.
 MUST_USE bool span_to_string(struct span span, char *out, size_t size);
 bool span_is_ascii(struct span span);
-// The length of the valid UTF-8 sequence that starts the span, or 0.
-size_t span_utf8_length(struct span span);

@@ -1,4 +1,4 @@
-// kubelet-gate rbac scan: its flags, and the tables of what report/scan finds.
+// kubelet-gate rbac scan: its flags, and the tables of what scan/ finds.
 #include "lib/policy/file.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/report_options.h"
@@ -88,10 +88,19 @@ static bool knows_kinds(const struct strings *names)
     return known == names->count;
 }
 
+static bool open_source(const struct command_line *line, struct rbac_scan *scan, struct api *api,
+                        struct manifests *manifests, struct error *error)
+{
+    if (line->arguments.count == 0)
+        return api_open(scan->api = api, error);
+    return manifests_read(scan->manifests = manifests, &line->arguments, error);
+}
+
 int command_rbac_scan(int argc, char **argv)
 {
     struct rbac_scan scan = {0};
     struct api api = {0};
+    struct manifests manifests = {0};
     struct strings fail_on = {0};
     const char *output = NULL, *policy_file = NULL;
     struct flag flags[] = {
@@ -106,9 +115,11 @@ int command_rbac_scan(int argc, char **argv)
         CLUSTER_FLAGS(api),
     };
     struct command_line line = {
-        "rbac scan", NULL,
+        "rbac scan", "[FILE...]",
         "List who holds nodes/proxy, who can go around the gate, misspelled grants and the gate's own rights.\n"
-        "It changes nothing. Exits with 1 on findings.\n",
+        "It changes nothing. Exits with 1 on findings.\n"
+        "With no FILE it scans the cluster. A FILE has manifests, such as the output of helm template: a file,\n"
+        "a folder, or - for standard input.\n",
         flags, .flag_count = COUNT_OF(flags)};
     struct policy *policy = NULL;
     struct error error;
@@ -119,13 +130,16 @@ int command_rbac_scan(int argc, char **argv)
         if (!knows_kinds(&fail_on))
             exit_code =
                 usage_error(line.name, "--fail-on takes nodes-proxy, bypass, ineffective, gate or none");
-        else if ((scan.policy = policy = policy_read(policy_file, NULL, &error)) && api_open(&api, &error) &&
-                 rbac_scan_run(&scan, &api, &error))
+        else if (line.arguments.count > 0 && (api.kubeconfig || api.context))
+            exit_code = usage_error(line.name, "give either files or a cluster, not both");
+        else if ((scan.policy = policy = policy_read(policy_file, NULL, &error)) &&
+                 open_source(&line, &scan, &api, &manifests, &error) && rbac_scan_run(&scan, &error))
             exit_code = print_scan(&scan, &fail_on, json);
         else
             exit_code = report_failure(&error);
     }
     api_close(&api);
+    manifests_free(&manifests);
     rbac_scan_free(&scan);
     policy_unref(policy);
     arena_free(&line.arena);

@@ -14,14 +14,6 @@
 
 #define CHUNK_SIZE (64 * KIB)
 
-// Otherwise every line would be skipped, without a hint of why.
-static bool check_encoding(struct span start, struct error *error)
-{
-    if (span_starts_with(start, SPAN("\xff\xfe")) || span_starts_with(start, SPAN("\xfe\xff")))
-        return fail(error, "this is UTF-16; save it as UTF-8, or pipe it through iconv -f UTF-16 -t UTF-8");
-    return true;
-}
-
 // `size` is 0 where it is not known, as for a pipe.
 static bool read_chunks(gzFile file, const char *name, off_t size, const struct file_sink *sink,
                         struct error *error)
@@ -31,9 +23,8 @@ static bool read_chunks(gzFile file, const char *name, off_t size, const struct 
     sink->begin(sink->context, name);
     for (int len; (len = gzread(file, chunk, sizeof chunk)) > 0;) {
         struct span input = {chunk, (size_t)len};
-        if (total == 0 && !check_encoding(input, error))
+        if (!sink->feed(sink->context, input, error))
             return false;
-        sink->feed(sink->context, input);
         total += input.len;
         char share[32] = "";
         if (size > 0)
@@ -43,12 +34,9 @@ static bool read_chunks(gzFile file, const char *name, off_t size, const struct 
 
     int problem;
     gzerror(file, &problem);
-    if (problem == Z_BUF_ERROR)
-        buf_printf(sink->notices, "%s: the gzip data is cut short; read as far as it goes\n", name);
-    else if (problem != Z_OK)
+    if (problem != Z_OK && problem != Z_BUF_ERROR)
         return fail(error, "%s", problem == Z_ERRNO ? strerror(errno) : "the gzip data is damaged");
-    sink->end(sink->context);
-    return true;
+    return sink->end(sink->context, problem == Z_BUF_ERROR, error);
 }
 
 // Takes over `fd`, which is negative if opening failed.
@@ -74,12 +62,15 @@ static int is_not_hidden(const struct dirent *entry)
 }
 
 // Links to files count, since /var/log/containers holds nothing else. Links to folders could form a loop, and
-// a named pipe would block.
-static bool is_worth_reading(const char *path)
+// a named pipe would block. A link that leads nowhere is tried, so that it is reported.
+static bool is_worth_reading(const char *path, const struct file_sink *sink)
 {
     struct stat entry, target;
-    return lstat(path, &entry) != 0 || S_ISDIR(entry.st_mode) ||
-           (stat(path, &target) == 0 && S_ISREG(target.st_mode));
+    if (lstat(path, &entry) != 0)
+        return true;
+    if (sink->wants && !sink->wants(sink->context, span_of(path), S_ISDIR(entry.st_mode)))
+        return false;
+    return S_ISDIR(entry.st_mode) || stat(path, &target) != 0 || S_ISREG(target.st_mode);
 }
 
 // NOLINTNEXTLINE(misc-no-recursion): the longest path that the kernel takes bounds the depth
@@ -95,7 +86,7 @@ static bool read_folder(const char *folder, const struct file_sink *sink, struct
         buf_printf(&path, "%s%s%s", folder, span_ends_with(span_of(folder), SPAN("/")) ? "" : "/",
                    entries[i]->d_name);
         ok = ok && (!path.failed || fail_memory(error)) &&
-             (!is_worth_reading(buf_string(&path)) || files_read(buf_string(&path), sink, error));
+             (!is_worth_reading(buf_string(&path), sink) || files_read(buf_string(&path), sink, error));
         free(entries[i]);
     }
     free(entries);

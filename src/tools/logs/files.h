@@ -5,13 +5,13 @@
 #include "lib/base/buf.h"
 #include "lib/base/error.h"
 
-// What it passes to these is valid during the call only.
+// What it passes to these is valid during the call only. One that fails ends the reading at once.
 struct file_sink {
     void (*begin)(void *context, const char *name);
-    void (*feed)(void *context, struct span bytes);
-    void (*end)(void *context);
+    bool (*feed)(void *context, struct span bytes, struct error *error);
+    bool (*end)(void *context, bool is_cut, struct error *error); // `is_cut`: its gzip data breaks off
     void *context;
-    struct buf *notices; // lines for the user
+    bool (*wants)(void *context, struct span path, bool is_folder); // optional, for what a folder holds
 };
 
 // "-" is standard input. A folder is read with its subfolders, in the order of the names.

@@ -153,19 +153,27 @@ static void on_begin(void *context, const char *name)
     reader->lines_ended = 0;
 }
 
-static void on_feed(void *context, struct span bytes)
+static bool on_feed(void *context, struct span bytes, struct error *error)
 {
-    record_reader_feed(context, bytes);
+    struct record_reader *reader = context;
+    record_reader_feed(reader, bytes);
+    return !reader->unwrapper.out_of_memory || fail_memory(error);
 }
 
-static void on_end(void *context)
+static bool on_end(void *context, bool is_cut, struct error *error)
 {
-    record_reader_end_file(context);
+    (void)error;
+    struct record_reader *reader = context;
+    if (is_cut)
+        buf_printf(&reader->notices, "%s: the gzip data is cut short; read as far as it goes\n",
+                   reader->name);
+    record_reader_end_file(reader);
+    return true;
 }
 
 bool record_reader_read(struct record_reader *reader, const char *path, struct error *error)
 {
-    return files_read(path, &(struct file_sink){on_begin, on_feed, on_end, reader, &reader->notices}, error);
+    return files_read(path, &(struct file_sink){on_begin, on_feed, on_end, .context = reader}, error);
 }
 
 uint64_t record_reader_skipped(const struct record_reader *reader)

@@ -1,49 +1,22 @@
 #include "tools/output/text.h"
 
 #include "lib/base/clock.h"
+#include "lib/base/unicode.h"
 
 #include <ctype.h>
 #include <stdlib.h>
 #include <time.h>
 
-#define REPLACEMENT 0xfffd
-#define UNIT_ESCAPE_LEN strlen("\\u0000")
-#define LAST_SECOND INT64_C(253402300799) // of the year 9999
-
-// The code unit of the \uXXXX that starts the text, or -1.
-static long escaped_unit(struct span text)
-{
-    char digits[5];
-    bool valid = span_starts_with(text, SPAN("\\u")) &&
-                 span_to_string(span_head(span_skip(text, 2), 4), digits, sizeof digits) &&
-                 strspn(digits, "0123456789abcdefABCDEF") == 4;
-    return valid ? strtol(digits, NULL, 16) : -1;
-}
-
-static bool is_high_surrogate(long unit)
-{
-    return unit >= 0xd800 && unit <= 0xdbff;
-}
-
-static bool is_low_surrogate(long unit)
-{
-    return unit >= 0xdc00 && unit <= 0xdfff;
-}
-
 // Appends the escape that starts the text, or what stands for it, and returns its length.
 static size_t mend_escape(struct buf *out, struct span text)
 {
-    long unit = escaped_unit(text);
-    bool is_pair =
-        is_high_surrogate(unit) && is_low_surrogate(escaped_unit(span_skip(text, UNIT_ESCAPE_LEN)));
-    size_t len = is_pair ? 2 * UNIT_ESCAPE_LEN : unit >= 0 ? UNIT_ESCAPE_LEN : strlen("\\n");
-    if (unit == 0)
-        buf_add_text(out, TEXT_NUL);
-    else if (!is_pair && (is_high_surrogate(unit) || is_low_surrogate(unit)))
-        buf_add_char(out, '\xff');
+    uint32_t code;
+    size_t len = unicode_read_escape(text, &code);
+    if (len > 0 && (code == 0 || unicode_is_surrogate(code)))
+        buf_add_text(out, code == 0 ? TEXT_NUL : "\xff");
     else
-        buf_add(out, span_head(text, len));
-    return len;
+        buf_add(out, span_head(text, MAX(len, strlen("\\n"))));
+    return MAX(len, strlen("\\n"));
 }
 
 static size_t count_values(struct span text)
@@ -63,18 +36,19 @@ cJSON *text_parse_json(struct span text, size_t value_limit)
 {
     if (text.len > value_limit && count_values(text) > value_limit)
         return NULL;
-    cJSON *json = json_parse(text);
-    if (json)
-        return json;
+    if (!span_has(text, '\0') && !span_contains(text, SPAN("\\u")))
+        return json_parse(text);
 
     AUTO_BUF struct buf mended = {0};
     while (text.len > 0) {
-        size_t len = 1;
-        if (text.ptr[0] == '\\')
+        size_t len = 0;
+        while (len < text.len && text.ptr[len] != '\\' && text.ptr[len] != '\0')
+            len++;
+        if (len == 0 && text.ptr[0] == '\\')
             len = mend_escape(&mended, text);
         else
-            buf_add(&mended, text.ptr[0] ? span_head(text, 1) : SPAN(TEXT_NUL));
-        text = span_skip(text, len);
+            buf_add(&mended, len > 0 ? span_head(text, len) : SPAN(TEXT_NUL));
+        text = span_skip(text, MAX(len, 1));
     }
     return mended.failed ? NULL : json_parse(buf_span(&mended));
 }
@@ -82,14 +56,10 @@ cJSON *text_parse_json(struct span text, size_t value_limit)
 // Takes one character off the text. A byte that is not UTF-8 gives U+FFFD.
 static uint32_t take_character(struct span *text, struct span *bytes)
 {
-    size_t len = span_starts_with(*text, SPAN(TEXT_NUL)) ? 2 : span_utf8_length(*text);
+    uint32_t code = 0;
+    size_t len = span_starts_with(*text, SPAN(TEXT_NUL)) ? strlen(TEXT_NUL) : utf8_read(*text, &code);
     *bytes = span_head(*text, MAX(len, 1));
     *text = span_skip(*text, bytes->len);
-    if (len == 0)
-        return REPLACEMENT;
-    uint32_t code = (unsigned char)bytes->ptr[0] & (len == 1 ? 0x7fU : 0x7fU >> len);
-    for (size_t i = 1; i < len; i++)
-        code = code << 6 | ((unsigned char)bytes->ptr[i] & 0x3fU);
     return code;
 }
 
@@ -97,23 +67,9 @@ bool text_is_exact(struct span text)
 {
     for (struct span bytes; text.len > 0;) {
         uint32_t code = take_character(&text, &bytes);
-        if (code == 0 || code == REPLACEMENT)
+        if (code == 0 || code == REPLACEMENT_CODE)
             return false;
     }
-    return true;
-}
-
-static bool is_visible(uint32_t code)
-{
-    // Controls, unusual spaces, joiners, direction marks, fillers, variation selectors and tags.
-    static const uint32_t hidden[][2] = {
-        {0, 0x1f},        {0x7f, 0xa0},     {0xad, 0xad},     {0x34f, 0x34f},     {0x61c, 0x61c},
-        {0x180e, 0x180e}, {0x2000, 0x200f}, {0x2028, 0x202f}, {0x205f, 0x206f},   {0x3164, 0x3164},
-        {0xfe00, 0xfe0f}, {0xfeff, 0xfeff}, {0xfff0, 0xffff}, {0xe0000, 0xe0fff},
-    };
-    for (size_t i = 0; i < COUNT_OF(hidden) && code >= hidden[i][0]; i++)
-        if (code <= hidden[i][1])
-            return false;
     return true;
 }
 
@@ -137,7 +93,7 @@ static size_t print_visibly(FILE *out, struct span text, bool html)
         uint32_t code = take_character(&text, &bytes);
         bool at_edge = width == 0 || text.len == 0;
         // So that "admin " cannot pass for admin, nor the four characters \x00 for a NUL.
-        bool escaped = !is_visible(code) || (code == ' ' && at_edge) ||
+        bool escaped = !unicode_is_printable(code) || (code == ' ' && at_edge) ||
                        (code == '\\' && span_starts_with(text, SPAN("x")));
         if (code == 0)
             bytes = SPAN("\0");
@@ -196,20 +152,10 @@ void text_print_quoted(FILE *out, struct span text, bool yaml)
 
 bool time_parse_millis(struct span text, int64_t *millis)
 {
-    char copy[64];
-    struct tm parts = {0};
-    const char *rest = span_to_string(text, copy, sizeof copy) ? strptime(copy, "%Y-%m-%d", &parts) : NULL;
-    rest = rest && (*rest == 'T' || *rest == ' ') ? strptime(rest + 1, "%H:%M:%S", &parts) : NULL;
-    int64_t fraction = 0;
-    if (rest && *rest == '.')
-        for (int64_t scale = SECOND / 10; isdigit((unsigned char)*++rest); scale /= 10)
-            fraction += scale * (*rest - '0');
-    if (!rest || !(rest = strptime(rest, "%z", &parts)) || *rest)
-        return false;
-    int64_t offset = parts.tm_gmtoff; // timegm clears it
-    int64_t seconds = timegm(&parts) - offset;
-    *millis = seconds * SECOND + fraction;
-    return seconds >= 0 && seconds <= LAST_SECOND;
+    int64_t micros = 0;
+    bool valid = clock_read_timestamp(text, &micros);
+    *millis = micros / 1000;
+    return valid;
 }
 
 bool time_parse(struct span text, int64_t *seconds)

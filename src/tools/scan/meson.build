@@ -1,4 +1,5 @@
 sources += files(
+  'manifests.c',
   'node_accounts.c',
   'roles.c',
   'rule_review.c',

@@ -2,7 +2,6 @@
 
 #include "tools/scan/roles.h"
 
-#define ADMISSION_GROUP "admissionregistration.k8s.io"
 // On the admission policies, it names the namespace that they are for.
 #define NAMESPACE_LABEL "kubelet-gate/node-accounts"
 
@@ -42,7 +41,7 @@ bool node_accounts_take(struct node_accounts *accounts, const cJSON *binding, co
     return row != NULL;
 }
 
-static bool take_policy(void *context, cJSON *items, cJSON *policy, struct error *error)
+bool node_accounts_take_policy(void *context, cJSON *items, cJSON *policy, struct error *error)
 {
     (void)items;
     struct node_accounts *accounts = context;
@@ -59,7 +58,7 @@ static bool take_policy(void *context, cJSON *items, cJSON *policy, struct error
            tally_note(&accounts->policies, fields, 2, 1, 0) || fail_memory(error);
 }
 
-static bool take_policy_binding(void *context, cJSON *items, cJSON *binding, struct error *error)
+bool node_accounts_take_policy_binding(void *context, cJSON *items, cJSON *binding, struct error *error)
 {
     (void)items;
     struct node_accounts *accounts = context;
@@ -68,14 +67,6 @@ static bool take_policy_binding(void *context, cJSON *items, cJSON *binding, str
     const struct tally_row *policy = tally_find(&accounts->policies, &name, 1);
     return !policy || !array_has(json_get_array(spec, "validationActions"), SPAN("Deny")) ||
            tally_note(&accounts->guarded, &policy->fields[1], 1, 1, 0) || fail_memory(error);
-}
-
-bool node_accounts_find_guards(struct node_accounts *accounts, struct api *api, struct error *error)
-{
-    return accounts->namespaces.count == 0 ||
-           (api_list(api, ADMISSION_GROUP, "validatingadmissionpolicies", take_policy, accounts, error) &&
-            api_list(api, ADMISSION_GROUP, "validatingadmissionpolicybindings", take_policy_binding, accounts,
-                     error));
 }
 
 bool node_accounts_are_guarded(const struct node_accounts *accounts, struct span namespace)

@@ -19,8 +19,8 @@ struct node_accounts {
 
 // False if the binding is anything else, or grants anything more, and so must be judged like any other.
 bool node_accounts_take(struct node_accounts *accounts, const cJSON *binding, const cJSON *role);
-// Lists the admission policies and their bindings, unless there are no accounts.
-MUST_USE bool node_accounts_find_guards(struct node_accounts *accounts, struct api *api, struct error *error);
+// For the admission policies, and after them their bindings, with the accounts as context.
+api_item_fn node_accounts_take_policy, node_accounts_take_policy_binding;
 // Whether a policy that can deny token requests and pods is bound for the namespace. Its expressions are not
 // evaluated.
 bool node_accounts_are_guarded(const struct node_accounts *accounts, struct span namespace);

@@ -204,6 +204,8 @@ static const char *find_mistake(const cJSON *rule, struct span entry, const stru
     if (spelling.gate_verb.len > 0 || spelling.core_verb.len > 0)
         return in_core ? "this belongs in the API group " GATE_API_GROUP
                        : "this belongs in the API group \"\"";
+    if (in_core && span_is(entry, "nodes/spec"))
+        return "this name is retired: the kubelet no longer serves /spec";
     if (span_is(entry, "nodes/logs"))
         return in_core ? "the kubelet's name is nodes/log"
                        : "the gate's names are nodes/node-logs and nodes/container-logs";

@@ -1,6 +1,9 @@
 #include "tools/scan/scan.h"
 
+#include "lib/base/log.h"
+
 #define RBAC_GROUP "rbac.authorization.k8s.io"
+#define ADMISSION_GROUP "admissionregistration.k8s.io"
 #define ROLE_LIMIT 10000 // of those that have a finding or aggregate
 
 const char *const finding_kind_names[FINDING_KINDS] = {"nodes-proxy", "bypass", "ineffective", "gate"};
@@ -157,16 +160,27 @@ static void add_findings(struct visit *visit, const cJSON *source, struct rule_r
         buf_free(&fields[i]);
 }
 
-static void visit_rule(void *context, const cJSON *source, struct rule_run run)
+static bool visit_rule(void *context, const cJSON *source, struct rule_run run)
 {
     struct visit *visit = context;
     struct rule_review *review = &visit->scan->review;
     if (!rule_review(review, run, visit->scan->policy, object_field(visit->binding, "namespace").len > 0))
-        return;
+        return false;
     visit->out_of_memory |= rule_review_failed(review);
     for (enum finding_kind kind = 0; kind < FINDING_KINDS; kind++)
         if (review->effects[kind].len > 0)
             add_findings(visit, source, run, kind);
+    return true;
+}
+
+static bool judge_binding(struct rbac_scan *scan, const cJSON *binding, struct role *role)
+{
+    struct visit visit = {scan, binding, .role = role->json};
+    bool namespaced = object_field(binding, "namespace").len > 0;
+    // A namespace's binding leaves a role's rights on nodes unused.
+    role->is_bound |= !namespaced;
+    return node_accounts_take(&scan->node_accounts, binding, role->json) ||
+           (roles_each_rule(&scan->roles, role, namespaced, visit_rule, &visit) && !visit.out_of_memory);
 }
 
 static bool take_binding(void *context, cJSON *items, cJSON *binding, struct error *error)
@@ -174,15 +188,46 @@ static bool take_binding(void *context, cJSON *items, cJSON *binding, struct err
     (void)items;
     struct rbac_scan *scan = context;
     const cJSON *reference = json_get_object(binding, "roleRef");
-    struct span namespace =
-        json_string_is(reference, "kind", "Role") ? object_field(binding, "namespace") : SPAN("");
-    struct visit visit = {
-        .scan = scan,
-        .binding = binding,
-        .role = roles_find(&scan->roles, namespace, span_of(json_get_string(reference, "name")))};
-    return !visit.role || node_accounts_take(&scan->node_accounts, binding, visit.role) ||
-           (roles_each_rule(&scan->roles, visit.role, visit_rule, &visit) && !visit.out_of_memory) ||
-           fail_memory(error);
+    struct span name = span_of(json_get_string(reference, "name"));
+    struct span namespace = object_field(binding, "namespace");
+    struct role *role =
+        roles_find(&scan->roles, json_string_is(reference, "kind", "Role") ? namespace : SPAN(""), name);
+    if (scan->manifests && namespace.len == 0 && !manifests_know_cluster_role(scan->manifests, name)) {
+        buf_add_text(&scan->notices, "a ClusterRole that these files bind, but lack, was not checked: ");
+        log_write_printable(&scan->notices, name);
+        buf_add_char(&scan->notices, '\n');
+    }
+    return !role || judge_binding(scan, binding, role) || fail_memory(error);
+}
+
+// A cluster may bind, or aggregate, a ClusterRole that the files leave unbound.
+static bool bind_unbound_roles(struct rbac_scan *scan, struct error *error)
+{
+    for (size_t i = 0; i < scan->roles.count; i++) {
+        struct role *role = roles_at(&scan->roles, i);
+        if (role->is_bound || object_field(role->json, "namespace").len > 0 ||
+            cJSON_IsTrue(json_get_member(role->json, MANIFEST_BUILT_IN)))
+            continue;
+        AUTO_JSON cJSON *binding = cJSON_Parse("{\"subjects\":[{\"name\":\"(unbound)\"}]}");
+        cJSON *labels = cJSON_GetObjectItemCaseSensitive(json_get_object(role->json, "metadata"), "labels");
+        cJSON *metadata = cJSON_AddObjectToObject(binding, "metadata");
+        if (!metadata || (labels && !cJSON_AddItemReferenceToObject(metadata, "labels", labels)) ||
+            !judge_binding(scan, binding, role))
+            return fail_memory(error);
+    }
+    return true;
+}
+
+static bool list(struct rbac_scan *scan, const char *group, const char *resource, api_item_fn *take,
+                 void *context, struct error *error)
+{
+    return scan->api ? api_list(scan->api, group, resource, take, context, error)
+                     : manifests_list(scan->manifests, resource, take, context, error);
+}
+
+static bool was_forbidden(const struct rbac_scan *scan)
+{
+    return scan->api && scan->api->status == 403;
 }
 
 // Without the policy, whoever can request a token in the namespace has every node, so it counts as one
@@ -209,11 +254,16 @@ static bool add_unguarded_accounts(struct rbac_scan *scan, const struct tally_ro
     return !subject.failed && !objects.failed;
 }
 
-static bool check_node_accounts(struct rbac_scan *scan, struct api *api, struct error *error)
+static bool check_node_accounts(struct rbac_scan *scan, struct error *error)
 {
     const struct tally *namespaces = &scan->node_accounts.namespaces;
-    if (!node_accounts_find_guards(&scan->node_accounts, api, error)) {
-        if (api->status != 403)
+    if (namespaces->count == 0)
+        return true;
+    if (!list(scan, ADMISSION_GROUP, "validatingadmissionpolicies", node_accounts_take_policy,
+              &scan->node_accounts, error) ||
+        !list(scan, ADMISSION_GROUP, "validatingadmissionpolicybindings", node_accounts_take_policy_binding,
+              &scan->node_accounts, error)) {
+        if (!was_forbidden(scan))
             return false;
         buf_add_text(&scan->notices,
                      "it was not checked that an admission policy guards the node accounts: that needs "
@@ -228,22 +278,22 @@ static bool check_node_accounts(struct rbac_scan *scan, struct api *api, struct 
     return true;
 }
 
-bool rbac_scan_run(struct rbac_scan *scan, struct api *api, struct error *error)
+bool rbac_scan_run(struct rbac_scan *scan, struct error *error)
 {
-    if (!api_list(api, RBAC_GROUP, "clusterroles", take_role, scan, error) ||
-        !api_list(api, RBAC_GROUP, "clusterrolebindings", take_binding, scan, error))
+    if (!list(scan, RBAC_GROUP, "clusterroles", take_role, scan, error) ||
+        !list(scan, RBAC_GROUP, "clusterrolebindings", take_binding, scan, error))
         return false;
     // These can only show mistakes, so a scan without them still finds every holder.
-    if (!api_list(api, RBAC_GROUP, "roles", take_role, scan, error) ||
-        !api_list(api, RBAC_GROUP, "rolebindings", take_binding, scan, error)) {
-        if (api->status != 403)
+    if (!list(scan, RBAC_GROUP, "roles", take_role, scan, error) ||
+        !list(scan, RBAC_GROUP, "rolebindings", take_binding, scan, error)) {
+        if (!was_forbidden(scan))
             return false;
         buf_add_text(
             &scan->notices,
             "RoleBindings were not checked for mistakes: that needs list on roles and rolebindings\n");
     }
     tally_sort(&scan->node_accounts.namespaces, false);
-    if (!check_node_accounts(scan, api, error))
+    if ((scan->manifests && !bind_unbound_roles(scan, error)) || !check_node_accounts(scan, error))
         return false;
     for (size_t i = 0; i < SECTION_COUNT; i++) {
         if (scan->sections[i].left_out > 0)

@@ -4,6 +4,7 @@
 
 #include "tools/cluster/api.h"
 #include "tools/output/tally.h"
+#include "tools/scan/manifests.h"
 #include "tools/scan/node_accounts.h"
 #include "tools/scan/roles.h"
 #include "tools/scan/rule_review.h"
@@ -31,9 +32,11 @@ enum {
     FOUND_FIELDS,
 };
 
-// Zeroed memory with a policy is ready.
+// Zeroed memory with a policy and one of the two sources is ready.
 struct rbac_scan {
     const struct policy *policy;
+    struct api *api;
+    struct manifests *manifests;
     struct strings ignored; // subjects
     struct tally sections[SECTION_COUNT];
     struct node_accounts node_accounts;
@@ -44,5 +47,5 @@ struct rbac_scan {
 
 extern const char *const finding_kind_names[FINDING_KINDS];
 
-MUST_USE bool rbac_scan_run(struct rbac_scan *scan, struct api *api, struct error *error);
+MUST_USE bool rbac_scan_run(struct rbac_scan *scan, struct error *error);
 void rbac_scan_free(struct rbac_scan *scan);

@@ -72,10 +72,10 @@ static void take_non_ascii_byte(struct terminal_filter *filter, unsigned char by
     if (filter->held_len < wanted)
         return;
     struct span character = {filter->held, filter->held_len};
-    // U+0080 to U+009F are controls, among them another way to start a sequence.
-    bool is_control = first == 0xc2 && byte < 0xa0;
-    take(context, TOKEN_CHARACTER,
-         span_utf8_length(character) > 0 && !is_control ? character : REPLACEMENT_CHARACTER);
+    // Among the controls beyond ASCII is another way to start a sequence.
+    uint32_t code;
+    bool is_text = utf8_read(character, &code) > 0 && !unicode_is_control(code);
+    take(context, TOKEN_CHARACTER, is_text ? character : REPLACEMENT_CHARACTER);
     filter->held_len = 0;
 }
 

@@ -9,9 +9,9 @@
 #pragma once
 
 #include "lib/base/buf.h"
+#include "lib/base/unicode.h"
 
 #define TOKEN_LIMIT 64
-#define REPLACEMENT_CHARACTER SPAN("\xef\xbf\xbd")
 
 enum token_kind {
     TOKEN_CHARACTER, // valid UTF-8; bytes that are not become U+FFFD
