@@ -34,9 +34,12 @@ extraArgs: []
 rbac:
   create: true
   # The kubelet serves container-logs, exec, attach, port-forward, run, pprof and log-level only to nodes/proxy.
-  # With this, the gate gets that right on all nodes, so whoever takes over one gate can run commands in every pod of
-  # the cluster. upstream.nodeAccounts.enabled avoids that.
+  # Without node accounts, this gives the gate that right on all nodes, so whoever takes over one gate can run commands
+  # in every pod of the cluster.
   acceptRootInEveryPod: false
+  # Likewise for nodes/pods, which pods, running-pods, devices and their tenant routes need. Whoever takes over one gate
+  # can then read every pod of the cluster, with its env. The value above includes this one.
+  acceptReadingEveryPod: false
 
 serviceAccount:
   create: true
@@ -87,15 +90,16 @@ upstream:
   trust: null
   caConfigMap: "" # for config-map, with the key ca.crt
   # Give each node a service account that has rights at that node's kubelet alone. See docs/node-accounts.md.
-  # In the node shape, this also adds container-logs, exec, attach and port-forward to the default routes.
   nodeAccounts:
-    enabled: false
+    # null: wherever they can work. In the node shape, true also adds container-logs, exec, attach and port-forward to
+    # the default routes.
+    enabled: null
     namespace: "" # the chart creates it, and it holds only these accounts. Empty: the gate's name and "-nodes"
-    audiences: [] # the API server's audiences, which are then the only ones these accounts' tokens may have. Empty: any
+    audiences: [] # others than the API server's own that these accounts' tokens may have
     controller:
       resources: {requests: {cpu: 10m, memory: 24Mi}, limits: {memory: 128Mi}}
       nodeSelector: {}
-      tolerations: []
+      tolerations: [] # empty: those of the control plane and of CriticalAddonsOnly
   # Show the kubelet a client certificate instead of the service account's token.
   clientCertificate:
     # A folder on each node with tls.crt and tls.key, for the user USER:NODE.
@@ -123,6 +127,7 @@ sessionRecording:
   enabled: false
   hostPath: /var/lib/kubelet-gate/recordings # a folder on each node, for nothing else. It must not be under /var/log
   publicKey: "" # in PEM. With it, only the holder of the private key can read a recording
+  unsealed: false # true records without a key, so that root on a node can read that node's recordings
   maxSize: 1024 # MiB for one recording; its session ends there
   maxTotal: 10240 # MiB for the folder
   maxAge: 720h # older recordings are removed; "0" keeps them

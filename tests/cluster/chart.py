@@ -14,7 +14,8 @@ from gates import BINARY
 from kube import BUSYBOX, ROOT, unique
 
 CHART = ROOT / "charts/kubelet-gate"
-RELEASED_CHART = Path(__file__).with_name("released") / "kubelet-gate-0.1.0.tgz"
+RELEASED = {version: Path(__file__).with_name("released") / f"kubelet-gate-{version}.tgz"
+            for version in ("0.1.0", "0.2.0")}
 NAME = "kubelet-gate"
 SERVICE_ACCOUNT = "/var/run/secrets/kubernetes.io/serviceaccount"
 
@@ -63,6 +64,7 @@ class Release:
 
     def __enter__(self):
         load_image(self.cluster)
+        wait_until_namespace_is_gone(self.cluster, f"{self.namespace}-nodes")
         self.cleanup.enter_context(namespace(self.cluster, self.namespace, self.level))
         self.cleanup.callback(self.helm, "uninstall", NAME, "--ignore-not-found")
         return self
@@ -76,6 +78,10 @@ class Release:
     def install(self, *options, chart=CHART, **values):
         """Installs or upgrades, and returns the notes. `options` are more of Helm's."""
         values["extraArgs"] = ["--shutdown-delay-duration=0", *values.get("extraArgs", [])]
+        if chart == CHART:  # an earlier test's may still be on its way out
+            upstream = values.get("upstream", {})
+            accounts = {"namespace": f"{self.namespace}-nodes"} | upstream.get("nodeAccounts", {})
+            values["upstream"] = upstream | {"nodeAccounts": accounts}
         return self.helm("upgrade", "--install", NAME, chart, *options, "--values=-", input=json.dumps(values)).stdout
 
     def test(self):

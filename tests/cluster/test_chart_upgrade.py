@@ -1,7 +1,7 @@
 """Changing what is installed: from the released chart to this one, and by kubectl apply as docs/gitops.md has it."""
 import yaml
 
-from chart import CHART, NAME, RELEASED_CHART, Release, served_certificate
+from chart import CHART, NAME, RELEASED, Release, served_certificate
 from pages import blocks, follow
 
 
@@ -14,7 +14,7 @@ def test_a_release_of_chart_0_1_0_upgrades_and_rolls_back(cluster):
             gate = release.at(release.wait()["status"]["podIP"])
             return served_certificate(gate), [gate.get(path, caller).status for path in ("/stats/summary", "/logs/")]
 
-        release.install(chart=RELEASED_CHART, image={"tag": current["appVersion"]}, routes=["stats"])
+        release.install(chart=RELEASED["0.1.0"], image={"tag": current["appVersion"]}, routes=["stats"])
         certificate, statuses = state()
         assert statuses == [200, 403]
 

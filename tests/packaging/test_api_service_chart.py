@@ -23,8 +23,10 @@ def test_the_api_server_verifies_two_replicas_with_a_disruption_budget():
 
 def test_the_account_that_nodes_see_gains_no_right_across_the_cluster():
     chart = Rendered(**ON)
-    assert chart.rights_of("gate-kubelet-gate") == Rendered(shape="gateway").rights_of("gate-kubelet-gate")
-    assert chart.rights_of("gate-kubelet-gate-pod-reader") == {"get pods", "list pods"}
+    plain, shown = Rendered(shape="gateway"), "gate-kubelet-gate-upstream"
+    assert chart.rights_of(shown) == plain.rights_of(shown)
+    assert chart.rights_of("gate-kubelet-gate") - plain.rights_of("gate-kubelet-gate") == {"get pods", "list pods"}
+    assert {each["type"] for each in chart.all("Secret")} == {"kubernetes.io/tls"}
 
 
 def test_the_ca_of_other_certificates():

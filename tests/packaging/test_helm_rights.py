@@ -8,6 +8,7 @@ ROUTES = {route["name"]: route for route in yaml.safe_load((ROOT / "policy/kubel
 GRANTS = {right for route in ROUTES.values() for grant in route["grants"] for right in grant["require"]}
 REVIEWS = {"create tokenreviews.authentication.k8s.io", "create subjectaccessreviews.authorization.k8s.io"}
 ACCOUNT = "gate-kubelet-gate"
+SHARED = {"nodeAccounts": {"enabled": False}}  # so that the pods' own account has the rights
 ACCEPTED = {"acceptRootInEveryPod": True}
 
 
@@ -24,24 +25,58 @@ def test_the_charts_routes_are_the_policys():
 
 @pytest.mark.parametrize("name", ROUTES)
 def test_a_route_brings_exactly_its_rights(name):
-    chart = Rendered(routes=[name], rbac=ACCEPTED)
+    chart = Rendered(routes=[name], rbac=ACCEPTED, upstream=SHARED)
     assert chart.flags["--routes"] == name
     assert chart.rights_of(ACCOUNT) == REVIEWS | needs(name)
 
 
-@pytest.mark.parametrize("shape", SHAPES)
-def test_default_routes(shape):
-    chart = Rendered(**SHAPES[shape])
-    discovery = {"list nodes", "watch nodes"} if shape == "gateway" else set()
-    rights = chart.rights_of(ACCOUNT)
-    assert rights == REVIEWS | discovery | needs(*chart.flags["--routes"].split(","))
-    assert any("nodes/proxy" in right for right in rights) == (shape == "inline")
-    assert ("get nodes/pods" in rights) == (shape != "gateway")
+def rights_of_accounts(chart):
+    container, = chart.one("Deployment", "-enroll")["spec"]["template"]["spec"]["containers"]
+    rights, = (each for each in container["args"] if each.startswith("--rights="))
+    return set(rights.removeprefix("--rights=").split(","))
+
+
+@pytest.mark.parametrize("values", [{}, INLINE | {"rbac": {}}], ids=["node", "inline"])
+def test_by_default_each_node_has_an_account_for_the_routes_of_the_released_chart(values):
+    chart = Rendered(**values)
+    routes = chart.flags["--routes"].split(",")
+    assert set(routes) == ROUTES.keys() - {"run", "checkpoint", "pprof", "log-level"} - (
+        set() if values else {"node-logs", "container-logs", "exec", "attach", "port-forward"})
+    assert rights_of_accounts(chart) == needs(*routes)
+    assert not any(" nodes/" in right for right in chart.rights_of(ACCOUNT))
+
+
+def test_the_account_that_a_gateway_shows_has_rights_at_kubelets_alone():
+    chart = Rendered(shape="gateway")
+    assert chart.flags["--upstream-service-account"] == f"guard/{ACCOUNT}-upstream"
+    assert chart.rights_of(f"{ACCOUNT}-upstream") == needs(*chart.flags["--routes"].split(",")) == {
+        "get nodes/healthz", "get nodes/metrics", "get nodes/stats"}
+    assert chart.rights_of(ACCOUNT) == REVIEWS | {"list nodes", "watch nodes"} | chart.rights_of(f"{ACCOUNT}-upstream")
+
+
+@pytest.mark.parametrize("kubernetes, values", [
+    ("1.34.3", {"upstream": SHARED}), ("1.34.3", {"rbac": {"create": False}}), ("1.34.3", SHAPES["gateway"]),
+    ("1.34.3", {"upstream": {"clientCertificate": {"secretName": "client"}}}),
+    ("1.30.0", {"kubelet": {"fineGrainedAuthorization": True}})])
+def test_without_node_accounts_reading_pods_takes_consent(kubernetes, values):
+    routes = Rendered(kubernetes, **values).flags["--routes"].split(",")
+    assert "stats" in routes and "get nodes/pods" not in needs(*routes)
+    values = values | {"extraRoutes": ["devices"]}
+    assert "for devices the gate needs nodes/pods" in template(values, kubernetes, check=False).stderr
+    values["rbac"] = values.get("rbac", {}) | {"acceptReadingEveryPod": True}
+    routes = Rendered(kubernetes, **values).flags["--routes"].split(",")
+    assert "devices" in routes and ("pods" in routes) == ("shape" not in values)
+
+
+@pytest.mark.parametrize("route, path", [("healthz", "/healthz/ping"), ("tenant-metrics", "/metrics/probes"),
+                                         ("node-logs", "/logs/"), ("checkpoint", "/")])
+def test_readiness_asks_the_kubelet_for_something_that_the_gate_may_get(route, path):
+    assert Rendered(routes=[route]).flags["--upstream-ready-check"] == path
 
 
 def test_an_observing_gate_may_forward_every_route_and_judges_by_those_that_are_on():
     chart = Rendered(**INLINE, observeOnly=True, routes=["stats"])
-    assert chart.rights_of(ACCOUNT) == REVIEWS | needs(*ROUTES)
+    assert rights_of_accounts(chart) == needs(*ROUTES)
     assert (chart.flags["--routes"], "--observe-only" in chart.flags) == ("stats", True)
 
 
@@ -49,24 +84,29 @@ def test_extra_routes_add_to_the_others():
     defaults = Rendered()
     chart = Rendered(extraRoutes=["node-logs", "stats"])
     assert chart.flags["--routes"] == defaults.flags["--routes"] + ",node-logs"
-    assert chart.rights_of(ACCOUNT) == defaults.rights_of(ACCOUNT) | {"get nodes/log"}
+    assert rights_of_accounts(chart) == rights_of_accounts(defaults) | {"get nodes/log"}
     assert Rendered(routes=["stats"], extraRoutes=["healthz"]).flags["--routes"] == "stats,healthz"
-    assert "for pods the gate needs nodes/proxy" in template({"extraRoutes": ["pods"]}, "1.32.0", check=False).stderr
+    refusal = template({"extraRoutes": ["pods"], "upstream": SHARED}, "1.32.0", check=False).stderr
+    assert "for pods the gate needs nodes/proxy" in refusal
 
 
 @pytest.mark.parametrize("name", [name for name, route in ROUTES.items() if "nodes/proxy" in route["upstreamRight"]])
 def test_nodes_proxy_takes_consent(name):
-    refusal = template({"routes": ["stats", name]}, check=False).stderr
+    refusal = template({"routes": ["stats", name], "upstream": SHARED}, check=False).stderr
     assert f"for {name} the gate needs nodes/proxy" in refusal and "run commands in every pod" in refusal
 
 
 def test_a_kubelet_without_fine_grained_rights():
+    def shared(**values):
+        return Rendered("1.32.0", upstream=SHARED, **values).rights_of(ACCOUNT) - REVIEWS
+
     older = Rendered("1.32.0")
-    assert older.rights_of(ACCOUNT) == REVIEWS | {"get nodes/metrics", "get nodes/stats"}
+    assert rights_of_accounts(older) == shared() == {"get nodes/metrics", "get nodes/stats"}
     assert "pods" not in older.flags["--routes"].split(",")
-    assert "for pods the gate needs nodes/proxy" in template({"routes": ["pods"]}, "1.32.0", check=False).stderr
-    assert Rendered("1.32.0", routes=["pods"], rbac=ACCEPTED).rights_of(ACCOUNT) == REVIEWS | {"get nodes/proxy"}
-    assert "get nodes/pods" in Rendered("1.32.0", kubelet={"fineGrainedAuthorization": True}).rights_of(ACCOUNT)
+    refusal = template({"routes": ["pods"], "upstream": SHARED}, "1.32.0", check=False).stderr
+    assert "for pods the gate needs nodes/proxy" in refusal
+    assert shared(routes=["pods"], rbac=ACCEPTED) == {"get nodes/proxy"}
+    assert "get nodes/pods" in rights_of_accounts(Rendered("1.32.0", kubelet={"fineGrainedAuthorization": True}))
 
 
 def test_a_certificate_for_each_node_holds_rights_on_that_node_alone():
@@ -97,7 +137,7 @@ def test_a_gateways_token_never_holds_nodes_proxy():
 
 def test_a_policy_of_ones_own_decides_the_role():
     policy = {"apiVersion": "kubelet-gate/v1", "kind": "Policy", "routes": [ROUTES["stats"], ROUTES["node-logs"]]}
-    chart = Rendered(policy=policy)
+    chart = Rendered(policy=policy, upstream=SHARED)
     assert chart.rights_of(ACCOUNT) == REVIEWS | needs("stats", "node-logs")
     assert yaml.safe_load(chart.one("ConfigMap")["data"]["policy.yaml"]) == policy
 

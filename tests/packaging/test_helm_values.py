@@ -1,5 +1,6 @@
 """The chart's schema, its refusals, and the objects that values lead to."""
 import base64
+import functools
 import json
 import re
 import shutil
@@ -15,6 +16,7 @@ SCHEMA = json.loads((CHART / "values.schema.json").read_text())
 CURRENT = "/var/lib/kubelet/pki/kubelet-server-current.pem"
 ROTATING = {"certFile": CURRENT, "keyFile": CURRENT, "rotatesCertificate": True}
 ENABLED = {"enabled": True}
+SHARED = {"nodeAccounts": {"enabled": False}}
 EVERYTHING = dict(
     legacyNodesProxy=True, tokenAudiences=["gate"], hostUsers=False, callerRoles={"create": True},
     tls={"source": "cert-manager"}, clientCA={"configMap": "callers"}, networkPolicy={"create": True},
@@ -82,6 +84,17 @@ def test_values_that_a_released_chart_lacks_get_their_defaults(tmp_path, version
         assert len({helm("template", chart, values=values).stdout for chart in (CHART, reusing)}) == 1
 
 
+def test_messages_name_values_that_exist_for_flags_that_exist(binary):
+    names = yaml.safe_load((CHART / "files/flag-names.yaml").read_text())
+    flags = (ROOT / "docs/flags.md").read_text()
+    for flag, name in names.items():
+        assert re.search(f"`{flag}[ `]", flags), flag
+        functools.reduce(dict.__getitem__, name.split("."), DEFAULTS | DEFAULTS["shapeDefaults"]["node"])
+    env = {each["name"]: each.get("value", "") for each in Rendered().container["env"]}
+    said = run(binary, "serve", "--memory-limit=x", env=env, check=False).stderr
+    assert "resources.limits.memory: give a size" in said and "--memory-limit" not in said
+
+
 def test_docs_name_only_values_that_exist():
     pages = "install", "inline", "agents", "gitops", "prometheus", "logs-and-exec"
     text = "".join((ROOT / f"docs/{page}.md").read_text() for page in pages)
@@ -106,14 +119,15 @@ def test_docs_name_only_values_that_exist():
     ({"audit": {"hostPath": "/var/lib/../log//gate/"}}, "the kubelet serves all of /var/log"),
     ({"audit": {"hostPath": "/var/lib/audit"}, "shape": "gateway"}, "cannot keep files"),
     ({"audit": {"hostPath": "/var/lib/audit"}, "hostUsers": False}, "hostUsers=false cannot"),
-    ({"observeOnly": True}, "forwards every kind of call"),
+    ({"observeOnly": True, "upstream": SHARED}, "forwards every kind of call"),
     ({"observeOnly": True, "shape": "gateway"}, "not for a gateway"),
     ({"sessionRecording": ENABLED | {"hostPath": "/var/log/pods"}}, "sessionRecording.hostPath: the kubelet serves"),
     ({"sessionRecording": ENABLED | {"hostPath": "/a"}, "audit": {"hostPath": "/a/"}}, "for recordings alone"),
     ({"sessionRecording": {"publicKey": "-----BEGIN PRIVATE KEY-----"}}, "publicKey"),
+    ({"sessionRecording": ENABLED}, "or set sessionRecording.unsealed=true"),
     ({"sessionRecording": {"maxAge": 30}}, "maxAge"),
     ({"extraRoutes": ["logs"]}, 'no route "logs"'),
-    ({"extraRoutes": ["exec"]}, "for exec the gate needs nodes/proxy"),
+    ({"extraRoutes": ["exec"], "upstream": SHARED}, "for exec the gate needs nodes/proxy"),
     ({"tls": {"source": "secret", "secretName": "own", "publishTo": ["agents"]}}, "no CA to publish"),
     ({"tls": {"source": "cert-manager", "publishTo": ["agents"]}}, "no CA to publish"),
     (INLINE | {"tls": {"publishTo": ["agents"]}}, "no CA to publish"),
@@ -137,7 +151,7 @@ def test_docs_name_only_values_that_exist():
     ({"podMonitor": {"paths": ["/metrics"]}}, "needs podMonitor.tokenSecret"),
     ({"shape": "gateway", "routes": ["checkpoint"]}, "no sensitive route"),
     ({"shape": "gateway", "upstream": {"trust": "kubelet-certificate"}}, "one node's files"),
-    (INLINE | {"rbac": {}}, "acceptRootInEveryPod"),
+    (INLINE | {"rbac": {}, "upstream": SHARED}, "acceptRootInEveryPod"),
     (INLINE | {"apiServer": {}}, "must start without Services"),
     (INLINE | {"apiServer": {"host": "https://192.0.2.1:6443"}}, "host"),
     (INLINE | {"kubelet": ROTATING | {"rotatesCertificate": False}}, "set kubelet.rotatesCertificate"),

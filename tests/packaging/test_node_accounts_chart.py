@@ -4,8 +4,9 @@ from shipping import Rendered
 ON = {"nodeAccounts": {"enabled": True}}
 
 
-def test_nothing_is_rendered_unless_they_are_on():
-    assert not {"Namespace", "Deployment", "ValidatingAdmissionPolicy"} & {each["kind"] for each in Rendered().objects}
+def test_nothing_is_rendered_when_they_are_off():
+    kinds = {each["kind"] for each in Rendered(upstream={"nodeAccounts": {"enabled": False}}).objects}
+    assert not {"Namespace", "Deployment", "ValidatingAdmissionPolicy"} & kinds
 
 
 def test_neither_program_holds_a_right_at_a_kubelet():

@@ -182,3 +182,25 @@ def test_wrong_flags_are_named():
                         ("gate_node_labels", "linux"), ("admin_listen_address", "unix:/unused")]:
         result = run("enroll", **good | {flag: value})
         assert result.returncode == 2 and f"--{flag.replace('_', '-')}" in result.stderr, (flag, value)
+
+
+def test_the_old_role_goes_once_no_old_gate_is_left(lab, server):
+    pods = "/api/v1/namespaces/gates/pods"
+    for collection in ROLES, BINDINGS:
+        server.put(collection, "old")
+    lab.api.on(f"{ROLES}/old", lambda request: lab.api.usual(request) if request.method == "DELETE"
+               else request.reply({}, 200 if "old" in server.objects[ROLES] else 404))
+    enroller = None
+    for code, answer in [(200, {"items": [{"metadata": {"name": "gate-1"}}]}), (200, {"metadata": {"continue": "x"}}),
+                         (200, {"kind": "Status"}), (403, {}), (404, {})]:
+        lab.api.answer(pods, {"kind": "PartialObjectMetadataList"} | answer, code)
+        enroller = enroller or Enroller(lab, retire_role="old", retire_pod_namespace="gates",
+                                        retire_pod_selector="app=gate,!new")
+        lab.api.wait_for_request(pods, len(lab.api.seen(pods)) + 2)
+    assert "until the pod gate-1 has gone" in enroller.log and "old" in server.objects[BINDINGS]
+    assert lab.api.seen(pods)[0].query["labelSelector"] == "app=gate,!new"
+
+    lab.api.answer(pods, {"kind": "PartialObjectMetadataList", "items": None})
+    enroller.wait_for_log("deleted the ClusterRole old")
+    assert [write for write in server.writes if write[2] == "old"] == [
+        ("DELETE", BINDINGS, "old"), ("DELETE", ROLES, "old")]

@@ -161,3 +161,15 @@ def test_flags_that_do_not_go_with_a_node_account(lab):
                                (dict(upstream=f"http://127.0.0.1:{lab.kubelet.port}"), "without TLS")]:
         result = run("serve", **lab.flags(**FLAGS | changes))
         assert result.returncode == 2 and complaint in result.stderr, changes
+
+
+@pytest.mark.private_network()
+def test_a_gateway_shows_the_nodes_a_token_of_another_account(lab, server):
+    flags = dict(gateway=True, upstream_token_file=None, upstream_service_account=f"{NAMESPACE}/shown")
+    gateway = wait_until_readyz_says(lab.start_gate(**flags), "ok\n")
+    asked, = lab.api.seen(f"{ACCOUNTS}/shown/token")
+    assert json.loads(asked.body)["spec"] == {"expirationSeconds": 600}
+    assert gateway.metric("node_account_token_held", account="shown") == 1
+    for wrong in {"upstream_service_account": "shown"}, {"gateway": None}, {"upstream_token_file": "token"}:
+        result = run("serve", **lab.flags(**flags | wrong))
+        assert result.returncode == 2 and "--upstream-service-account" in result.stderr

@@ -4,8 +4,9 @@ the settings below, what _routes.tpl derives, and what the features add.
 */}}
 {{- define "kubelet-gate.load" }}
 {{- if not .Gate }}
+  {{- $_ := set . "Gate" (dict "reusesOldValues" (not (hasKey .Values "shapeDefaults"))) }}
+  {{- include "kubelet-gate.forgetOldDefaults" . }}
   {{- include "kubelet-gate.fillGaps" (dict "values" .Values "defaults" (.Files.Get "files/defaults.json" | fromJson)) }}
-  {{- $_ := set . "Gate" (dict) }}
   {{- range list "settings" "routes" "features" }}
     {{- $_ := include "kubelet-gate.parse" (list (print "kubelet-gate." .) $) | fromJson | mergeOverwrite $.Gate }}
   {{- end }}
@@ -31,6 +32,17 @@ or a "" that the user gave. Labels and resources are left alone, since a user ma
   {{- else if and (kindIs "map" $default) (kindIs "map" (get $.values $key)) }}
     {{- include "kubelet-gate.fillGaps" (dict "values" (get $.values $key) "defaults" $default) }}
   {{- end }}
+{{- end }}
+{{- end }}
+
+{{/*
+With --reuse-values, the defaults of chart 0.2.0 look like the user's choices. It had node accounts off, so that counts
+as a choice only together with an answer to what it now costs.
+*/}}
+{{- define "kubelet-gate.forgetOldDefaults" }}
+{{- $accounts := default (dict) .Values.upstream.nodeAccounts }}
+{{- if and .Gate.reusesOldValues (not $accounts.enabled) (not (hasKey .Values.rbac "acceptReadingEveryPod")) }}
+  {{- $_ := unset $accounts "enabled" }}
 {{- end }}
 {{- end }}
 
@@ -74,7 +86,11 @@ servingSecret: {{ $name }}-{{ ternary "tls" "serving" (eq $tlsSource "generated"
 trust: {{ default (ternary "cluster-ca" $shape.trust $v.kubelet.rotatesCertificate) $v.upstream.trust }}
 
 # What the gate shows the kubelet.
-{{- if $accounts.enabled }}
+{{- /* OpenShift asks for a token of every account, which the accounts' policy would refuse for ever. */}}
+{{- $accountsWork := and (ne $v.shape "gateway") $v.rbac.create (not $client.hostPath) (not $client.secretName)
+                         (semverCompare ">=1.31.0-0" .Capabilities.KubeVersion.Version)
+                         (not (.Capabilities.APIVersions.Has "security.openshift.io/v1")) }}
+{{- if or $accounts.enabled (and (kindIs "invalid" $accounts.enabled) $accountsWork) }}
 credential: node-account
 accountsNamespace: {{ default (print $name "-nodes") $accounts.namespace | quote }}
 confinedToNode: true
@@ -83,6 +99,8 @@ credential: node-certificate
 confinedToNode: true
 {{- else if $client.secretName }}
 credential: shared-certificate
+{{- else if eq $v.shape "gateway" }}
+credential: gateway-account
 {{- else }}
 credential: pod-token
 {{- end }}
@@ -93,7 +111,7 @@ Each file in features/ refuses the values that its feature cannot work with, and
 
   args, volumes, volumeMounts   to the container that runs `serve`, and to the one of `helm test` that checks it
   config                        files, by name, for the ConfigMap at /etc/kubelet-gate/config
-  podAnnotations                to the gate's pods
+  podLabels, podAnnotations     to the gate's pods
   runsAsRoot, writesToHost      true if it needs that
 
 This joins them. The user's own come last, so that a flag in extraArgs replaces the chart's.
@@ -101,7 +119,7 @@ This joins them. The user's own come last, so that a flag in extraArgs replaces 
 {{- define "kubelet-gate.features" }}
 {{- $lists := dict "args" (list) "volumes" (list) "volumeMounts" (list) }}
 {{- $rest := dict }}
-{{- range list "listeners" "upstream" "serving-certificate" "client-ca" "credential" "api-service" "policy" "audit"
+{{- range list "shape" "listeners" "upstream" "serving-certificate" "client-ca" "credential" "api-service" "policy" "audit"
                "recording" "inline" "pod" }}
   {{- $feature := include "kubelet-gate.parse" (list (print "kubelet-gate.feature." .) $) | fromJson }}
   {{- range $key, $list := $lists }}

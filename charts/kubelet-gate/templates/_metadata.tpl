@@ -60,3 +60,27 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 {{ $metadata }}
 {{- end }}
+
+{{/* The same for a Role and an account, both in the release's namespace. */}}
+{{- define "kubelet-gate.boundLocalRole" -}}
+{{- $metadata := include "kubelet-gate.metadata" . -}}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+{{ $metadata }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ ($metadata | fromYaml).metadata.name | quote }}}
+subjects:
+  - {kind: ServiceAccount, name: {{ quote .account }}, namespace: {{ quote .root.Release.Namespace }}}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+{{ $metadata }}
+{{- end }}
+
+{{/* For the metadata of an upgrade's hook, which Helm does not uninstall: Kubernetes deletes it with the gate's role. */}}
+{{- define "kubelet-gate.endsWithRelease" -}}
+{{- with (lookup "rbac.authorization.k8s.io/v1" "ClusterRole" "" .Gate.name).metadata -}}
+ownerReferences:
+  - {apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, name: {{ quote .name }}, uid: {{ quote .uid }}}
+{{- end }}
+{{- end }}

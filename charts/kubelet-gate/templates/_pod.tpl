@@ -86,6 +86,12 @@ env:
     valueFrom: {fieldRef: {fieldPath: spec.nodeName}}
   - name: NODE_IP
     valueFrom: {fieldRef: {fieldPath: status.hostIP}}
+  {{- $names := .root.Files.Get "files/flag-names.yaml" | fromYaml }}
+  {{- if and (eq .root.Gate.trust "cluster-ca") (eq $v.shape "node") }}
+    {{- $_ := set $names "--upstream-ca-file" "upstream.trust (on kubeadm, set it to kubelet-certificate)" }}
+  {{- end }}
+  - name: KUBELET_GATE_FLAG_NAMES
+    value: "{{ range $flag, $name := $names }}{{ $flag }}={{ $name }};{{ end }}"
   {{- /* An address that was given for the host's network may be one that no other pod reaches. */}}
   {{- if and $v.apiServer.host (not (and .servicePod .root.Gate.hostNetwork)) }}
   - {name: KUBERNETES_SERVICE_HOST, value: {{ quote $v.apiServer.host }}}
@@ -93,7 +99,8 @@ env:
   {{- end }}
 {{- end }}
 
-{{/* A container's probes, at its port `admin`. Takes the path that shows that it has started. */}}
+{{/* A container's probes, at its port `admin`. Takes the path that shows that it has started. With /livez, one that
+cannot become ready goes on saying why, and is not restarted. */}}
 {{- define "kubelet-gate.probes" -}}
 startupProbe:
   httpGet: {path: {{ . }}, port: admin}
@@ -102,8 +109,9 @@ startupProbe:
   failureThreshold: 60
 readinessProbe:
   httpGet: {path: /readyz, port: admin}
-  periodSeconds: 5
+  periodSeconds: 2
   timeoutSeconds: 3
+  failureThreshold: 5
 livenessProbe:
   httpGet: {path: /livez, port: admin}
   timeoutSeconds: 3

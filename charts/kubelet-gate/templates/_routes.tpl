@@ -7,7 +7,16 @@
 {{- end }}
 {{- /* What an older kubelet serves only to nodes/proxy. */}}
 {{- $coarse := ternary (list) (list "nodes/pods" "nodes/healthz" "nodes/configz" "nodes/statusz") $fineGrained }}
-{{- $mayProxy := or $v.rbac.acceptRootInEveryPod .Gate.confinedToNode }}
+{{- /* A default route is left off unless the user has taken the risk of its right, or the right is for one node. */}}
+{{- $risky := list }}
+{{- if not $v.rbac.acceptRootInEveryPod }}
+  {{- if not .Gate.confinedToNode }}
+    {{- $risky = ternary $coarse (append $coarse "nodes/pods") $v.rbac.acceptReadingEveryPod }}
+  {{- else if and .Gate.accountsNamespace (not $v.upstream.nodeAccounts.enabled) (eq $v.shape "node") }}
+    {{- /* Accounts that nobody asked for do not get nodes/proxy for a default's sake. */}}
+    {{- $risky = $coarse }}
+  {{- end }}
+{{- end }}
 
 {{- $builtIn := .Files.Get "files/routes.yaml" | fromYaml }}
 {{- $known := dict }}
@@ -25,7 +34,7 @@
     {{- fail (printf "routes: a gateway serves no sensitive route; leave out %s" $name) }}
   {{- else if not (regexMatch "^[a-z]+ nodes/[a-z]+$" (toString $route.upstreamRight)) }}
     {{- fail (printf "policy: give the route %s an upstreamRight such as \"get nodes/metrics\"; the gate's role is made from it" $name) }}
-  {{- else if and (has (splitList " " $route.upstreamRight | last) $coarse) (not $mayProxy) (not $chosen) (not (has $name $v.extraRoutes)) }}
+  {{- else if and (has (splitList " " $route.upstreamRight | last) $risky) (not $chosen) (not (has $name $v.extraRoutes)) }}
     {{- $leftOff = append $leftOff $name }}
   {{- else }}
     {{- $on = append $on $name }}
@@ -35,11 +44,12 @@
 {{- /* A gate that only observes also forwards the kubelet's routes that are off. */}}
 {{- if $v.observeOnly }}{{ $forwarded = concat $forwarded $builtIn.routes | uniq }}{{ end }}
 
-{{- $proxyRoutes := list }}{{ $rights := dict }}
+{{- $proxyRoutes := list }}{{ $podRoutes := list }}{{ $rights := dict }}
 {{- range $route := $forwarded }}
   {{- $right := splitList " " $route.upstreamRight }}
   {{- $resource := ternary "nodes/proxy" (last $right) (has (last $right) $coarse) }}
   {{- if eq $resource "nodes/proxy" }}{{ $proxyRoutes = append $proxyRoutes $route.name }}{{ end }}
+  {{- if eq $resource "nodes/pods" }}{{ $podRoutes = append $podRoutes $route.name }}{{ end }}
   {{- /* The kubelet takes its verb from the method, so an exec over WebSocket needs get. */}}
   {{- range compact (list $route.upstreamMethod) | default $route.methods | default (list "GET") }}
     {{- $verb := ternary "get" (first $right) (eq . "GET") }}
@@ -49,7 +59,9 @@
 routes: {{ toJson $on }}
 rights: {{ toJson $rights }} # verbs by resource
 proxyRoutes: {{ toJson $proxyRoutes }} # those that need nodes/proxy
-leftOff: {{ toJson $leftOff }} # defaults that would have needed it, on an older kubelet
+podRoutes: {{ toJson $podRoutes }} # those that need nodes/pods
+leftOff: {{ toJson $leftOff }}
+fineGrained: {{ $fineGrained }}
 {{- end }}
 
 {{/* Those rights as a role's rules. Takes root, and perhaps the one node that they are for. */}}

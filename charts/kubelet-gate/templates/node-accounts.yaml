@@ -36,6 +36,10 @@ kind: ClusterRole
 rules:
   - {apiGroups: [""], resources: [nodes], verbs: [list, watch]}
   - {apiGroups: [""], resources: [namespaces], verbs: [list, watch], resourceNames: [{{ quote $.Gate.accountsNamespace }}]}
+  - apiGroups: [rbac.authorization.k8s.io]
+    resources: [clusterroles]
+    resourceNames: [{{ .Gate.name }}-retiring]
+    verbs: [get]
   {{- /* With escalate and bind it can grant rights at a kubelet without holding any. */}}
   - apiGroups: [rbac.authorization.k8s.io]
     resources: [clusterroles]
@@ -43,6 +47,9 @@ rules:
   - apiGroups: [rbac.authorization.k8s.io]
     resources: [clusterrolebindings]
     verbs: [list, watch, create, update, delete]
+{{ include "kubelet-gate.boundLocalRole" (dict "root" . "suffix" "-enroll" "component" "enroll" "account" (print .Gate.name "-enroll")) }}
+rules:
+  - {apiGroups: [""], resources: [pods], verbs: [list]}
 ---
 apiVersion: apps/v1
 kind: Deployment
@@ -52,7 +59,11 @@ spec:
   selector:
     matchLabels: {{- $selector | nindent 6 }}
   template:
-    {{- include "kubelet-gate.servicePod" (dict "root" . "component" "enroll" "serviceAccount" (print .Gate.name "-enroll") "placement" $controller) | nindent 4 }}
+    {{- /* No gate is ready until it runs, and a small cluster may have no other nodes than these. */}}
+    {{- $tolerations := default (list (dict "key" "node-role.kubernetes.io/control-plane" "operator" "Exists")
+                                      (dict "key" "CriticalAddonsOnly" "operator" "Exists")) $controller.tolerations }}
+    {{- $placement := dict "nodeSelector" $controller.nodeSelector "tolerations" $tolerations }}
+    {{- include "kubelet-gate.servicePod" (dict "root" . "component" "enroll" "serviceAccount" (print .Gate.name "-enroll") "placement" $placement) | nindent 4 }}
       containers:
         - name: enroll
           {{- include "kubelet-gate.container" (dict "root" . "servicePod" true "resources" $controller.resources) | nindent 10 }}
@@ -63,6 +74,9 @@ spec:
             - --namespace={{ $.Gate.accountsNamespace }}
             - --rights={{ include "kubelet-gate.accountRights" . }}
             - --gate-node-labels={{ join "," $labels }}
+            - --retire-role={{ .Gate.name }}-retiring
+            - --retire-pod-namespace={{ .Release.Namespace }}
+            - --retire-pod-selector=app.kubernetes.io/instance={{ .Release.Name }},app.kubernetes.io/component={{ $v.shape }},!kubelet-gate/credential
             - --admin-listen-address=:{{ $v.adminPort }}
           ports:
             - {name: admin, containerPort: {{ $v.adminPort }}}

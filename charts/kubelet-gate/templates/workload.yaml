@@ -18,13 +18,17 @@ spec:
       {{- /* A second pod on the node could never get the port, and two must not write the same files. */}}
       maxSurge: 0
       maxUnavailable: {{ $.Gate.updateBatch }}
+      {{- else if and $gateway (lookup "v1" "Secret" .Release.Namespace (print .Gate.name "-pod-reader")) }}
+      {{- /* Pods of chart 0.2.0 show the nodes their own token, which is about to read pods. So they go at once. */}}
+      maxSurge: 100%
+      maxUnavailable: 100%
       {{- else }}
       maxSurge: {{ $.Gate.updateBatch }}
       maxUnavailable: 0
       {{- end }}
   template:
     metadata:
-      labels: {{- merge (include "kubelet-gate.selector" (dict "root" .) | fromYaml) $v.podLabels | toYaml | nindent 8 }}
+      labels: {{- merge (include "kubelet-gate.selector" (dict "root" .) | fromYaml) (default (dict) .Gate.podLabels) $v.podLabels | toYaml | nindent 8 }}
       {{- with merge (dict) (default (dict) .Gate.podAnnotations) $v.podAnnotations }}
       annotations: {{- toYaml . | nindent 8 }}
       {{- end }}
@@ -57,7 +61,6 @@ spec:
               {{- if $.Gate.hostNetwork }}
               hostPort: {{ $v.adminPort }}
               {{- end }}
-          {{- /* A gate that waits for its node's account should stay unready and say why, and not be restarted. */}}
-          {{- include "kubelet-gate.probes" (ternary "/readyz" "/livez" (empty .Gate.accountsNamespace)) | nindent 10 }}
+          {{- include "kubelet-gate.probes" "/livez" | nindent 10 }}
           volumeMounts: {{- toYaml .Gate.volumeMounts | nindent 12 }}
       volumes: {{- toYaml .Gate.volumes | nindent 8 }}

@@ -3,6 +3,7 @@
 #include "gate/cli/commands.h"
 #include "gate/cli/serve_options.h"
 #include "gate/upstream/node_table.h"
+#include "lib/base/flag_names.h"
 #include "lib/base/log.h"
 #include "lib/http/transfer.h"
 #include "lib/net/tls.h"
@@ -35,6 +36,7 @@ PRINTF_LIKE(3) static void report(struct checker *checker, enum finding finding,
     va_start(args, format);
     vsnprintf(text, sizeof text, format, args);
     va_end(args);
+    flag_names_apply(text, sizeof text);
 
     AUTO_BUF struct buf line = {0};
     log_write_printable(&line, span_of(text));
@@ -290,9 +292,11 @@ static void check_upstream_as_node_account(struct checker *checker, struct node_
     if (problem) {
         report(checker, FAILURE, "%s", problem);
     } else {
-        report(checker, GOOD, "API server: both admission policies hold, and the gate has the token of %s/%s",
-               options->namespace, options->node_name);
-        check_upstream(checker);
+        report(checker, GOOD, "API server: %sthe gate has the token of %s/%s",
+               options->is_shared ? "" : "both admission policies hold, and ", options->namespace,
+               options->name);
+        if (!options->is_shared || pick_node(checker))
+            check_upstream(checker);
     }
     node_account_free(account);
 }

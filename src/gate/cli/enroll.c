@@ -4,6 +4,7 @@
 #include "gate/cli/commands.h"
 #include "gate/enroll/controller.h"
 #include "gate/enroll/objects.h"
+#include "gate/enroll/retirement.h"
 #include "gate/sandbox/sandbox.h"
 #include "lib/base/log.h"
 #include "lib/cli/flags.h"
@@ -18,11 +19,13 @@
 
 struct enrollment {
     struct controller_options options;
+    struct retirement_options old_role;
     const char *kubeconfig, *admin_text;
     struct address admin_address;
     bool sandboxed;
 
     struct controller *controller;
+    struct retirement *retirement; // or NULL
     struct admin *admin;
     struct timer *file_poll;
     uv_signal_t signals[3];
@@ -45,6 +48,13 @@ static bool validate(struct enrollment *self, struct error *error)
         if (!strchr(options->gate_labels.items[i], '='))
             return fail(error, "--gate-node-labels: \"%s\" is not of the form KEY=VALUE",
                         options->gate_labels.items[i]);
+    const struct retirement_options *old = &self->old_role;
+    if ((old->role || old->pod_namespace || old->pod_selector) &&
+        !(is_dns_subdomain(span_of(old->role)) && is_dns_label(span_of(old->pod_namespace)) &&
+          old->pod_selector))
+        return fail(
+            error,
+            "--retire-role, --retire-pod-namespace and --retire-pod-selector go together, with valid names");
     if (self->admin_text && !address_parse(self->admin_text, &self->admin_address, error))
         return fail_in(error, "--admin-listen-address");
     return self->admin_address.any.sa_family != AF_UNIX ||
@@ -107,7 +117,10 @@ static bool start(struct enrollment *self)
           sandbox_enter(&self->sandbox, error)))
         return fail_in(error, "--sandbox (set it to false to run unconfined)");
 
+    self->old_role.api = self->options.api;
+    self->old_role.interval = self->options.check_interval;
     if (!(self->controller = controller_new(&self->options)) ||
+        (self->old_role.role && !(self->retirement = retirement_new(&self->old_role))) ||
         !(self->file_poll = timer_new(poll_files, self)))
         return fail_memory(error);
     timer_start(self->file_poll, FILE_POLL_INTERVAL);
@@ -134,6 +147,7 @@ static int run(struct enrollment *self)
         loop_run();
     admin_stop(self->admin);
     timer_free(self->file_poll);
+    retirement_free(self->retirement);
     controller_free(self->controller);
     remote_free(self->options.api);
     loop_close();
@@ -156,6 +170,13 @@ int command_enroll(int argc, char **argv)
         {"check-interval", &options->check_interval, "DURATION", "10s",
          "How often to verify the admission policies while there is nothing to write.",
          .kind = FLAG_DURATION, .positive = true},
+        {"retire-role", &self.old_role.role, "NAME", NULL,
+         "A ClusterRole to delete, with its binding of the same name, once no gate from before the accounts is left.",
+         .kind = FLAG_STRING},
+        {"retire-pod-namespace", &self.old_role.pod_namespace, "NAMESPACE", NULL,
+         "Where those gates' pods are.", .kind = FLAG_STRING},
+        {"retire-pod-selector", &self.old_role.pod_selector, "SELECTOR", NULL,
+         "The label selector of those pods.", .kind = FLAG_STRING},
         {"kubeconfig", &self.kubeconfig, "FILE", NULL,
          "How to reach the API server. Unless given, the pod's service account.", .kind = FLAG_STRING},
         {"admin-listen-address", &self.admin_text, "ADDRESS", "127.0.0.1:10271",

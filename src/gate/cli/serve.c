@@ -5,6 +5,7 @@
 #include "gate/proxy/exchange.h"
 #include "gate/proxy/gate_metrics.h"
 #include "gate/sandbox/sandbox.h"
+#include "gate/upstream/first_contact.h"
 #include "lib/base/log.h"
 #include "lib/net/listener.h"
 
@@ -29,7 +30,8 @@ enum stage {
 struct process {
     struct serve_options options;
     struct gate *gate;
-    struct node_account *node_account; // or NULL
+    struct node_account *node_account;   // or NULL
+    struct first_contact *first_contact; // or NULL
     struct exchanges exchanges;
     struct server *server;
     struct server_options probe_options;
@@ -98,7 +100,8 @@ static const char *why_unready(void *context)
     const struct front_proxy_trust *front_proxy = &process->gate->serving.client_trust.front_proxy;
     if (front_proxy->is_expected && !front_proxy->store)
         return "reading the front proxy's settings from kube-system/extension-apiserver-authentication";
-    return without_account ? without_account : kubelets->ops->why_unready(kubelets);
+    const char *problem = without_account ? without_account : kubelets->ops->why_unready(kubelets);
+    return problem ? problem : first_contact_why_unready(process->first_contact);
 }
 
 static void write_metrics(void *context, struct buf *out)
@@ -237,6 +240,9 @@ static bool start(struct process *process, struct error *error)
     if (options->node_account.namespace &&
         !(process->node_account = node_account_new(&options->node_account)))
         return fail_memory(error);
+    if (options->ready_path &&
+        !(process->first_contact = first_contact_new(process->gate->sources.kubelets, options->ready_path)))
+        return fail_memory(error);
 
     process->upkeep = timer_new(do_upkeep, process);
     process->next_stage = timer_new(enter_next_stage, process);
@@ -269,6 +275,7 @@ static void stop(struct process *process)
         recorder_flush(process->gate->recorder, RECORDING_FLUSH_TIMEOUT);
         audit_flush(process->gate->audit, AUDIT_FLUSH_TIMEOUT);
     }
+    first_contact_free(process->first_contact);
     node_account_free(process->node_account);
     gate_free(process->gate);
     loop_close();

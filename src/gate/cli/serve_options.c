@@ -6,13 +6,14 @@
 #include "lib/base/quantity.h"
 #include "lib/net/ports.h"
 
+#include <ctype.h>
 #include <stdlib.h>
 
 #define ADDRESS_TYPES "InternalIP,InternalDNS,Hostname,ExternalIP,ExternalDNS"
 
 // Flags that are turned into something else before the gate sees them.
 struct raw_flags {
-    const char *upstream, *socket_mode, *memory_limit;
+    const char *upstream, *service_account, *socket_mode, *memory_limit;
     bool upstream_given, describes_front_proxy, http2_disabled;
     struct strings curves, sandbox_ports;
     size_t log_megabytes, recording_megabytes, recordings_megabytes;
@@ -119,7 +120,7 @@ static bool validate_upstream(struct gate_options *gate, const struct raw_flags 
 static bool validate_node_account(struct node_account_options *account, const struct gate_options *gate,
                                   struct error *error)
 {
-    account->node_name = gate->node_name;
+    account->name = gate->node_name;
     if (!is_dns_label(span_of(account->namespace)))
         return fail(error, "\"%s\" is not a namespace's name", account->namespace);
     if (gate->upstream_token_file || gate->upstream_cert_file)
@@ -129,6 +130,38 @@ static bool validate_node_account(struct node_account_options *account, const st
                     "it is for one node's kubelet, and so not for --gateway or an upstream without TLS");
     return gate->node_name ||
            fail(error, "the account has the node's name; give --node-name, or set NODE_NAME");
+}
+
+static bool validate_service_account(struct serve_options *options, struct span name, struct error *error)
+{
+    const struct gate_options *gate = &options->gate;
+    struct node_account_options *account = &options->node_account;
+    struct span namespace = span_cut(&name, '/');
+    if (!is_dns_label(namespace) || !is_dns_subdomain(name))
+        return fail(error, "give NAMESPACE/NAME");
+    if (!gate->gateway || gate->upstream_token_file || gate->upstream_cert_file || account->namespace)
+        return fail(error, "it is for --gateway, in place of any other credential for the upstream");
+    account->is_shared = true;
+    account->name = name.ptr;
+    return (account->namespace = arena_string(&options->arena, namespace)) || fail_memory(error);
+}
+
+static bool validate_account(struct serve_options *options, const char *service_account, struct error *error)
+{
+    if (service_account)
+        return validate_service_account(options, span_of(service_account), error) ||
+               fail_in(error, "--upstream-service-account");
+    return !options->node_account.namespace ||
+           validate_node_account(&options->node_account, &options->gate, error) ||
+           fail_in(error, "--upstream-node-account-namespace");
+}
+
+static bool is_request_target(const char *text)
+{
+    for (const char *rest = text; *rest; rest++)
+        if (!isgraph((unsigned char)*rest))
+            return false;
+    return text[0] == '/';
 }
 
 // The ports in URLs and kubeconfigs are noted as those are loaded. A gateway learns its ports from the Nodes.
@@ -173,11 +206,12 @@ static bool validate(struct serve_options *options, const struct raw_flags *raw,
         return fail(error, "--record-sessions-key needs --record-sessions-dir");
     if (gate->recorder.store.folder && gate->gateway)
         return fail(error, "--record-sessions-dir: a gateway serves no exec or attach; record on the nodes");
+    if (options->ready_path && !is_request_target(options->ready_path))
+        return fail(error, "--upstream-ready-check: give a path such as /healthz");
     if (!note_sandbox_ports(&raw->sandbox_ports, gate->gateway, error))
         return false;
     return validate_listeners(options, raw->socket_mode, error) && validate_upstream(gate, raw, error) &&
-           (!options->node_account.namespace || validate_node_account(&options->node_account, gate, error) ||
-            fail_in(error, "--upstream-node-account-namespace")) &&
+           validate_account(options, raw->service_account, error) &&
            validate_tls(&gate->serving, &raw->curves, error);
 }
 
@@ -249,6 +283,10 @@ bool serve_options_parse(const char *command, const char *description, int argc,
              "Show the kubelet a token of the service account in this namespace that has the node's name."),
         FLAG("upstream-node-account-check-interval", DURATION, options->node_account.check_interval, "DURATION", "30s",
              "How often, at the least, to verify the admission policies that confine those accounts.", .positive = true),
+        FLAG("upstream-service-account", STRING, raw.service_account, "NAMESPACE/NAME", NULL,
+             "Have a gateway show the kubelets short-lived tokens of this account, which it requests."),
+        FLAG("upstream-ready-check", STRING, options->ready_path, "PATH", NULL,
+             "Stay unready until the upstream has once answered a GET of this path, and not with 401, 403 or 5xx."),
         FLAG("gateway", BOOL, gate->gateway, NULL, NULL, "Serve /api/v1/nodes/NODE/proxy/... for every node."),
         FLAG("kubelet-preferred-address-types", LIST, gate->address_types, "TYPES", ADDRESS_TYPES,
              "Which of a node's addresses a gateway dials."),

@@ -16,6 +16,7 @@ struct serve_options {
     struct gate_options gate;
     struct server_options server;
     struct node_account_options node_account; // the remotes are left for the caller to set
+    const char *ready_path;
     struct listen_option secure, local, admin;
     struct listen_option probe; // kube-rbac-proxy's /healthz, over TLS
     unsigned local_socket_mode;

@@ -1,5 +1,6 @@
 sources += files(
   'controller.c',
   'objects.c',
+  'retirement.c',
   'roster.c',
 )

@@ -22,6 +22,8 @@ struct kubelets_ops {
     // the caller named, or 0. Any other outcome than OK comes with an error for the caller.
     enum outcome (*locate)(const struct kubelets *kubelets, struct span node, uint16_t port,
                            struct fetch_node *address, struct error *error);
+    // Fills `address` as `locate` does, for each node in turn. False if none is known yet.
+    bool (*pick)(const struct kubelets *kubelets, size_t turn, struct fetch_node *address);
     // NULL once it is ready for traffic.
     const char *(*why_unready)(const struct kubelets *kubelets);
     void (*write_metrics)(const struct kubelets *kubelets, struct buf *out);

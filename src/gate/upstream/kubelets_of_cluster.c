@@ -68,6 +68,12 @@ static enum outcome locate(const struct kubelets *kubelets, struct span node, ui
     return kubelet_check_port(port, address->port, error);
 }
 
+static bool pick(const struct kubelets *kubelets, size_t turn, struct fetch_node *address)
+{
+    const struct node_table *table = nodes_table(all_of(kubelets)->nodes);
+    return table && node_table_pick(table, turn, address) && address->host[0];
+}
+
 static const char *why_unready(const struct kubelets *kubelets)
 {
     const struct all_nodes *all = all_of(kubelets);
@@ -90,8 +96,8 @@ static void destroy(struct kubelets *kubelets)
 
 struct kubelets *kubelets_of_cluster(const struct strings *address_types)
 {
-    static const struct kubelets_ops ops = {start,       choose_node,   route_barrier, locate,
-                                            why_unready, write_metrics, destroy};
+    static const struct kubelets_ops ops = {start, choose_node, route_barrier, locate,
+                                            pick,  why_unready, write_metrics, destroy};
     struct all_nodes *all = malloc(sizeof *all);
     if (!all)
         return NULL;

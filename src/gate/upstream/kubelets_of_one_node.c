@@ -37,6 +37,13 @@ static enum outcome locate(const struct kubelets *kubelets, struct span node, ui
     return kubelet_check_port(port, kubelets->remote->url.port, error);
 }
 
+static bool pick(const struct kubelets *kubelets, size_t turn, struct fetch_node *address)
+{
+    (void)kubelets, (void)turn;
+    address->name[0] = '\0';
+    return true;
+}
+
 static const char *why_unready(const struct kubelets *kubelets)
 {
     (void)kubelets;
@@ -55,8 +62,8 @@ static void destroy(struct kubelets *kubelets)
 
 struct kubelets *kubelets_of_one_node(const char *node_name)
 {
-    static const struct kubelets_ops ops = {start,       choose_node,   route_barrier, locate,
-                                            why_unready, write_metrics, destroy};
+    static const struct kubelets_ops ops = {start, choose_node, route_barrier, locate,
+                                            pick,  why_unready, write_metrics, destroy};
     struct one_node *one = malloc(sizeof *one);
     if (!one)
         return NULL;

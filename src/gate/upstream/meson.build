@@ -1,4 +1,5 @@
 sources += files(
+  'first_contact.c',
   'kubelet_features.c',
   'kubelets_of_cluster.c',
   'kubelets_of_one_node.c',

@@ -41,6 +41,11 @@ struct node_account {
     struct error problem; // of the last attempt; empty if it succeeded
 };
 
+static const char *kind_of(const struct node_account *account)
+{
+    return account->options.is_shared ? "service account" : "node account";
+}
+
 static void write_token_request(const struct node_account_options *options, const char *account_name,
                                 const char *metadata, bool bound, struct buf *path, struct buf *body)
 {
@@ -51,7 +56,7 @@ static void write_token_request(const struct node_account_options *options, cons
                metadata, TOKEN_SECONDS);
     if (bound)
         buf_printf(body, ",\"boundObjectRef\":{\"apiVersion\":\"v1\",\"kind\":\"Node\",\"name\":\"%s\"}",
-                   options->node_name);
+                   options->name);
     buf_add_text(body, "}}");
 }
 
@@ -61,10 +66,10 @@ static void add_probes(struct node_account *account)
 {
     const struct node_account_options *options = &account->options;
     struct policy_probe *probe = policy_check_add_probe(&account->check, TOKEN_POLICY);
-    write_token_request(options, "default", "", strcmp(options->node_name, "default") != 0, &probe->path,
+    write_token_request(options, "default", "", strcmp(options->name, "default") != 0, &probe->path,
                         &probe->body);
     probe = policy_check_add_probe(&account->check, ENROLL_POLICY);
-    write_token_request(options, options->node_name, "\"labels\":{\"" PROBE_LABEL "\":\"true\"}", true,
+    write_token_request(options, options->name, "\"labels\":{\"" PROBE_LABEL "\":\"true\"}", true,
                         &probe->path, &probe->body);
 }
 
@@ -80,7 +85,7 @@ static void wait_about(struct node_account *account, int64_t delay)
 static void succeed(struct node_account *account)
 {
     if (account->problem.text[0])
-        log_info("using the node account %s/%s", account->options.namespace, account->options.node_name);
+        log_info("using the %s %s/%s", kind_of(account), account->options.namespace, account->options.name);
     account->problem.text[0] = '\0';
     account->pause = SHORTEST_PAUSE;
     wait_about(account, account->options.check_interval);
@@ -89,9 +94,9 @@ static void succeed(struct node_account *account)
 static void give_up_for_now(struct node_account *account, const struct error *problem, int64_t retry_after)
 {
     struct error previous = account->problem;
-    error_set(&account->problem, "%s the node account %s/%s: %s",
-              account->token.len > 0 ? "cannot renew the token of" : "no token of",
-              account->options.namespace, account->options.node_name, problem->text);
+    error_set(&account->problem, "%s the %s %s/%s: %s",
+              account->token.len > 0 ? "cannot renew the token of" : "no token of", kind_of(account),
+              account->options.namespace, account->options.name, problem->text);
     if (strcmp(previous.text, account->problem.text) != 0)
         log_warning("%s", account->problem.text);
     else
@@ -153,7 +158,8 @@ static void request_token(struct node_account *account)
 {
     AUTO_BUF struct buf path = {0};
     AUTO_BUF struct buf body = {0};
-    write_token_request(&account->options, account->options.node_name, "", true, &path, &body);
+    write_token_request(&account->options, account->options.name, "", !account->options.is_shared, &path,
+                        &body);
     struct transfer_request request = {.path = buf_span(&path),
                                        .body = buf_span(&body),
                                        .timeout = API_TIMEOUT,
@@ -187,7 +193,7 @@ static void on_tick(void *context)
     int64_t now = loop_now();
     timer_start(account->tick, MIN(TICK, account->options.check_interval));
     if (account->token.len > 0 && now >= account->expires_at) {
-        log_warning("the token of the node account has expired, so nothing can be forwarded");
+        log_warning("the token of the %s has expired, so nothing can be forwarded", kind_of(account));
         buf_free(&account->token);
     }
     // A token is void once its account or its Node has been deleted, even if they are back.
@@ -212,9 +218,10 @@ struct node_account *node_account_new(const struct node_account_options *options
         .tick = timer_new(on_tick, account),
         .pause = SHORTEST_PAUSE,
         .check = {.api = options->api, .namespace = options->namespace, .done = on_verified},
-        .problem = {"waiting for the token of the node account"},
     };
-    add_probes(account);
+    error_set(&account->problem, "waiting for the token of the %s", kind_of(account));
+    if (!options->is_shared)
+        add_probes(account);
     if (!account->tick) {
         node_account_free(account);
         return NULL;
@@ -257,13 +264,14 @@ void node_account_write_metrics(const struct node_account *account, struct buf *
     metrics_write_family(out, "node_account_token_held", "gauge",
                          "1 while the gate has its node account's token.");
     buf_printf(out, "kubelet_gate_node_account_token_held{account_namespace=\"%s\",account=\"%s\"} %d\n",
-               account->options.namespace, account->options.node_name, account->token.len > 0);
+               account->options.namespace, account->options.name, account->token.len > 0);
     metrics_write_single(out, "node_account_tokens_total", "counter", "Tokens obtained for the node account.",
                          account->tokens_obtained);
     metrics_write_single(out, "node_account_failures_total", "counter",
                          "Failed attempts to verify the admission policies or to get a token.",
                          account->failures);
-    policy_check_write_metrics(&account->check, out);
+    if (!account->options.is_shared)
+        policy_check_write_metrics(&account->check, out);
 }
 
 void node_account_wait(struct node_account *account)

@@ -1,14 +1,18 @@
 // A gate's credential for its own node's kubelet: the token of the service account that has the node's name.
 // This gets it by TokenRequest, renews it at half its life, and gives it up when an admission policy is found
 // missing. It owns the token, which lives only in memory, and lends it to the upstream.
+//
+// A gateway has one account for all nodes instead. No policy confines that one, and its token is bound to
+// nothing.
 #pragma once
 
 #include "lib/http/remote.h"
 
-// All of it must outlive the account. Both names must be valid in Kubernetes.
+// All of it must outlive the account. The names must be valid in Kubernetes.
 struct node_account_options {
     struct remote *api, *upstream;
-    const char *namespace, *node_name;
+    const char *namespace, *name;
+    bool is_shared; // a gateway's; otherwise it has the name of its node
     int64_t check_interval;
 };
 

@@ -10,7 +10,7 @@ struct known_node {
     struct table_entry entry;
     uint64_t listing;
     uint16_t port;
-    char host[];
+    char host[]; // the node's name follows its NUL
 };
 
 static void forget(struct node_table *table, struct table_entry *entry)
@@ -54,11 +54,13 @@ static bool put(struct object_store *store, const cJSON *node)
     struct node_table *table = CONTAINER_OF(store, struct node_table, store);
     const cJSON *status = json_get_object(node, "status");
     struct span host = preferred_address(table, status);
-    struct known_node *known = calloc(1, sizeof *known + host.len + 1);
+    struct span name = object_metadata(node, "name");
+    struct known_node *known = calloc(1, sizeof *known + host.len + 1 + name.len + 1);
     if (known && key_of(node, &known->entry.key)) {
         known->listing = store->listing;
         known->port = kubelet_port(status);
         memcpy(known->host, host.ptr, host.len);
+        memcpy(known->host + host.len + 1, name.ptr, name.len);
         forget(table, table_find(&table->nodes, &known->entry.key));
         if (table_count(&table->nodes) < NODE_LIMIT && table_add(&table->nodes, &known->entry))
             return true;
@@ -103,6 +105,17 @@ bool node_table_find(const struct node_table *table, struct span name, struct fe
     node->port = known->port;
     return span_to_string(name, node->name, sizeof node->name) &&
            span_to_string(span_of(known->host), node->host, sizeof node->host);
+}
+
+bool node_table_pick(const struct node_table *table, size_t turn, struct fetch_node *node)
+{
+    const struct link *link = table->nodes.by_age.first;
+    if (!link)
+        return false;
+    for (turn %= table_count(&table->nodes); turn > 0; turn--)
+        link = link->next;
+    const char *host = CONTAINER_OF(link, struct known_node, entry.age)->host;
+    return node_table_find(table, span_of(host + strlen(host) + 1), node);
 }
 
 void node_table_free(struct node_table *table)

@@ -18,4 +18,6 @@ struct node_table {
 struct node_table node_table_empty(struct strings address_types);
 // The host is empty for a node that has no address of a wanted type.
 MUST_USE bool node_table_find(const struct node_table *table, struct span name, struct fetch_node *node);
+// Each node in turn, as `turn` grows. False if there is none.
+MUST_USE bool node_table_pick(const struct node_table *table, size_t turn, struct fetch_node *node);
 void node_table_free(struct node_table *table);

@@ -1,5 +1,7 @@
 #include "lib/base/error.h"
 
+#include "lib/base/flag_names.h"
+
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
@@ -10,6 +12,7 @@ void error_set(struct error *error, const char *format, ...)
     va_start(args, format);
     vsnprintf(error->text, sizeof error->text, format, args);
     va_end(args);
+    flag_names_apply(error->text, sizeof error->text);
 }
 
 void error_prefix(struct error *error, const char *format, ...)

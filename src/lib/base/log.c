@@ -1,6 +1,7 @@
 #include "lib/base/log.h"
 
 #include "lib/base/clock.h"
+#include "lib/base/flag_names.h"
 #include "lib/base/unicode.h"
 
 #include <poll.h>
@@ -32,6 +33,7 @@ __attribute__((format(printf, 3, 0))) static void write_line(const char *level, 
 {
     char message[MESSAGE_LIMIT];
     vsnprintf(message, sizeof message, format, args);
+    flag_names_apply(message, sizeof message);
 
     AUTO_BUF struct buf line = {0};
     clock_write_timestamp(&line, clock_wall_micros());

@@ -7,6 +7,7 @@ sources += files(
   'document.c',
   'error.c',
   'file.c',
+  'flag_names.c',
   'identity.c',
   'json.c',
   'log.c',

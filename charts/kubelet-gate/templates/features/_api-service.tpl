@@ -6,13 +6,7 @@
 {{- else if lt (int .Values.gateway.replicas) 2 }}
   {{- fail "gateway.replicas: an APIService needs at least 2, since the whole cluster's discovery and namespace deletion suffer while it is down" }}
 {{- end }}
-args:
-  - --api-service
-  - --pod-reader-token-file=/etc/kubelet-gate/pod-reader/token
-volumes:
-  - {name: pod-reader, secret: {secretName: {{ .Gate.name }}-pod-reader, items: [{key: token, path: token}]}}
-volumeMounts:
-  - {name: pod-reader, mountPath: /etc/kubelet-gate/pod-reader, readOnly: true}
+args: [--api-service]
 {{- end }}
 {{- end }}
 

@@ -9,7 +9,16 @@
 {{- else if and $v.kubelet.rotatesCertificate (eq $trust "kubelet-certificate") }}
   {{- fail "upstream.trust: a kubelet's rotated certificate is signed by a CA; use cluster-ca or config-map" }}
 {{- end }}
+{{- /* For each right, a path that needs it and costs the kubelet little. The first that the gate holds is tried. */}}
+{{- $paths := list }}
+{{- range list "healthz /healthz/ping" "metrics /metrics/probes" "stats /stats/summary?only_cpu_and_memory=true"
+               "configz /configz" "log /logs/" "proxy /containerLogs/kubelet-gate-check/none/none" "pods /pods" "statusz /statusz" }}
+  {{- if get $.Gate.rights (print "nodes/" (splitList " " . | first)) | default (list) | has "get" }}
+    {{- $paths = append $paths (splitList " " . | last) }}
+  {{- end }}
+{{- end }}
 args:
+  - --upstream-ready-check={{ first $paths | default "/" }}
   {{- if eq $v.shape "gateway" }}
   - --gateway
   {{- else if eq $v.shape "inline" }}

@@ -1,0 +1,26 @@
+# What the programs' messages say in place of a flag: the value that sets it. Other flags are set with extraArgs.
+--admin-listen-address: adminPort
+--audit-log-path: audit.hostPath
+--audit-policy-file: audit.policy
+--audit-sensitive-log-path: audit.hostPath
+--audit-webhook-config-file: audit.webhookSecret
+--client-ca-file: clientCA
+--kubeconfig: apiServer.host
+--legacy-nodes-proxy: legacyNodesProxy
+--memory-limit: resources.limits.memory
+--observe-only: observeOnly
+--policy-file: policy
+--record-sessions-dir: sessionRecording.hostPath
+--record-sessions-key: sessionRecording.publicKey
+--record-sessions-maxsize: sessionRecording.maxSize
+--record-sessions-maxtotal: sessionRecording.maxTotal
+--routes: routes
+--secure-listen-address: port
+--tls-cert-file: tls.source
+--tls-private-key-file: tls.source
+--upstream: kubelet.port
+--upstream-ca-file: upstream.trust
+--upstream-client-cert-file: upstream.clientCertificate
+--upstream-insecure-skip-verify: upstream.trust
+--upstream-node-account-namespace: upstream.nodeAccounts
+--upstream-token-file: serviceAccount
