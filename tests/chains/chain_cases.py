@@ -1,7 +1,7 @@
 """Chains and CA bundles, each with the verdict of Go's crypto/x509.
 
-The cluster suite holds kubectl and the kubelet to these verdicts, and the scenarios hold the gate to them. No two cases
-share a subject, so their anchors can be joined into one bundle.
+The cluster suite holds kubectl and the kubelet to these verdicts, and the scenarios hold the gate to them, but for the
+differences listed here. No two cases share a subject, so their anchors can be joined into one bundle.
 """
 import random
 import secrets
@@ -15,6 +15,27 @@ CA = x.basic_constraints(True)
 BOTH_USAGES = x.extended_key_usage(x.SERVER_AUTH, x.CLIENT_AUTH)
 TRUSTED, REFUSED, SERVERS_ONLY, CLIENTS_ONLY = ("server", "client"), (), ("server",), ("client",)
 POLICY_A, POLICY_B = "2.999.1", "2.999.2"
+
+# Where OpenSSL, and so the gate, differs from Go. docs/compatibility.md sums these up.
+ONLY_GO_TRUSTS = {
+    "leaf with an empty usage", "root with an empty usage", "damaged nsCertType", "root with an empty key usage",
+    "version 1 intermediate in the bundle", "one subject all the way", "cross-signed intermediate 1",
+    "new root signed by the old", "key identifier mismatch", "issuer serial mismatch",
+    "permit ['email:a.example'] exclude [] for ['email:me@b.a.example']",
+    "permit ['URI:a.example'] exclude [] for ['URI:spiffe://me@b.a.example:1/c']", "uncritical directory constraint",
+    "required policy", "required policy, by any", "required policy mapped", "policy required after 3",
+    "'DNS:*.example' for a.example", "'DNS:*.c.example' for a_b.c.example", "'IP:::ffff:10.0.0.1' for 10.0.0.1"}
+ONLY_THE_GATE_TRUSTS = {
+    "pinned leaf made again", "issuer in capitals", "issuer as another string type",
+    "critical OCSP no-check", "repeated extension", "negative serial number", "root with a negative serial number",
+    "version 4", "IP address of 5 bytes", "DNS name beyond ASCII", "URI with an empty label", "subject a_b of type 19",
+    "subject ab of type 28", "unreadable certificate that no path needs", "critical names of no known kind",
+    "Ed448 root", "secp256k1 root", "signed with P-256 and SHA224", "PSS with a long salt",
+    "permit ['IP:10.0.0.0/8'] exclude [] for ['DNS:a..b']",
+    "permit [] exclude ['DNS:a.b.example'] for ['DNS:*.b.example']",
+    "permit [] exclude ['email:a.example'] for ['email:me@b.a.example']",
+    "permit [] exclude ['URI:a.example'] for ['URI:a://10.0.0.1']", "constraint with a final dot", "mask with a gap",
+    "empty constraints", "too many comparisons"}
 
 
 @dataclass
@@ -33,7 +54,9 @@ class Case:
         return self.text or "".join(anchor.pem for anchor in self.anchors)
 
     def gate_trusts(self, side):
-        return side in self.go_trusts and not self.stricter
+        if self.name in ONLY_THE_GATE_TRUSTS:
+            return side == "client" or self.name != "critical names of no known kind"  # which names no host
+        return side in self.go_trusts and not self.stricter and self.name not in ONLY_GO_TRUSTS
 
 
 def authority(issuer=None, *extensions, **options):
@@ -177,7 +200,7 @@ def forms():
     yield line("critical key identifier", REFUSED, end=[x.subject_key_id(b"one", True)])
     yield line("repeated extension", REFUSED, end=[x.extension(POLICY_A, x.NULL)] * 2)
     yield line("damaged extension", REFUSED, middle=[[CA, x.extension("2.5.29.37", x.NULL)]])
-    yield line("65 extensions", TRUSTED, end=[x.extension(f"2.999.{n}", x.NULL) for n in range(64)], stricter=True)
+    yield line("65 extensions", TRUSTED, end=[x.extension(f"2.999.{n}", x.NULL) for n in range(64)])
     yield line("serial number 0", TRUSTED, authority(serial=0), serial=0)
     yield line("negative serial number", REFUSED, serial=-5)
     yield line("root with a negative serial number", REFUSED, authority(serial=-5), unreadable=True)

@@ -1,4 +1,4 @@
-"""The gate trusts the chains that kubectl and the kubelet trust, and no others.
+"""The gate trusts the chains that kubectl and the kubelet trust, and no others, but for the listed differences.
 
 $KUBELET_GATE_CHAINS is how many chains to generate, beside those that chain_cases.py lists. Unless it is set,
 kubectl, which is slow to start, is spared the listed chains for which the kubelet's verdict holds on both sides.
@@ -31,12 +31,13 @@ def chains(cluster):
 
 
 def compare(verdicts, side):
-    """Takes a case, Go's verdict and the gate's for each case."""
+    """Takes a case, Go's verdict and the gate's for each case. A generated one may need a search that OpenSSL lacks."""
     generated = {go for case, go, _ in verdicts if case.go_trusts is None}
     assert generated == {True, False}, "the generated chains must be of both sorts"
     misrecorded = [case.name for case, go, _ in verdicts
                    if case.go_trusts is not None and go != (side in case.go_trusts)]
-    differing = [(case.name, go) for case, go, gate in verdicts if gate != (go and not case.stricter)]
+    differing = [(case.name, go) for case, go, gate in verdicts
+                 if (gate and not go if case.go_trusts is None else gate != case.gate_trusts(side))]
     assert not misrecorded and not differing, f"Go's verdict changed: {misrecorded}; the gate differs: {differing}"
 
 

@@ -1,8 +1,6 @@
 sources += files(
   'address.c',
   'chain.c',
-  'chain_names.c',
-  'chain_rules.c',
   'listener.c',
   'loop.c',
   'party.c',
