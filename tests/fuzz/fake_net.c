@@ -62,6 +62,13 @@ void turn_cancel(struct turn *turn)
     list_remove(&turn->link);
 }
 
+// Only a server that is freed with a tunnel still open runs the loop.
+void loop_run_for(int64_t timeout)
+{
+    (void)timeout;
+    loop_run_deferred();
+}
+
 struct timer *timer_new(void (*expired)(void *context), void *context)
 {
     REQUIRE(!deadline.expired);
@@ -148,6 +155,16 @@ size_t stream_backlog(const struct stream *stream)
 {
     REQUIRE(stream->events);
     return stream->output.len - stream->delivered;
+}
+
+bool stream_is_delivered(const struct stream *stream)
+{
+    return stream_backlog(stream) == 0;
+}
+
+void stream_expect_last_words(struct stream *stream)
+{
+    (void)stream;
 }
 
 void stream_set_reading(struct stream *stream, enum stream_reading reading)

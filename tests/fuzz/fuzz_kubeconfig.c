@@ -31,13 +31,14 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     REQUIRE(remote->url.socket_path[0] ? !remote->url.secure : remote->url.host[0] && remote->url.port > 0);
     REQUIRE(!remote->url.path[0] || remote->url.path[0] == '/');
 
-    const struct source *sources[] = {&remote->ca, &remote->certificate, &remote->key, &remote->token};
+    const struct file_or_text *sources[] = {&remote->ca, &remote->certificate, &remote->key, &remote->token};
     for (size_t i = 0; i < COUNT_OF(sources); i++) {
         REQUIRE(!sources[i]->path || (sources[i]->path[0] == '/' && sources[i]->text.len == 0));
-        REQUIRE(!source_is_set(sources[i]) || sources[i]->origin);
+        REQUIRE(!file_or_text_is_set(sources[i]) || sources[i]->origin);
     }
-    REQUIRE(!remote->skip_verification || !source_is_set(&remote->ca));
-    REQUIRE(source_is_set(&remote->certificate) == source_is_set(&remote->key));
-    REQUIRE(!config.exec || !(source_is_set(&remote->token) || source_is_set(&remote->certificate)));
+    REQUIRE(!remote->skip_verification || !file_or_text_is_set(&remote->ca));
+    REQUIRE(file_or_text_is_set(&remote->certificate) == file_or_text_is_set(&remote->key));
+    REQUIRE(!config.exec ||
+            !(file_or_text_is_set(&remote->token) || file_or_text_is_set(&remote->certificate)));
     return 0;
 }

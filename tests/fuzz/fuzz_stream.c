@@ -197,7 +197,7 @@ static void act_as_owner(char action, size_t size)
 
 static void open_stream(unsigned options)
 {
-    static const struct stream_events events = {on_ready, on_data, on_event, on_closed};
+    static const struct stream_events events = {on_ready, on_data, on_event, on_closed, NULL};
     struct error error;
     SSL *server = tls_server_new(server_context), *client = SSL_new(client_context);
     REQUIRE(server && client);

@@ -11,18 +11,16 @@ import signal
 import subprocess
 import threading
 import time
-import uuid
 
 import pytest
 
 from harness import PATIENCE, WEBSOCKET, run, wait_for
 from harness.flood import Flood
 from harness.kubelet import switch_protocols
-from harness.wire import Broken
+from recorded import MIB, assert_ended_for, assert_refused, echo_until_cut, file_of, notes_of, open_tunnel, recorded
 from recordings import EXIT_7, PROTOCOLS, SHELL, STATUS, STDIN, STDOUT, WebSocket, conversation
-from trouble import EXEC, EXEC_RIGHTS, assert_echoes, start_either, threads_of, with_mounts
+from trouble import EXEC_RIGHTS, assert_echoes, start_either, threads_of, with_mounts
 
-MIB = 1 << 20
 STUCK_AFTER = 10  # seconds for which a file may be closing
 MESSAGES = [(STDOUT, b"$ "), (STDIN, b"cat secret\r"), (STDOUT, b"cat secret\r\nhunter2\r\n"), (STATUS, EXIT_7)]
 TRANSCRIPT = "$ cat secret\nhunter2\n"
@@ -44,22 +42,6 @@ def gate(lab, folder):
     return lab.start_gate(record_sessions_dir=folder)
 
 
-def open_tunnel(gate, user, target=EXEC, headers=WEBSOCKET):
-    client = gate.connect()
-    response = client.send("GET", target, user, headers)
-    assert response.status == 101, response
-    return response, client.wire
-
-
-def file_of(folder, response):
-    return folder / f"{response.headers.get('Audit-Id')}.jsonl"
-
-
-def recorded(path, kind):
-    lines = map(json.loads, path.read_bytes().splitlines())
-    return b"".join(base64.b64decode(line["data"]) for line in lines if line["type"] == kind)
-
-
 def converse(gate, kubelet, user, protocol):
     steps = conversation(protocol, *MESSAGES)
 
@@ -67,32 +49,11 @@ def converse(gate, kubelet, user, protocol):
         for kind, data in steps:
             assert wire.send(data) is None if kind == side else wire.receive_exactly(len(data)) == data
     kubelet.on(SHELL.partition("?")[0], lambda request: (switch_protocols(request), play(request.wire, "output"),
-                                                         request.close()))
+                                                         request.hang_up_cleanly()))
     response, wire = open_tunnel(gate, user, SHELL, protocol.headers)
     play(wire, "input")
     gate.last_event(response)
     return response
-
-
-def assert_refused(gate, kubelet, user, words):
-    before = len(kubelet.requests)
-    response = gate.connect().send("GET", EXEC, user, WEBSOCKET)
-    assert (response.status, gate.outcome(response)) == (503, "recording_failed") and words in response.text
-    assert len(kubelet.requests) == before
-
-
-def assert_ended_for(gate, response, path, words):
-    annotations = gate.last_event(response)["annotations"]
-    assert annotations["kubelet-gate/outcome"] == "recording_failed"
-    assert words in annotations["kubelet-gate/recording-error"]
-    assert annotations["kubelet-gate/recording-sha256"] == hashlib.sha256(path.read_bytes()).hexdigest()
-
-
-def echo_until_cut(wire):
-    with pytest.raises((Broken, OSError)):
-        for _ in range(1000):
-            wire.send(b"x" * 30000)
-            wire.receive_exactly(30000)
 
 
 @pytest.mark.parametrize("name, confined", [("spdy", False), ("v4.base64.channel.k8s.io", False),
@@ -185,12 +146,67 @@ def test_no_recording_no_tunnel(gate, kubelet, admin, folder):
     assert gate.get("/metrics", admin).status == 200
 
 
-def test_a_tunnel_ends_at_the_size_limit(lab, admin, folder):
-    gate = lab.start_gate(record_sessions_dir=folder, record_sessions_maxsize=1)
+def test_output_past_the_size_limit_passes_and_is_counted(lab, kubelet, admin, folder):
+    gate, protocol = lab.start_gate(record_sessions_dir=folder, record_sessions_maxsize=1), WebSocket("v5.channel.k8s.io")
+    output = b"".join(protocol.frame(STDOUT, os.urandom(32768)) for _ in range(100))
+    typed, status = protocol.frame(STDIN, b"still recorded"), protocol.frame(STATUS, EXIT_7)
+    kubelet.on("*", lambda request: (switch_protocols(request), request.wire.send(output),
+                                     request.wire.receive_exactly(len(typed)), request.wire.send(status), request.close()))
+    response, wire = open_tunnel(gate, admin, SHELL, protocol.headers)
+    assert wire.receive_exactly(len(output)) == output
+    wire.send(typed)
+    assert wire.receive_rest() == status
+
+    path, notes = file_of(folder, response), notes_of(gate, response)
+    kept = recorded(path, "output")
+    rest = (output + status).removeprefix(kept)
+    assert 0.9 * MIB < path.stat().st_size < 1.01 * MIB and recorded(path, "input") == typed
+    assert recorded(path, "omitted").decode() == f"{len(rest)} {hashlib.sha256(rest).hexdigest()}"
+    assert [notes[name] for name in ("outcome", "exit-code", "recording-state", "recording-omitted-bytes")] == [
+        "ok", "7", "partial", str(len(rest))]
+    assert "--record-sessions-maxsize" in notes["recording-error"]
+    [session] = json.loads(run("session", "list", "-o", "json", folder, gate.audit_path).stdout)["sessions"]
+    assert (session["integrity"], session["exitCode"]) == ("partial", 7)
+    assert gate.metric("recordings_total", state="partial") == 1
+
+
+def test_output_that_cannot_be_written_passes_and_is_not_ok(gate, kubelet, admin, folder):
+    protocol, limited = WebSocket("v5.channel.k8s.io"), threading.Event()
+    output = protocol.frame(STDOUT, b"secret\n" * 4096) * 7 + protocol.frame(STATUS, EXIT_7)
+    kubelet.on("*", lambda request: (switch_protocols(request), limited.wait(PATIENCE), request.wire.send(output),
+                                     request.close()))
+    response, wire = open_tunnel(gate, admin, SHELL, protocol.headers)
+    resource.prlimit(gate.process.pid, resource.RLIMIT_FSIZE, (20000, resource.RLIM_INFINITY))
+    limited.set()
+    assert wire.receive_rest() == output
+
+    path, notes = file_of(folder, response), notes_of(gate, response)
+    assert_ended_for(gate, response, path, "File too large")
+    assert notes["recording-state"] == "partial"
+    assert int(notes["recording-omitted-bytes"]) == len(output) - len(recorded(path, "output")) > 0
+    [session] = json.loads(run("session", "list", "-o", "json", folder, gate.audit_path).stdout)["sessions"]
+    assert session["integrity"] == "partial"
+
+
+@pytest.mark.parametrize("types", [True, False], ids=["before input", "before the end"])
+def test_a_file_that_is_removed_while_it_is_open(gate, kubelet, admin, folder, types):
     response, wire = open_tunnel(gate, admin)
-    echo_until_cut(wire)
-    assert_ended_for(gate, response, file_of(folder, response), "--record-sessions-maxsize")
-    assert 0.9 * MIB < file_of(folder, response).stat().st_size <= MIB
+    file_of(folder, response).unlink()
+    wire.send(b"typed") if types else wire.close()
+
+    notes = notes_of(gate, response)
+    assert (notes["outcome"], notes["recording-state"]) == ("recording_failed", "partial")
+    assert "was removed" in notes["recording-error"] and notes["bytes-sent"] != "5"
+    [session] = json.loads(run("session", "list", "-o", "json", folder, gate.audit_path).stdout)["sessions"]
+    assert session["integrity"] == "missing"
+
+
+def test_a_long_command_is_recorded_in_short_lines(gate, admin, folder):
+    target = f"{SHELL}&command={'x' * 300_000}"
+    response, _ = open_tunnel(gate, admin, target)
+    path = file_of(folder, response)
+    assert (recorded(path, "start") + recorded(path, "request")).decode() == target
+    assert max(map(len, path.read_bytes().splitlines())) < 32768
 
 
 def test_input_that_cannot_be_written_does_not_run(gate, kubelet, admin, folder):
@@ -237,7 +253,7 @@ def test_a_slow_disk_slows_that_tunnel_alone(gate, kubelet, admin, folder, canno
     _, other = open_tunnel(gate, admin)
     flood, stopped, before, received = Flood(), threading.Event(), threads_of(gate), []
     kubelet.on("/attach/team-a/web/app", lambda request: (
-        switch_protocols(request), stopped.wait(), flood.pour(request.wire.send), request.close()))
+        switch_protocols(request), stopped.wait(), flood.pour(request.wire.send), request.hang_up_cleanly()))
     response, wire = open_tunnel(gate, admin, "/attach/team-a/web/app?output=1")
     [writer] = threads_of(gate) - before
     reader = threading.Thread(target=lambda: received.append(wire.receive_rest()))
@@ -291,67 +307,3 @@ def test_a_shutdown_closes_open_recordings(lab, admin, folder):
     gate.process.wait(PATIENCE)
     [session] = json.loads(run("session", "list", "-o", "json", folder, gate.audit_path).stdout)["sessions"]
     assert (session["integrity"], session["outcome"]) == ("verified", "shutdown")
-
-
-def old_file(folder, hours, size=0, name=None):
-    path = folder / (name or f"{uuid.uuid4()}.jsonl")
-    path.write_bytes(bytes(size))
-    os.utime(path, (time.time() - hours * 3600,) * 2)
-    return path
-
-
-def test_recordings_expire_unless_they_are_open(lab, admin, folder):
-    expired, foreign = old_file(folder, 1), old_file(folder, 1, name="notes.jsonl")
-    gate = lab.start_gate(record_sessions_dir=folder, record_sessions_maxage="1s")
-    assert not expired.exists()
-    idle, _ = open_tunnel(gate, admin)
-    ended, wire = open_tunnel(gate, admin)
-    wire.close()
-    wait_for(lambda: not file_of(folder, ended).exists(), "the closed recording to expire")
-    assert set(folder.iterdir()) == {foreign, file_of(folder, idle)}
-
-
-def test_the_oldest_make_room_and_young_ones_never_do(lab, kubelet, api, folder):
-    oldest, older = old_file(folder, 50, 200_000), old_file(folder, 30, 100_000)
-    young = old_file(folder, 23, MIB - 310_000)
-    gate = lab.start_gate(record_sessions_dir=folder, record_sessions_maxtotal=1)
-    _, wire = open_tunnel(gate, api.admin())
-    wire.send(bytes(20000))
-    wire.receive_exactly(20000)
-    assert not oldest.exists() and older.exists()
-
-    for _ in range(2):
-        response, wire = open_tunnel(gate, api.admin())
-        echo_until_cut(wire)
-    assert_ended_for(gate, response, file_of(folder, response), "none in it is old enough")
-    assert young.exists() and not older.exists()
-    assert sum(path.stat().st_size for path in folder.iterdir()) <= MIB
-
-
-def test_a_flood_of_tunnels_uses_up_only_its_own_share(lab, kubelet, api, admin, folder):
-    gate = lab.start_gate(record_sessions_dir=folder, record_sessions_maxtotal=1)
-    tenant = api.user(*EXEC_RIGHTS)
-    first, _ = open_tunnel(gate, admin)
-    statuses = []
-    while statuses[-1:] != [503] and len(statuses) < 100:
-        with gate.connect() as client:
-            statuses.append(client.send("GET", EXEC, tenant, WEBSOCKET).status)
-    assert_refused(gate, kubelet, tenant, "its share")
-    assert_echoes(open_tunnel(gate, admin)[1])
-    assert file_of(folder, first).exists()
-
-
-def test_a_party_cannot_fill_the_folder_with_recordings_that_it_keeps_open(lab, api, admin, folder):
-    gate = lab.start_gate(record_sessions_dir=folder, record_sessions_maxtotal=4, record_sessions_minage="1ms")
-    tenant = api.user(*EXEC_RIGHTS)
-    _, wire = open_tunnel(gate, tenant)
-    for _ in range(10):
-        wire.send(bytes(30000))
-        wire.receive_exactly(30000)
-
-    response, second = open_tunnel(gate, tenant)
-    echo_until_cut(second)
-
-    assert_ended_for(gate, response, file_of(folder, response), "its share")
-    assert sum(path.stat().st_size for path in folder.iterdir()) < 1.25 * MIB
-    assert_echoes(open_tunnel(gate, admin)[1])

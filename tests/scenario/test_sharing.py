@@ -1,11 +1,13 @@
 """Tenants share the kubelet's answers, each through its own view and only after its own authorization."""
+import json
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from harness import PATIENCE, Broken, run, wait_for
-from harness.kubelet import METRICS_TYPE, metrics
+from harness.kubelet import METRICS_TYPE, metrics, pod_list
 from trouble import write_policy
 
 CADVISOR = "/metrics/cadvisor"
@@ -73,7 +75,7 @@ def test_no_failed_answer_is_kept(gate, api, kubelet, fault):
     release, user, client = threading.Event(), api.admin(), gate.connect("h2")
     kubelet.on(CADVISOR, lambda request: (release.wait(PATIENCE), fault(request)))
     waiting = [client.send("GET", path, user) for path in (OF_A, OF_B)]
-    gate.wait_for_metric("snapshot_hits_total", 1)
+    gate.wait_for_metric("snapshot_readers", 2)
     release.set()
     assert [response.status for response in waiting] == [502, 502]
 
@@ -88,7 +90,7 @@ def test_a_reader_that_leaves_or_stalls_affects_no_other(gate, api, kubelet, fir
     first = gate.connect("h2").send("GET", OF_A, api.admin())
     kubelet.wait_for_request(CADVISOR)
     second = gate.connect().send("GET", OF_B, api.admin())
-    gate.wait_for_metric("snapshot_hits_total", 1)
+    gate.wait_for_metric("snapshot_readers", 2)
     if first_reader == "leaves":
         first.cancel()
         gate.wait_for_metric("open_requests", 1)
@@ -102,11 +104,13 @@ def test_a_body_too_large_to_share_streams_to_each_reader(lab, api, kubelet):
     gate, release, body = lab.start_gate(memory_limit="32Mi"), threading.Event(), many_series(60_000)
     kubelet.on(CADVISOR, lambda request: (release.wait(PATIENCE), request.reply(body, 200, METRICS_TYPE)))
     waiting = [gate.connect().send("GET", path, api.admin()) for path in (OF_A, OF_B)]
-    gate.wait_for_metric("snapshot_hits_total", 1)
+    gate.wait_for_metric("snapshot_readers", 2)
     release.set()
 
     assert [response.text.count("namespace") for response in waiting] == [30_000, 30_000]
     assert gate.get(OF_A, api.admin()).headers.get("Age") is None and len(kubelet.requests) == 3
+    assert [gate.metric(f"snapshot_{name}_total") for name in ("fetches", "hits", "unshared")] == [2, 0, 1]
+    gate.wait_for_log("too large to share")
 
 
 def test_a_large_body_that_is_cut_does_not_pass_for_a_whole_one(lab, api, kubelet):
@@ -161,6 +165,35 @@ def test_an_answer_that_keeps_coming_times_no_reader_out(lab, kubelet, scraper):
     responses = [client.send("GET", "/slow", scraper) for _ in range(3)]
 
     assert [response.text for response in responses] == ["x" * 30] * 3 and len(kubelet.requests) == 1
+
+
+def test_a_fetch_that_hangs_holds_up_nobody_else(gate, api, kubelet):
+    kubelet.on(CADVISOR, lambda request: request.hang())
+    waiting = [gate.connect().send("GET", OF_A, api.admin())]
+    kubelet.wait_for_request(CADVISOR)
+    kubelet.on(CADVISOR, None)
+    waiting.append(gate.connect().send("GET", OF_B, api.admin()))
+
+    assert "vault" in waiting[1].text and "web" in waiting[0].text
+    assert "web" in gate.get(OF_A, api.admin()).text and len(kubelet.requests) == 2
+
+
+def test_tenants_who_read_promptly_wait_for_room_and_are_not_cut(lab, api, kubelet):
+    """Each answer is just small enough to share, and nine of them fill the budget."""
+    gate = lab.start_gate(memory_limit="64Mi")
+    pods = pod_list([(f"team-{number % 40}", f"pod-{number}") for number in range(8000)])
+    body = json.dumps(pods).encode()
+    assert 3 << 20 < len(body) < 4_000_000
+    kubelet.answer("/pods", body, 200, {"Content-Type": "application/json"})
+    tenants = [(gate.connect(), api.user("list pods", namespace=f"team-{number}")) for number in range(40)]
+
+    def ask(number):
+        time.sleep(number / 100)
+        client, user = tenants[number]
+        client.wire.socket.settimeout(4 * PATIENCE)
+        return len(json.loads(client.get(f"/namespaces/team-{number}/pods", user).text)["items"])
+    with ThreadPoolExecutor(40) as pool:
+        assert list(pool.map(ask, range(40))) == [200] * 40
 
 
 @pytest.mark.private_network("192.0.2.2", "192.0.2.3")

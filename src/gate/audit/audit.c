@@ -296,36 +296,6 @@ void audit_record(struct audit *audit, const struct audit_event *event)
         summarize(audit, &audit->summaries[kind], event, (struct delivery){level, lacking});
 }
 
-struct pending_event {
-    struct event_line line;
-    struct buf text;
-};
-
-struct pending_event *audit_hold(struct audit *audit, const struct audit_event *event)
-{
-    enum audit_level level = level_of(audit, event);
-    struct pending_event *held = level == LEVEL_NONE ? NULL : calloc(1, sizeof *held);
-    if (!held) {
-        audit_record(audit, event);
-        return NULL;
-    }
-    held->line = make_line(audit, event, level);
-    buf_add(&held->text, buf_span(&audit->text));
-    return held;
-}
-
-void audit_release(struct audit *audit, struct pending_event *held, const struct recording_note *note)
-{
-    if (!held)
-        return;
-    audit_event_add_recording(&held->text, note);
-    buf_free(&audit->text);
-    audit->text = held->text;
-    held->line.number = audit->last_number + 1;
-    offer_to(audit, sinks_for(audit, &held->line), &held->line);
-    free(held);
-}
-
 void audit_record_first(struct audit *audit, const struct audit_event *event, struct audit_receipt *receipt)
 {
     *receipt = (struct audit_receipt){.done = receipt->done, .sinks_left = audit->sink_count};

@@ -26,11 +26,6 @@ void audit_free(struct audit *audit);
 // A refusal that a sink cannot take goes into a summary. Any other such event is counted as dropped.
 void audit_record(struct audit *audit, const struct audit_event *event);
 
-// audit_record in two steps, for a recorded tunnel's last event, which waits for the recording's digest. The
-// result is NULL if there is nothing left to write; audit_release accepts that, and frees the event.
-struct pending_event *audit_hold(struct audit *audit, const struct audit_event *event);
-void audit_release(struct audit *audit, struct pending_event *held, const struct recording_note *note);
-
 struct audit_receipt {
     void (*done)(struct audit_receipt *receipt, bool written);
     // Why it was not written: its party has used up its share of the sensitive log. Nothing was recorded, so

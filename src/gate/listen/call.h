@@ -41,6 +41,7 @@ struct call_ops {
     void (*end)(struct call *call, bool whole);
     void (*assigned)(struct call *call);
     void (*assign_connection)(struct call *call, struct party *party);
+    bool (*is_delivered)(const struct call *call);
 };
 
 struct call {
@@ -97,6 +98,26 @@ static inline size_t call_backlog(const struct call *call)
 static inline void call_pause(struct call *call, bool paused)
 {
     call->ops->pause(call, paused);
+}
+
+// For a tunnel: whether all that was written has reached the caller's machine.
+static inline bool call_is_delivered(const struct call *call)
+{
+    return call->ops->is_delivered(call);
+}
+
+// What a call said, for an audit event that is written after its end.
+struct kept_call {
+    struct call call; // only its request and its peer's address may be read
+    struct peer peer;
+};
+
+// Just before call_end. The request's text moves, so spans into it stay valid until request_free of the copy.
+static inline void call_keep(struct call *call, struct kept_call *kept)
+{
+    kept->peer = *call->peer;
+    kept->call = (struct call){.peer = &kept->peer, .request = call->request};
+    call->request.text = call->request.body = call->request.extension_lines = (struct buf){0};
 }
 
 // Unless `whole`, the answer is cut off so that the caller can tell. The call is gone afterwards.

@@ -40,6 +40,21 @@ void connection_end(struct connection *connection, enum lingering linger)
     timer_start(connection->deadline, linger != LINGER_NOT ? linger : STALLED_CALLER_TIMEOUT);
 }
 
+void connection_become_tunnel(struct connection *connection)
+{
+    connection->is_tunnel = true;
+    if (connection->stream)
+        stream_expect_last_words(connection->stream);
+}
+
+void connection_wind_up(struct connection *connection, enum outcome why)
+{
+    if (connection->is_tunnel && !connection->ending)
+        connection->protocol->closed(connection->session, why);
+    if (!connection->is_tunnel || !connection->ending)
+        connection_close(connection, why);
+}
+
 // Who pays
 
 static void set_party(struct connection *connection, struct party *party)

@@ -28,7 +28,8 @@ struct connection {
     void *session;
     int64_t accepted_at;
     bool draining; // the server is shutting down
-    bool ending;   // also once it is closed
+    bool is_tunnel;
+    bool ending; // also once it is closed
     struct task release;
 
     struct origin *origin;
@@ -61,6 +62,12 @@ enum lingering {
 void connection_end(struct connection *connection, enum lingering linger);
 // Closes now and frees later, so it is safe to call twice.
 void connection_close(struct connection *connection, enum outcome why);
+// A tunnel's client learns of a cut only from what is sent to it, so a tunnel is ended in good order wherever
+// possible.
+void connection_become_tunnel(struct connection *connection);
+// Tells the calls that they are gone. A tunnel then sends its last words and ends; any other connection
+// closes now.
+void connection_wind_up(struct connection *connection, enum outcome why);
 
 // Who pays
 

@@ -135,6 +135,7 @@ static int respond(struct call *call, const struct head *response)
     if (response->status == 101) {
         send_header(session, HEADER_CONNECTION, SPAN("Upgrade"));
         session->state = TUNNEL;
+        connection_become_tunnel(session->connection);
         session->keep_alive = false;
         loop_defer(&session->advance);
     } else if (!session->keep_alive) {
@@ -163,6 +164,12 @@ static size_t backlog(const struct call *call)
 {
     const struct stream *stream = session_of(call)->connection->stream;
     return stream ? stream_backlog(stream) : 0;
+}
+
+static bool is_delivered(const struct call *call)
+{
+    const struct stream *stream = session_of(call)->connection->stream;
+    return stream && stream_is_delivered(stream);
 }
 
 static void pause_tunnel(struct call *call, bool paused)
@@ -369,7 +376,8 @@ static void on_closed(void *context, enum outcome why)
 static void *open_session(struct connection *connection)
 {
     static const struct call_ops ops = {
-        respond, write_body, backlog, pause_tunnel, end_call, lend_connection, connection_assign_for_call};
+        respond,     write_body, backlog, pause_tunnel, end_call, lend_connection, connection_assign_for_call,
+        is_delivered};
     struct session *session = calloc(1, sizeof *session);
     if (!session)
         return NULL;

@@ -12,6 +12,9 @@
 
 // A newcomer has this long to show who it is before it may have to make room.
 #define EVICTION_AGE (2 * SECOND)
+// At exit, how long tunnels have to take their last words.
+#define LAST_WORDS_TIMEOUT (5 * SECOND)
+#define LAST_WORDS_POLL_INTERVAL (SECOND / 50)
 
 struct server {
     struct server_options options;
@@ -67,6 +70,11 @@ static void on_closed(void *owner, enum failure failure, const char *problem)
     }
     connection_close(connection,
                      failure == FAILURE_OUT_OF_MEMORY ? OUTCOME_OUT_OF_MEMORY : OUTCOME_CALLER_LEFT);
+}
+
+static void on_must_end(void *owner)
+{
+    connection_wind_up(owner, OUTCOME_OUT_OF_MEMORY);
 }
 
 static void on_deadline(void *context)
@@ -158,7 +166,7 @@ static bool within_limits(struct server *server, const struct connection *connec
 
 static void accept_connection(struct server *server, int fd, const struct address *address, bool local)
 {
-    static const struct stream_events events = {on_ready, on_data, on_sent, on_closed};
+    static const struct stream_events events = {on_ready, on_data, on_sent, on_closed, on_must_end};
     struct connection *connection = malloc(sizeof *connection);
     if (!connection) {
         close(fd);
@@ -259,7 +267,16 @@ void server_free(struct server *server)
     stop_listening(server);
     server->drained = NULL;
     LIST_EACH (link, &server->connections)
-        connection_close(CONTAINER_OF(link, struct connection, link), OUTCOME_SHUTDOWN);
+        connection_wind_up(CONTAINER_OF(link, struct connection, link), OUTCOME_SHUTDOWN);
+    loop_run_deferred();
+    for (int64_t waited = 0; server->connections.count > 0; waited += LAST_WORDS_POLL_INTERVAL) {
+        loop_run_for(LAST_WORDS_POLL_INTERVAL);
+        LIST_EACH (link, &server->connections) {
+            struct connection *connection = CONTAINER_OF(link, struct connection, link);
+            if (waited >= LAST_WORDS_TIMEOUT || stream_is_delivered(connection->stream))
+                connection_close(connection, OUTCOME_SHUTDOWN);
+        }
+    }
     loop_run_deferred();
     table_free(&server->origins);
     free(server);

@@ -5,7 +5,9 @@
 #include "gate/proxy/recheck.h"
 #include "gate/proxy/trail.h"
 #include "gate/relay/relay.h"
+#include "gate/relay/tunnel.h"
 #include "lib/base/log.h"
+#include "lib/formats/exec_status.h"
 #include "lib/net/party_memory.h"
 
 #include <stdlib.h>
@@ -14,15 +16,20 @@
 // The exchange, its relay and their timers, without the admission.
 #define EXCHANGE_SIZE (3 * KIB)
 #define AUDIT_TIMEOUT (2 * SECOND)
-#define RECORDING_TIMEOUT (5 * SECOND)
 
 enum exchange_stage {
     ADMITTING,
     COMPARING,
     AUDITING,
-    TAPPING,
     RELAYING,
+    CLOSING,
     ENDED,
+};
+
+// What the last event of a recorded session needs once its call is gone.
+struct closing {
+    struct kept_call call;
+    struct error message;
 };
 
 struct exchange {
@@ -33,10 +40,13 @@ struct exchange {
     struct comparison *comparison; // only under --observe-only
     const char *would_refuse;
     struct audit_receipt receipt;
-    struct timer *start_deadline; // for AUDITING and TAPPING
+    struct timer *audit_deadline;
     struct relay *relay;
     struct recheck recheck;
-    struct tap *tap; // while a session is recorded
+    struct tunnel *tunnel;   // or NULL
+    struct closing *closing; // made in advance, if the tunnel is recorded
+    bool is_accepted;
+    struct ending ending;
     struct reply reply;
     bool is_streaming;
     struct holding holding;
@@ -45,12 +55,15 @@ struct exchange {
 
 static struct trail trail_of(const struct exchange *exchange)
 {
-    return (struct trail){&exchange->reply,
-                          admission_findings(exchange->admission),
-                          admission_permit(exchange->admission),
-                          exchange->stage != ADMITTING,
-                          exchange->would_refuse,
-                          exchange->tap};
+    const struct permit *permit = admission_permit(exchange->admission);
+    return (struct trail){
+        .reply = &exchange->reply,
+        .findings = admission_findings(exchange->admission),
+        .permit = permit,
+        .is_accepted = exchange->is_accepted,
+        .would_refuse = exchange->would_refuse,
+        .is_recorded = permit && permit_terms(permit)->upstream.recorded,
+    };
 }
 
 static const struct permit_terms *terms_of(const struct exchange *exchange)
@@ -81,6 +94,37 @@ static struct route_stats *stats_of(const struct exchange *exchange)
     return stats_for(&exchange->all->gate->stats, admission_findings(exchange->admission)->match.route);
 }
 
+static void write_last_event(struct exchange *exchange)
+{
+    struct trail trail = trail_of(exchange);
+    trail_record_end(exchange->all->gate->audit, &trail, &exchange->ending);
+    exchange->reply.stats->ended[exchange->ending.outcome]++;
+    exchange->stage = ENDED;
+    loop_defer(&exchange->release);
+}
+
+static void begin_closing(struct exchange *exchange)
+{
+    struct closing *closing = exchange->closing;
+    call_keep(exchange->reply.call, &closing->call);
+    exchange->reply.call = &closing->call.call;
+    error_set(&closing->message, "%.*s", SPAN_ARG(exchange->ending.message));
+    exchange->ending.message = span_of(closing->message.text);
+    exchange->stage = CLOSING;
+}
+
+static void on_recorded(void *owner, const struct recording_note *note, bool failed)
+{
+    struct exchange *exchange = owner;
+    struct ending *ending = &exchange->ending;
+    if (failed && (ending->outcome == OUTCOME_OK || ending->outcome == OUTCOME_CALLER_LEFT)) {
+        ending->outcome = OUTCOME_RECORDING_FAILED;
+        ending->message = note->problem;
+    }
+    ending->recording = note;
+    write_last_event(exchange);
+}
+
 // Every exchange ends here. Unless the outcome is OK, it refuses the call, or breaks off an answer that has
 // begun.
 static void end(void *owner, enum outcome outcome, const char *message)
@@ -88,35 +132,42 @@ static void end(void *owner, enum outcome outcome, const char *message)
     struct exchange *exchange = owner;
     struct gate *gate = exchange->all->gate;
     struct reply *reply = &exchange->reply;
-    struct trail trail = trail_of(exchange);
+    struct call *call = reply->call;
+    const struct findings *findings = admission_findings(exchange->admission);
     bool has_begun = reply->status != 0;
     bool refuses = !has_begun && outcome != OUTCOME_CALLER_LEFT && outcome != OUTCOME_CALLER_STALLED;
     if (exchange->stage == ADMITTING)
         reply->stats = stats_of(exchange);
     if (refuses)
         reply_refusal(reply, outcome, span_of(message),
-                      (struct advice){trail.findings->match.other_methods, trail.findings->is_api_call,
+                      (struct advice){findings->match.other_methods, findings->is_api_call,
                                       gate->admitter.limiter.per_second});
-    trail_record_end(gate->audit, &trail, outcome, phase_of(exchange), span_of(has_begun ? NULL : message));
+    exchange->ending = (struct ending){
+        .outcome = exchange->tunnel ? tunnel_close(exchange->tunnel, outcome, message) : outcome,
+        .phase = phase_of(exchange),
+        .micros = clock_wall_micros(),
+        .message = span_of(message),
+        .has_begun = has_begun,
+        .exit_code = exchange->tunnel ? tunnel_exit_code(exchange->tunnel) : EXIT_CODE_UNKNOWN,
+    };
+    if (exchange->closing)
+        begin_closing(exchange);
+    else
+        write_last_event(exchange);
 
-    reply->stats->ended[outcome]++;
-    reply->stats->forwarding -=
-        exchange->stage != ADMITTING; // on_permitted counts it as it leaves that stage
+    reply->stats->forwarding -= exchange->is_accepted;
     reply->stats->streams -= exchange->is_streaming;
     gate->stats.open_requests--;
-
-    exchange->stage = ENDED;
-    exchange->tap = NULL; // trail_record_end has closed it, and it frees itself
     list_remove(&exchange->link);
-    timer_stop(exchange->start_deadline);
+    timer_stop(exchange->audit_deadline);
     audit_receipt_cancel(&exchange->receipt);
     relay_stop(exchange->relay);
     recheck_stop(&exchange->recheck);
     comparison_cancel(exchange->comparison);
     admission_cancel(exchange->admission);
     holding_release(&exchange->holding);
-    call_end(reply->call, outcome == OUTCOME_OK || refuses);
-    loop_defer(&exchange->release);
+    // A tunnel says in its own frames that it was cut, and those must arrive.
+    call_end(call, outcome == OUTCOME_OK || refuses || reply->status == 101);
 }
 
 static void on_cut(struct holding *holding)
@@ -148,30 +199,41 @@ static void recheck_all(struct task *task)
 
 // From the permit to the relay
 
-static void start_relay(void *owner)
+// False if that ended the exchange.
+static bool open_tunnel(struct exchange *exchange)
 {
-    struct exchange *exchange = owner;
-    exchange->stage = RELAYING;
-    timer_stop(exchange->start_deadline);
-    recheck_watch(&exchange->recheck, exchange->admission);
-    relay_start(exchange->relay, admission_permit(exchange->admission), &exchange->reply, exchange->tap);
-}
-
-static void start_recording_or_relay(struct exchange *exchange)
-{
-    static const struct tap_events events = {start_relay, end};
     const struct permit_terms *terms = terms_of(exchange);
-    if (!terms->upstream.recorded) {
-        start_relay(exchange);
-        return;
+    if (!(exchange->tunnel = tunnel_new(terms, &exchange->reply))) {
+        on_cut(&exchange->holding);
+        return false;
     }
+    if (!terms->upstream.recorded)
+        return true;
     struct trail trail = trail_of(exchange);
     struct verb_text verb;
     struct audit_event event;
+    struct error error = {OUT_OF_MEMORY_MESSAGE};
     trail_describe(&trail, STAGE_REQUEST_RECEIVED, &verb, &event);
-    exchange->stage = TAPPING;
-    timer_start(exchange->start_deadline, RECORDING_TIMEOUT);
-    exchange->tap = tap_open(exchange->all->gate->recorder, &event, terms->party, &events, exchange);
+    struct closing *closing = calloc(1, sizeof *closing);
+    if (closing && tunnel_record(exchange->tunnel, exchange->all->gate->recorder, &event, on_recorded,
+                                 exchange, &error)) {
+        exchange->closing = closing;
+        return true;
+    }
+    free(closing);
+    end(exchange, OUTCOME_RECORDING_FAILED, error.text);
+    return false;
+}
+
+static void start_relay(struct exchange *exchange)
+{
+    if (terms_of(exchange)->upstream.upgrade.len > 0 && !open_tunnel(exchange))
+        return;
+    exchange->stage = RELAYING;
+    timer_stop(exchange->audit_deadline);
+    recheck_watch(&exchange->recheck, exchange->admission);
+    relay_start(exchange->relay, admission_permit(exchange->admission), &exchange->reply,
+                exchange->tunnel ? tunnel_source(exchange->tunnel) : NULL);
 }
 
 static void on_audited(struct audit_receipt *receipt, bool written)
@@ -179,7 +241,7 @@ static void on_audited(struct audit_receipt *receipt, bool written)
     struct exchange *exchange = CONTAINER_OF(receipt, struct exchange, receipt);
     struct error error;
     if (written) {
-        start_recording_or_relay(exchange);
+        start_relay(exchange);
         return;
     }
     if (receipt->over_share) {
@@ -202,7 +264,7 @@ static void on_compared(void *owner, const char *would_refuse)
         struct trail trail = trail_of(exchange);
         trail_record_unawaited(exchange->all->gate->audit, &trail, STAGE_REQUEST_RECEIVED);
     }
-    start_recording_or_relay(exchange);
+    start_relay(exchange);
 }
 
 static void compare(struct exchange *exchange, const struct permit *permit)
@@ -232,18 +294,19 @@ static void on_permitted(void *owner, const struct permit *permit)
         return;
     }
     stats->forwarding++;
+    exchange->is_accepted = true;
     if (route->is_observe_only) {
         compare(exchange, permit);
         return;
     }
     if (!route->sensitive) {
-        start_recording_or_relay(exchange);
+        start_relay(exchange);
         return;
     }
     struct trail trail = trail_of(exchange);
     exchange->stage = AUDITING;
     exchange->receipt = (struct audit_receipt){.done = on_audited};
-    timer_start(exchange->start_deadline, AUDIT_TIMEOUT);
+    timer_start(exchange->audit_deadline, AUDIT_TIMEOUT);
     trail_record_awaited(exchange->all->gate->audit, &trail, &exchange->receipt);
 }
 
@@ -265,14 +328,10 @@ static void on_streaming(void *owner)
     trail_record_unawaited(exchange->all->gate->audit, &trail, STAGE_RESPONSE_STARTED);
 }
 
-static void on_start_deadline(void *context)
+static void on_audit_deadline(void *context)
 {
     struct exchange *exchange = context;
-    if (exchange->stage == TAPPING)
-        end(exchange, OUTCOME_RECORDING_FAILED,
-            "this session must be recorded, and the disk does not answer");
-    else
-        on_audited(&exchange->receipt, false);
+    on_audited(&exchange->receipt, false);
 }
 
 // Events of the call
@@ -286,7 +345,7 @@ static void on_caller_drained(void *owner)
 static void on_caller_data(void *owner, struct span bytes)
 {
     struct exchange *exchange = owner;
-    relay_on_caller_data(exchange->relay, bytes);
+    tunnel_take_input(exchange->tunnel, bytes);
 }
 
 static void on_caller_gone(void *owner, enum outcome why)
@@ -294,8 +353,6 @@ static void on_caller_gone(void *owner, enum outcome why)
     struct exchange *exchange = owner;
     const struct reply *reply = &exchange->reply;
     const struct identity *identity = admission_findings(exchange->admission)->identity;
-    if (why == OUTCOME_CALLER_LEFT)
-        relay_on_caller_left(exchange->relay);
     if (why == OUTCOME_CALLER_LEFT && reply->status == 0)
         log_often("%s at %s left after %lld ms, in the phase %s of the route %s",
                   identity ? identity->username : "a caller", reply->call->peer->ip,
@@ -314,7 +371,7 @@ static void destroy(struct exchange *exchange)
     recheck_free(&exchange->recheck);
     relay_free(exchange->relay);
     admission_free(exchange->admission);
-    timer_free(exchange->start_deadline);
+    timer_free(exchange->audit_deadline);
     free(exchange);
 }
 
@@ -322,11 +379,17 @@ static void release(struct task *task)
 {
     struct exchange *exchange = CONTAINER_OF(task, struct exchange, release);
     relay_clear(exchange->relay);
+    tunnel_free(exchange->tunnel);
+    exchange->tunnel = NULL;
+    if (exchange->closing)
+        request_free(&exchange->closing->call.call.request);
+    free(exchange->closing);
+    exchange->closing = NULL;
     recheck_clear(&exchange->recheck);
     comparison_free(exchange->comparison);
     exchange->comparison = NULL;
     admission_clear(exchange->admission);
-    if (exchange->all->spare.count < SPARE_LIMIT)
+    if (exchange->all->spare.count < SPARE_LIMIT && !exchange->all->is_exiting)
         list_append(&exchange->all->spare, &exchange->link);
     else
         destroy(exchange);
@@ -345,12 +408,12 @@ static struct exchange *reuse_or_make(struct exchanges *all)
         .all = all,
         .admission = admission_new(&all->gate->admitter, &admission_events, exchange),
         .relay = relay_new(&all->gate->sources, &relay_events, exchange),
-        .start_deadline = timer_new(on_start_deadline, exchange),
+        .audit_deadline = timer_new(on_audit_deadline, exchange),
         .holding.cut = on_cut,
         .release.run = release,
     };
     if (recheck_init(&exchange->recheck, &all->gate->admitter, on_revoked) && exchange->admission &&
-        exchange->relay && exchange->start_deadline)
+        exchange->relay && exchange->audit_deadline)
         return exchange;
     destroy(exchange);
     return NULL;
@@ -362,7 +425,10 @@ static void refuse_for_memory(struct gate *gate, struct call *call)
     reply_init(&reply, call, stats_for(&gate->stats, NULL));
     reply_refusal(&reply, OUTCOME_OUT_OF_MEMORY, SPAN(OUT_OF_MEMORY_MESSAGE), (struct advice){0});
     trail_record_end(gate->audit, &(struct trail){.reply = &reply, .findings = &(struct findings){0}},
-                     OUTCOME_OUT_OF_MEMORY, "reading", SPAN(OUT_OF_MEMORY_MESSAGE));
+                     &(struct ending){.outcome = OUTCOME_OUT_OF_MEMORY,
+                                      .phase = "reading",
+                                      .message = SPAN(OUT_OF_MEMORY_MESSAGE),
+                                      .exit_code = EXIT_CODE_UNKNOWN});
     reply.stats->ended[OUTCOME_OUT_OF_MEMORY]++;
     call_end(call, true);
 }
@@ -380,7 +446,7 @@ void exchanges_take_call(void *context, struct call *call)
     all->gate->stats.open_requests++;
     holding_assign(&exchange->holding, call_party(call));
     exchange->stage = ADMITTING;
-    exchange->is_streaming = false;
+    exchange->is_accepted = exchange->is_streaming = false;
     exchange->would_refuse = NULL;
     reply_init(&exchange->reply, call, NULL);
     call->events = &events;
@@ -409,6 +475,7 @@ void exchanges_init(struct exchanges *exchanges, struct gate *gate)
 
 void exchanges_free(struct exchanges *exchanges)
 {
+    exchanges->is_exiting = true;
     loop_run_deferred();
     for (struct link *link; (link = list_pop(&exchanges->spare));)
         destroy(CONTAINER_OF(link, struct exchange, link));

@@ -40,13 +40,13 @@ static bool load_policy(void *context, struct file_set *files, struct error *err
 }
 
 static bool borrow_cluster_ca(const struct gate_options *options, struct arena *arena, struct file_set *files,
-                              struct source *ca, struct error *error)
+                              struct file_or_text *ca, struct error *error)
 {
     struct remote_config api = {0};
     if (!describe_api_server(options->kubeconfig, arena, files, &api, error))
         return false;
     *ca = api.ca;
-    return source_is_set(ca) ||
+    return file_or_text_is_set(ca) ||
            fail(error, "--upstream-ca-file: the kubeconfig has no CA to verify the upstream with; name one");
 }
 
@@ -75,9 +75,9 @@ static bool describe_pod_reader(const void *context, struct arena *arena, struct
     if (!describe_api_server(options->kubeconfig, arena, files, config, error))
         return false;
     if (options->pod_reader_token_file) {
-        config->certificate = config->key = (struct source){0};
-        config->token =
-            (struct source){.path = options->pod_reader_token_file, .origin = "--pod-reader-token-file"};
+        config->certificate = config->key = (struct file_or_text){0};
+        config->token = (struct file_or_text){.path = options->pod_reader_token_file,
+                                              .origin = "--pod-reader-token-file"};
     }
     return true;
 }
@@ -133,8 +133,7 @@ static bool configure(struct gate *gate, struct error *error)
     audit.memory_limit = memory_plan_for(options->memory_limit).audit;
     gate->admitter.records_sessions = options->recorder.store.folder != NULL;
     return (gate->audit = audit_new(&audit, error)) &&
-           (!gate->admitter.records_sessions ||
-            (gate->recorder = recorder_new(&options->recorder, gate->audit, error)));
+           (!gate->admitter.records_sessions || (gate->recorder = recorder_new(&options->recorder, error)));
 }
 
 struct gate *gate_new(const struct gate_options *options, struct error *error)

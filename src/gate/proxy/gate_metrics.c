@@ -50,6 +50,7 @@ void gate_write_metrics(const struct gate *gate, struct buf *out)
     party_write_metrics(out);
     budget_write_metrics(out);
     audit_write_metrics(gate->audit, out);
+    recorder_write_metrics(gate->recorder, out);
     watch_write_metrics(out);
     write_expiries(gate, out);
     metrics_write_single(out, "upstream_connections_total", "counter", "Connections dialled to the upstream.",

@@ -113,6 +113,7 @@ void trail_describe(const struct trail *trail, enum audit_stage stage, struct ve
         .relayed = head_has(head, HEADER_FORWARDED_URI) && !findings->by_front_proxy,
         .api_server_audit_id = findings->by_front_proxy ? head_get(head, HEADER_AUDIT_ID) : SPAN(""),
         .local = call->peer->local,
+        .is_recorded = trail->is_recorded,
     };
     if (stage != STAGE_REQUEST_RECEIVED)
         event->stage_micros = MAX(clock_wall_micros(), reply->received_micros);
@@ -149,19 +150,28 @@ static struct span failed_authentication_message(const struct findings *findings
                                  : SPAN("Authentication failed, no credentials provided");
 }
 
-void trail_record_end(struct audit *audit, const struct trail *trail, enum outcome outcome, const char *phase,
-                      struct span message)
+void trail_record_end(struct audit *audit, const struct trail *trail, const struct ending *ending)
 {
+    enum outcome outcome = ending->outcome;
     const struct reply *reply = trail->reply;
     struct verb_text verb;
     struct audit_event event;
     trail_describe(trail, STAGE_RESPONSE_COMPLETE, &verb, &event);
+    event.stage_micros = MAX(ending->micros, reply->received_micros);
     event.is_final = true;
     event.refused = !trail->is_accepted || outcomes[outcome].status == 429;
     event.outcome = outcome;
-    event.phase = span_of(outcome == OUTCOME_OK ? NULL : phase);
+    event.phase = span_of(outcome == OUTCOME_OK ? NULL : ending->phase);
     event.status = reply->status != 0 ? reply->status : outcomes[outcome].status;
-    event.message = message;
+    if (!ending->has_begun)
+        event.message = ending->message;
+    else if (outcome != OUTCOME_OK && outcome != OUTCOME_CALLER_LEFT)
+        event.detail = ending->message;
+    event.has_exit_code = ending->exit_code >= 0;
+    event.exit_code = (uint64_t)ending->exit_code;
+    if (ending->recording)
+        event.recording = *ending->recording;
+    event.is_recorded = event.recording.exists;
     event.bytes_sent = reply->bytes_sent;
     event.bytes_received = reply->bytes_received + reply->call->request.body.len;
 
@@ -169,15 +179,12 @@ void trail_record_end(struct audit *audit, const struct trail *trail, enum outco
     if (outcome == OUTCOME_UNAUTHENTICATED) {
         event.stage = STAGE_RESPONSE_STARTED;
         event.message = failed_authentication_message(trail->findings);
-        event.detail = message;
+        event.detail = ending->message;
     } else if (outcome == OUTCOME_FORBIDDEN || outcome == OUTCOME_ROUTE_OFF) {
         event.decision = SPAN("forbid");
         event.reason = span_of(trail->findings->reason);
     } else if (outcome == OUTCOME_NO_VERDICT && trail->findings->stage == ADMISSION_AUTHORIZING) {
         event.reason = SPAN("internal error");
     }
-    if (trail->tap)
-        tap_close(trail->tap, &event);
-    else
-        audit_record(audit, &event);
+    audit_record(audit, &event);
 }

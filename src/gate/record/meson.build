@@ -1,5 +1,7 @@
 sources += files(
+  'folder.c',
   'recording.c',
+  'room.c',
   'store.c',
   'writer.c',
 )

@@ -3,31 +3,30 @@
 #include "gate/audit/rations.h"
 #include "gate/record/writer.h"
 #include "lib/base/log.h"
+#include "lib/base/metrics.h"
 #include "lib/net/party_memory.h"
 
 #include <pthread.h>
 #include <semaphore.h>
 #include <stdatomic.h>
+#include <stdio.h>
 #include <stdlib.h>
 
+#define SHORT_OF_MEMORY "the gate is short of memory"
 #define THREAD_STACK_SIZE (256 * KIB)
 // While a file has been closing for this long, its caller starts no recording. Or stuck threads would pile
 // up.
 #define STUCK_AFTER (10 * SECOND)
-// A party's open recordings are added up whenever one of them has grown by this much.
-#define OPEN_COUNT_STEP (128 * KIB)
 // A tunnel that is quiet for this long gives its buffers back.
 #define QUIET_AFTER SECOND
 
 struct recorder {
     struct recorder_options options;
-    struct audit *audit;
     struct store *store;
     X509 *recipient;
     size_t backlog_limit; // of each recording
-    struct table rations; // what each party may still write
-    struct list open;     // recordings whose tunnels have not ended
     struct list ending;   // recordings, in the order in which their tunnels ended
+    uint64_t whole, partial;
     bool flushing;
 };
 
@@ -36,7 +35,7 @@ enum recording_state {
     RECORDING_OPEN,
     RECORDING_FAILED,
     RECORDING_ENDING,
-    RECORDING_CLOSED,
+    RECORDING_ABANDONED,
 };
 
 struct recording {
@@ -45,14 +44,13 @@ struct recording {
     const struct recording_events *events;
     void *owner;
     struct holding holding;
-    struct digest ration_holder;
     int64_t started_micros, ended_at;
-    uint64_t size_bound; // of the file, once all that was added is in it
-    struct buf filling;  // the next batch
+    uint64_t output_added;
+    struct buf filling; // the next batch
     struct task hand_over;
     struct timer *quiet;
-    const char *problem; // why the tunnel had to end, or NULL
-    struct pending_event *last_event;
+    const char *problem; // why it failed, or NULL
+    bool has_hole;       // a piece was lost for want of memory, so no later one is kept
     struct link link;
     bool busy; // a batch was handed over, and has not been taken back
 
@@ -146,49 +144,54 @@ static void release(struct recording *recording)
     uv_close((uv_handle_t *)&recording->wake_loop, free_memory);
 }
 
-static void report_closed(struct recording *recording, const char *sha256, const char *problem)
-{
-    char name[RECORDING_NAME_SIZE];
-    writer_file_name(&recording->writer, name);
-    const struct recording_note note = {span_of(name), span_of(sha256), span_of(problem)};
-    audit_release(recording->recorder->audit, recording->last_event, &note);
-    recording->events->closed(recording->owner);
-    recording->state = RECORDING_CLOSED;
-}
-
 static void finish(struct recording *recording)
 {
-    struct recorder *recorder = recording->recorder;
+    const struct writer *writer = &recording->writer;
     pthread_join(recording->thread, NULL);
-    report_closed(recording, recording->writer.sha256,
-                  recording->writer.problem[0] ? recording->writer.problem : recording->problem);
-    release(recording);
-    if (recorder->flushing && recorder->ending.count == 0)
+    const char *failure = writer->failure[0]      ? writer->failure
+                          : writer->input_refused ? writer->input_refused
+                                                  : recording->problem;
+    const struct recording_note note = {
+        .exists = writer->created,
+        .sha256 = span_of(writer->sha256),
+        .is_partial = writer->failure[0] || writer->output_left_out || recording->has_hole,
+        .omitted_bytes = recording->output_added - writer->output_kept,
+        .problem = span_of(failure ? failure : writer->output_left_out),
+    };
+    if (note.exists)
+        ++*(note.is_partial ? &recording->recorder->partial : &recording->recorder->whole);
+    recording->events->closed(recording->owner, &note, failure != NULL);
+    if (recording->recorder->flushing && recording->recorder->ending.count == 1)
         loop_stop();
+    release(recording);
 }
 
 // Tells the owner what the batch has brought about. Any of these calls may end the recording.
 static void report_batch(struct recording *recording)
 {
-    if (recording->writer.problem[0]) {
-        log_often("a session cannot be recorded: %s", recording->writer.problem);
-        report_failure(recording, recording->writer.problem);
-        return;
-    }
-    if (recording->state == RECORDING_STARTING) {
-        recording->state = RECORDING_OPEN;
-        recording->events->ready(recording->owner);
-    }
+    const struct writer *writer = &recording->writer;
+    const char *problem = writer->failure[0] ? writer->failure : writer->input_refused;
+    if (problem)
+        log_often("a session cannot be recorded: %s", problem);
     struct span rest = buf_span(&recording->batch);
-    for (struct piece piece; batch_next(&rest, &piece);)
-        if (piece.type == LINE_INPUT)
+    for (struct piece piece; batch_next(&rest, &piece);) {
+        if (piece.type != LINE_START && piece.type != LINE_INPUT)
+            continue;
+        if (problem) {
+            report_failure(recording, problem);
+        } else if (piece.type == LINE_INPUT) {
             recording->events->input_recorded(recording->owner, piece.data);
+        } else if (recording->state == RECORDING_STARTING) {
+            recording->state = RECORDING_OPEN;
+            recording->events->ready(recording->owner);
+        }
+    }
 }
 
 static void on_batch_done(uv_async_t *handle)
 {
     struct recording *recording = CONTAINER_OF(handle, struct recording, wake_loop);
-    if (recording->state == RECORDING_CLOSED || !atomic_exchange(&recording->batch_done, false))
+    if (recording->state == RECORDING_ABANDONED || !atomic_exchange(&recording->batch_done, false))
         return;
     report_batch(recording);
     if (recording->is_last_batch) {
@@ -206,79 +209,48 @@ static void on_batch_done(uv_async_t *handle)
 static void add_piece(struct recording *recording, enum line_type type, struct span data)
 {
     uint64_t micros = (uint64_t)(clock_monotonic_micros() - recording->started_micros);
-    batch_add(&recording->filling, &(struct piece){type, micros, data});
+    if (!recording->has_hole)
+        batch_add(&recording->filling, &(struct piece){type, micros, data});
+    recording->has_hole |= recording->filling.failed;
     loop_defer(&recording->hand_over);
 }
 
-// One party writes at most half of the folder in the time for which recordings may not be removed.
-static bool take_from_ration(struct recorder *recorder, const struct digest *holder, size_t bytes)
+static void add_pieces(struct recording *recording, enum line_type type, struct span bytes)
 {
-    const struct store_options *store = &recorder->options.store;
-    return quarter_ration_take(&recorder->rations, holder, store->max_total, store->min_age, bytes,
-                               loop_now());
-}
-
-#define RATION_USED_UP "this caller has used up its share of --record-sessions-maxtotal"
-
-static bool has_same_holder(struct link *link, const struct recording *recording)
-{
-    return span_equal(digest_span(&CONTAINER_OF(link, struct recording, link)->ration_holder),
-                      digest_span(&recording->ration_holder));
-}
-
-// An open recording is never removed, however old. So those of one party may have a quarter of the folder.
-static bool holds_too_much_open(const struct recording *recording)
-{
-    uint64_t size = 0;
-    LIST_EACH (link, &recording->recorder->open)
-        size += has_same_holder(link, recording) ? CONTAINER_OF(link, struct recording, link)->size_bound : 0;
-    return size > recording->recorder->options.store.max_total / 4;
-}
-
-// NULL, or the problem.
-static const char *add_bytes(struct recording *recording, enum line_type type, struct span bytes)
-{
-    size_t size = bytes.len / LINE_DATA_LIMIT * line_size_bound(LINE_DATA_LIMIT) +
-                  line_size_bound(bytes.len % LINE_DATA_LIMIT);
-    if (recording->state != RECORDING_OPEN)
-        return "it has failed";
-    if ((recording->size_bound += size) > recording->recorder->options.max_size)
-        return "it has reached --record-sessions-maxsize";
-    bool is_due_for_count = recording->size_bound % OPEN_COUNT_STEP < size;
-    if (!take_from_ration(recording->recorder, &recording->ration_holder, size) ||
-        (is_due_for_count && holds_too_much_open(recording)))
-        return RATION_USED_UP;
     for (; bytes.len > 0; bytes = span_skip(bytes, LINE_DATA_LIMIT))
         add_piece(recording, type, span_head(bytes, LINE_DATA_LIMIT));
-    return !recording->filling.failed && charge_memory(recording) ? NULL : SHORT_OF_MEMORY;
 }
 
-bool recording_add(struct recording *recording, enum line_type type, struct span bytes, const char **problem)
+void recording_add(struct recording *recording, enum line_type type, struct span bytes)
 {
-    if ((*problem = add_bytes(recording, type, bytes))) {
-        recording->state = RECORDING_FAILED;
-        recording->problem = *problem;
-    }
-    return !*problem;
+    recording->output_added += type == LINE_OUTPUT ? bytes.len : 0;
+    add_pieces(recording, type, bytes);
+    if (recording->has_hole || !charge_memory(recording))
+        holding_cut(&recording->holding);
 }
 
-size_t recording_backlog(const struct recording *recording)
+bool recording_is_behind(const struct recording *recording, size_t more)
 {
-    return recording->filling.len + recording->batch.len;
+    return recording->filling.len + recording->batch.len + more > recording->recorder->backlog_limit;
 }
 
-size_t recording_backlog_limit(const struct recording *recording)
-{
-    return recording->recorder->backlog_limit;
-}
-
-void recording_end(struct recording *recording, const struct audit_event *last)
+void recording_end(struct recording *recording, enum outcome outcome)
 {
     recording->state = RECORDING_ENDING;
     recording->ended_at = loop_now();
-    recording->last_event = audit_hold(recording->recorder->audit, last);
     list_append(&recording->recorder->ending, &recording->link);
-    add_piece(recording, LINE_END, span_of(outcomes[last->outcome].label));
+    add_piece(recording, LINE_END, span_of(outcomes[outcome].label));
+}
+
+static void abandon(struct recording *recording)
+{
+    const struct recording_note note = {.exists = true,
+                                        .is_partial = true,
+                                        .problem =
+                                            SPAN("the gate stopped before the disk had taken the file")};
+    recording->state = RECORDING_ABANDONED;
+    holding_release(&recording->holding);
+    recording->events->closed(recording->owner, &note, true);
 }
 
 static bool describe(struct writer *writer, const struct audit_event *request)
@@ -290,7 +262,11 @@ static bool describe(struct writer *writer, const struct audit_event *request)
         [LABEL_POD] = request->object.name,
         [LABEL_SUBRESOURCE] = request->object.subresource,
     };
-    bool described = span_to_string(request->id, writer->id, sizeof writer->id);
+    // The party goes into the file's attributes, so its digest must be the same in every process.
+    struct span party = ration_holder(request);
+    bool described =
+        EVP_Digest(party.ptr, party.len, (unsigned char *)&writer->party, NULL, EVP_sha256(), NULL);
+    snprintf(writer->name, sizeof writer->name, "%.*s" RECORDING_EXTENSION, SPAN_ARG(request->id));
     clock_write_timestamp(&writer->labels[LABEL_TIME], clock_wall_micros());
     for (enum label label = 0; label < LABEL_SEALED_KEY; label++) {
         log_write_printable(&writer->labels[label], labels[label]);
@@ -311,26 +287,24 @@ static bool start_thread(struct recording *recording)
 
 static bool has_stuck_file(const struct recording *recording)
 {
-    LIST_EACH (link, &recording->recorder->ending)
-        if (has_same_holder(link, recording))
-            return loop_now() - CONTAINER_OF(link, struct recording, link)->ended_at > STUCK_AFTER;
+    LIST_EACH (link, &recording->recorder->ending) {
+        const struct recording *other = CONTAINER_OF(link, struct recording, link);
+        if (digest_equal(&other->writer.party, &recording->writer.party))
+            return loop_now() - other->ended_at > STUCK_AFTER;
+    }
     return false;
 }
 
 // NULL, or the problem.
 static const char *begin(struct recording *recording, const struct audit_event *request)
 {
-    recording->size_bound = STORE_BLOCK_SIZE + line_size_bound(request->uri.len);
-    if (!digest_of(ration_holder(request), &recording->ration_holder))
+    add_piece(recording, LINE_START, span_head(request->uri, LINE_DATA_LIMIT));
+    add_pieces(recording, LINE_REQUEST, span_skip(request->uri, LINE_DATA_LIMIT));
+    if (recording->has_hole || !describe(&recording->writer, request) ||
+        !(recording->quiet = timer_new(on_quiet, recording)) || !charge_memory(recording))
         return SHORT_OF_MEMORY;
     if (has_stuck_file(recording))
         return "the disk does not answer";
-    if (!take_from_ration(recording->recorder, &recording->ration_holder, recording->size_bound))
-        return RATION_USED_UP;
-    add_piece(recording, LINE_START, request->uri);
-    if (recording->filling.failed || !describe(&recording->writer, request) ||
-        !(recording->quiet = timer_new(on_quiet, recording)) || !charge_memory(recording))
-        return SHORT_OF_MEMORY;
     return start_thread(recording) ? NULL : "the gate cannot start another thread";
 }
 
@@ -352,8 +326,8 @@ struct recording *recording_start(struct recorder *recorder, const struct audit_
     recording->holding.cut = on_cut;
     recording->writer.store = recorder->store;
     recording->writer.recipient = recorder->recipient;
+    recording->writer.max_size = recorder->options.max_size;
     holding_assign(&recording->holding, party);
-    list_append(&recorder->open, &recording->link);
     sem_init(&recording->work, 0, 0);
 
     if (!(*problem = begin(recording, request)))
@@ -364,15 +338,14 @@ struct recording *recording_start(struct recorder *recorder, const struct audit_
     return NULL;
 }
 
-struct recorder *recorder_new(const struct recorder_options *options, struct audit *audit,
-                              struct error *error)
+struct recorder *recorder_new(const struct recorder_options *options, struct error *error)
 {
     struct recorder *recorder = calloc(1, sizeof *recorder);
     if (!recorder) {
         error_set(error, "out of memory");
         return NULL;
     }
-    *recorder = (struct recorder){.options = *options, .audit = audit};
+    *recorder = (struct recorder){.options = *options};
     if (!(recorder->store = store_new(&options->store, error)))
         error_prefix(error, "--record-sessions-dir");
     else if (options->key_file && !(recorder->recipient = seal_read_recipient(options->key_file, error)))
@@ -396,11 +369,20 @@ void recorder_flush(struct recorder *recorder, int64_t timeout)
     recorder->flushing = true;
     loop_run_for(timeout);
     recorder->flushing = false;
-    LIST_EACH (link, &recorder->ending) {
-        struct recording *recording = CONTAINER_OF(link, struct recording, link);
-        report_closed(recording, NULL, "the gate stopped before the disk had taken the file");
-        holding_release(&recording->holding);
-    }
+    LIST_EACH (link, &recorder->ending)
+        abandon(CONTAINER_OF(link, struct recording, link));
+    loop_run_deferred();
+}
+
+void recorder_write_metrics(const struct recorder *recorder, struct buf *out)
+{
+    if (!recorder)
+        return;
+    metrics_write_family(out, "recordings_total", "counter",
+                         "Recordings that were closed, by whether they lack something.");
+    metrics_write_sample(out, "recordings_total", recorder->whole, "state=\"whole\"");
+    metrics_write_sample(out, "recordings_total", recorder->partial, "state=\"partial\"");
+    store_write_metrics(recorder->store, out);
 }
 
 void recorder_free(struct recorder *recorder)
@@ -410,6 +392,5 @@ void recorder_free(struct recorder *recorder)
         return;
     store_free(recorder->store);
     X509_free(recorder->recipient);
-    allowances_free(&recorder->rations);
     free(recorder);
 }

@@ -2,188 +2,297 @@
 
 #include "lib/base/clock.h"
 #include "lib/base/log.h"
-#include "lib/formats/recording_line.h"
+#include "lib/base/metrics.h"
 
-#include <dirent.h>
-#include <errno.h>
-#include <fcntl.h>
-#include <fnmatch.h>
 #include <pthread.h>
-#include <stdatomic.h>
 #include <stdlib.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
-#define NAME_PATTERN \
-    "????????"       \
-    "-????"          \
-    "-????"          \
-    "-????"          \
-    "-????????????" RECORDING_EXTENSION
-// One look at the folder remembers only this many of the oldest files, however many there are.
-#define CANDIDATE_LIMIT 256
-// While the folder is full, requests do not make the store look again sooner than this.
-#define FULL_PAUSE SECOND
+// What even the smallest file takes on a disk.
+#define BLOCK_SIZE (4 * KIB)
+// The thread keeps this part of the folder free, and looks again when half of that has been written.
+#define KEPT_FREE 16
+// After a sweep it rests this many times as long, so that a large folder takes little of a processor.
+#define REST_FACTOR 4
 
-struct candidate {
-    char name[sizeof NAME_PATTERN];
-    int64_t age;
-    uint64_t size;
+enum removal {
+    REMOVED_EXPIRED,
+    REMOVED_OLD,
+    REMOVED_YOUNG,
+    REMOVAL_COUNT,
+};
+
+// While the store has a claim, that counts in place of its file, which may be growing.
+struct claim {
+    struct table_entry entry; // by the file's name
+    struct store *store;
+    struct counted_file file;
 };
 
 struct store {
     struct store_options options;
-    DIR *folder;
-    _Atomic uint64_t used; // as last measured, and what was claimed since
+    struct folder folder;
     bool started;
     pthread_t sweeper;
 
-    pthread_mutex_t lock; // for reading the folder, and all that follows
-    pthread_cond_t stopping;
+    pthread_mutex_t lock; // for all that follows, and never held while the disk works
+    pthread_cond_t work, progress;
+    struct room room; // as last measured, and what was claimed since
+    struct table claims;
+    uint64_t claimed_since_sweep;
+    uint64_t sweeps_begun, sweeps_ended;
+    uint64_t awaited_sweep, awaited_sweep_of_any_file; // the latest that a writer waits for
+    int64_t full_until; // a sweep has made too little room, so nobody waits for another before this
     bool stop;
-    int64_t full_until;
-    struct candidate oldest[CANDIDATE_LIMIT]; // oldest first
-    size_t oldest_count;
+    uint64_t removed[REMOVAL_COUNT];
 };
 
-// A recording's writer holds a lock on its file, which also ends when its process is killed.
-static bool remove_unless_open(struct store *store, const char *name)
+static int64_t now(void)
 {
-    struct flock lock = {.l_type = F_RDLCK};
-    int fd = openat(dirfd(store->folder), name, O_RDONLY | O_CLOEXEC | O_NOFOLLOW);
-    bool is_open = fd >= 0 && fcntl(fd, F_OFD_GETLK, &lock) == 0 && lock.l_type != F_UNLCK;
-    if (fd >= 0)
-        close(fd);
-    return !is_open && unlinkat(dirfd(store->folder), name, 0) == 0;
+    return clock_monotonic_micros() / 1000;
 }
 
-static void remember_if_among_oldest(struct store *store, const struct candidate *file)
+static uint64_t in_whole_blocks(uint64_t size)
 {
-    size_t place = store->oldest_count;
-    while (place > 0 && store->oldest[place - 1].age < file->age)
-        place--;
-    if (place == CANDIDATE_LIMIT)
-        return;
-    store->oldest_count = MIN(store->oldest_count + 1, CANDIDATE_LIMIT);
-    memmove(store->oldest + place + 1, store->oldest + place,
-            (store->oldest_count - place - 1) * sizeof *file);
-    store->oldest[place] = *file;
+    return MAX((size + BLOCK_SIZE - 1) / BLOCK_SIZE, 1) * BLOCK_SIZE;
 }
 
-// Removes what has expired, measures the rest, and finds the oldest that may go for room.
-static void sweep(struct store *store)
+// A name starts with a random UUID, so it needs no hashing.
+static struct digest key_of(const char *name)
 {
-    uint64_t used_before = store->used, measured = 0;
-    int64_t now = clock_wall_micros() / 1000;
-    store->oldest_count = 0;
-    rewinddir(store->folder);
-    for (const struct dirent *entry; (entry = readdir(store->folder));) {
-        struct candidate file;
-        struct stat status;
-        if (fnmatch(NAME_PATTERN, entry->d_name, 0) != 0 ||
-            !span_to_string(span_of(entry->d_name), file.name, sizeof file.name) ||
-            fstatat(dirfd(store->folder), file.name, &status, AT_SYMLINK_NOFOLLOW) != 0 ||
-            !S_ISREG(status.st_mode))
-            continue;
-        file.age = now - (status.st_mtim.tv_sec * SECOND + status.st_mtim.tv_nsec / 1000000);
-        file.size = MAX((uint64_t)status.st_size, STORE_BLOCK_SIZE);
-        if (store->options.max_age > 0 && file.age > store->options.max_age &&
-            remove_unless_open(store, file.name))
-            continue;
-        measured += file.size;
-        if (file.age >= store->options.min_age)
-            remember_if_among_oldest(store, &file);
-    }
-    // Other threads have gone on claiming meanwhile, and their claims stand.
-    store->used += measured - used_before;
+    struct digest key;
+    memcpy(&key, name, sizeof key);
+    return key;
 }
 
-static bool try_claim(struct store *store, uint64_t bytes)
+static struct claim *claim_at(struct link *link)
 {
-    for (uint64_t used = store->used; used + bytes <= store->options.max_total;)
-        if (atomic_compare_exchange_weak(&store->used, &used, used + bytes))
-            return true;
-    return false;
+    return CONTAINER_OF(link, struct claim, entry.age);
 }
 
-// Frees a hundredth of the folder more than is needed, so that the next claims need no sweep.
-static size_t remove_oldest(struct store *store, uint64_t needed)
+// Sweeping. These are called with the lock, and give it up while they wait for the disk.
+
+static void forget_ended_claims(struct store *store)
 {
-    size_t removed = 0;
-    needed += store->options.max_total / 100;
-    for (size_t i = 0; i < store->oldest_count && store->used + needed > store->options.max_total; i++) {
-        if (remove_unless_open(store, store->oldest[i].name)) {
-            store->used -= store->oldest[i].size;
-            removed++;
+    LIST_EACH (link, &store->claims.by_age) {
+        struct claim *claim = claim_at(link);
+        if (claim->file.class != FILES_OPEN) {
+            table_remove(&store->claims, &claim->entry);
+            free(claim);
         }
     }
-    if (removed > 0)
-        log_info("removed the %zu oldest recordings to stay within --record-sessions-maxtotal", removed);
+}
+
+static struct counted_file classify(const struct store *store, const struct folder_entry *entry)
+{
+    enum file_class class = entry->age < store->options.min_age                   ? FILES_YOUNG
+                            : entry->size > room_small_size(store->room.capacity) ? FILES_OLD_LARGE
+                                                                                  : FILES_OLD_SMALL;
+    return (struct counted_file){entry->party, class, in_whole_blocks(entry->size), entry->age};
+}
+
+static bool remove_if_due(struct store *store, const char *name, const struct counted_file *file)
+{
+    bool has_expired = store->options.max_age > 0 && file->age > store->options.max_age;
+    if (!has_expired && !room_plans_to_remove(&store->room, file))
+        return false;
+    pthread_mutex_unlock(&store->lock);
+    bool removed = folder_remove_unless_open(&store->folder, name);
+    if (removed && !has_expired && file->class == FILES_YOUNG)
+        log_warning(
+            "removed the recording %s before --record-sessions-minage, to make room for a caller that holds little",
+            name);
+    pthread_mutex_lock(&store->lock);
+    if (removed) {
+        room_note_removed(&store->room, file);
+        store->removed[has_expired                  ? REMOVED_EXPIRED
+                       : file->class == FILES_YOUNG ? REMOVED_YOUNG
+                                                    : REMOVED_OLD]++;
+        pthread_cond_broadcast(&store->progress);
+    }
     return removed;
 }
 
-bool store_claim(struct store *store, uint64_t bytes)
+static bool next_file(struct store *store, struct folder_entry *entry)
 {
-    if (try_claim(store, bytes))
-        return true;
-    pthread_mutex_lock(&store->lock);
-    bool claimed = try_claim(store, bytes);
-    while (!claimed && clock_monotonic_micros() / 1000 >= store->full_until) {
-        sweep(store);
-        size_t removed = remove_oldest(store, bytes);
-        claimed = try_claim(store, bytes);
-        if (!claimed && removed == 0)
-            store->full_until = clock_monotonic_micros() / 1000 + FULL_PAUSE;
-    }
     pthread_mutex_unlock(&store->lock);
-    return claimed;
+    bool found = folder_next(&store->folder, entry);
+    pthread_mutex_lock(&store->lock);
+    return found && !store->stop;
 }
 
-int store_create(struct store *store, const char *name)
+// A table cannot simply be copied, since its entries point at it.
+static void replace_room(struct room *room, struct room *measured)
 {
-    int fd = openat(dirfd(store->folder), name, O_WRONLY | O_APPEND | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-    if (fd >= 0)
-        fcntl(fd, F_OFD_SETLK, &(struct flock){.l_type = F_WRLCK});
-    return fd;
+    room_free(room);
+    *room = *measured;
+    LIST_EACH (link, &room->shares.by_age)
+        link->list = &room->shares.by_age;
 }
 
-static void *sweep_regularly(void *context)
+// Removes what has expired and what is planned, and measures the rest. True if it removed any.
+static bool walk(struct store *store)
+{
+    struct room measured = {.capacity = store->room.capacity};
+    bool removed_any = false;
+    forget_ended_claims(store);
+    for (struct folder_entry entry; next_file(store, &entry);) {
+        struct digest key = key_of(entry.name);
+        struct counted_file file = classify(store, &entry);
+        if (table_find(&store->claims, &key))
+            continue;
+        if (remove_if_due(store, entry.name, &file))
+            removed_any = true;
+        else
+            room_count(&measured, &file);
+    }
+    LIST_EACH (link, &store->claims.by_age)
+        room_count(&measured, &claim_at(link)->file);
+    replace_room(&store->room, &measured);
+    return removed_any;
+}
+
+static void sweep(struct store *store)
+{
+    uint64_t number = ++store->sweeps_begun, removed_before = store->removed[REMOVED_OLD];
+    store->claimed_since_sweep = 0;
+    walk(store);
+    while (room_plan_removal(&store->room, store->room.capacity / KEPT_FREE, false) && walk(store)) {
+    }
+    while (store->awaited_sweep_of_any_file >= number &&
+           room_plan_removal(&store->room, room_small_size(store->room.capacity), true) && walk(store)) {
+    }
+    if (store->removed[REMOVED_OLD] > removed_before)
+        log_info("removed %llu old recordings to stay within --record-sessions-maxtotal",
+                 (unsigned long long)(store->removed[REMOVED_OLD] - removed_before));
+    store->sweeps_ended = number;
+    pthread_cond_broadcast(&store->progress);
+}
+
+static bool has_grown_much(const struct store *store)
+{
+    return store->claimed_since_sweep > store->room.capacity / KEPT_FREE / 2;
+}
+
+static void *sweep_when_needed(void *context)
 {
     struct store *store = context;
     int64_t max_age = store->options.max_age;
     int64_t interval = max_age > 0 ? MIN(MAX(max_age, SECOND), MINUTE) : MINUTE;
+    int64_t rested_at = 0, due_at = 0;
     pthread_mutex_lock(&store->lock);
     while (!store->stop) {
-        struct timespec next = {.tv_sec = (clock_wall_micros() / 1000 + interval) / SECOND + 1};
-        if (pthread_cond_timedwait(&store->stopping, &store->lock, &next) == ETIMEDOUT)
-            sweep(store);
+        int64_t began = now(), next = has_grown_much(store) ? rested_at : due_at;
+        if (began < next && store->awaited_sweep <= store->sweeps_ended) {
+            struct timespec until = {next / SECOND, next % SECOND * 1000000};
+            pthread_cond_clockwait(&store->work, &store->lock, CLOCK_MONOTONIC, &until);
+            continue;
+        }
+        sweep(store);
+        rested_at = now() + REST_FACTOR * (now() - began);
+        due_at = rested_at + interval;
     }
     pthread_mutex_unlock(&store->lock);
     return NULL;
 }
 
+// Claims
+
+struct claim *store_claim(struct store *store, const char *name, const struct digest *party)
+{
+    struct claim *claim = malloc(sizeof *claim);
+    if (!claim)
+        return NULL;
+    *claim = (struct claim){.entry.key = key_of(name), .store = store, .file = {*party, FILES_OPEN, 0, 0}};
+    pthread_mutex_lock(&store->lock);
+    bool added = table_add(&store->claims, &claim->entry);
+    pthread_mutex_unlock(&store->lock);
+    if (added)
+        return claim;
+    free(claim);
+    return NULL;
+}
+
+// Waits for no more than one whole sweep.
+static enum room_verdict judge_after_removals(struct store *store, const struct write_request *request)
+{
+    uint64_t awaited = store->sweeps_begun + 1;
+    enum room_verdict verdict;
+    while ((verdict = room_judge(&store->room, request)) == ROOM_AFTER_ANY_REMOVAL ||
+           (verdict == ROOM_AFTER_REMOVAL && now() >= store->full_until)) {
+        if (store->sweeps_ended >= awaited || store->stop) {
+            store->full_until = now() + 10 * SECOND;
+            break;
+        }
+        store->awaited_sweep = MAX(store->awaited_sweep, awaited);
+        if (verdict == ROOM_AFTER_ANY_REMOVAL)
+            store->awaited_sweep_of_any_file = MAX(store->awaited_sweep_of_any_file, awaited);
+        pthread_cond_signal(&store->work);
+        pthread_cond_wait(&store->progress, &store->lock);
+    }
+    return verdict;
+}
+
+const char *claim_grow(struct claim *claim, uint64_t size, enum write_kind kind, uint64_t session_bytes)
+{
+    struct store *store = claim->store;
+    if (in_whole_blocks(size) <= claim->file.size)
+        return NULL;
+    struct counted_file more = {claim->file.party, FILES_OPEN, in_whole_blocks(size) - claim->file.size, 0};
+    pthread_mutex_lock(&store->lock);
+    enum room_verdict verdict =
+        judge_after_removals(store, &(struct write_request){more.party, kind, more.size, session_bytes});
+    if (verdict == ROOM_FREE) {
+        room_count(&store->room, &more);
+        claim->file.size += more.size;
+        store->claimed_since_sweep += more.size;
+        if (has_grown_much(store))
+            pthread_cond_signal(&store->work);
+    }
+    pthread_mutex_unlock(&store->lock);
+    return verdict == ROOM_FREE ? NULL
+           : verdict == ROOM_SHARE_USED_UP
+               ? "this caller has used up its share of --record-sessions-maxtotal"
+               : "the folder has reached --record-sessions-maxtotal, and none in it is old enough to go";
+}
+
+void claim_end(struct claim *claim)
+{
+    if (!claim)
+        return;
+    struct store *store = claim->store;
+    pthread_mutex_lock(&store->lock);
+    claim->file.class = FILES_YOUNG;
+    // No sweep may come for long, and a flood of refused sessions must leave nothing behind.
+    if (store->sweeps_begun == store->sweeps_ended || claim->file.size == 0) {
+        table_remove(&store->claims, &claim->entry);
+        free(claim);
+    }
+    pthread_mutex_unlock(&store->lock);
+}
+
+// The store itself
+
 struct store *store_new(const struct store_options *options, struct error *error)
 {
-    DIR *folder = access(options->folder, W_OK | X_OK) == 0 ? opendir(options->folder) : NULL;
-    struct store *store = folder ? calloc(1, sizeof *store) : NULL;
-    if (!store) {
-        error_set(error, "cannot write in %s: %s; create that folder, and let the gate write there",
-                  options->folder, strerror(errno));
-        if (folder)
-            closedir(folder);
-        return NULL;
-    }
-    store->options = *options;
-    store->folder = folder;
-    pthread_mutex_init(&store->lock, NULL);
-    pthread_cond_init(&store->stopping, NULL);
-    return store;
+    struct store *store = malloc(sizeof *store);
+    if (store)
+        *store = (struct store){.options = *options,
+                                .room.capacity = options->max_total,
+                                .lock = PTHREAD_MUTEX_INITIALIZER,
+                                .work = PTHREAD_COND_INITIALIZER,
+                                .progress = PTHREAD_COND_INITIALIZER};
+    if (store ? folder_open(&store->folder, options->folder, error) : fail_memory(error))
+        return store;
+    free(store);
+    return NULL;
 }
 
 bool store_start(struct store *store, struct error *error)
 {
-    sweep(store);
-    int result = pthread_create(&store->sweeper, NULL, sweep_regularly, store);
+    pthread_mutex_lock(&store->lock);
+    walk(store);
+    pthread_mutex_unlock(&store->lock);
+    int result = pthread_create(&store->sweeper, NULL, sweep_when_needed, store);
     store->started = result == 0;
     return store->started ||
            fail(error, "cannot start the thread that removes old recordings: %s", strerror(result));
@@ -193,16 +302,41 @@ void store_free(struct store *store)
 {
     if (!store)
         return;
-    // A sweep that is stuck on the disk keeps the store until the process exits.
-    if (pthread_mutex_timedlock(&store->lock, &(struct timespec){.tv_sec = time(NULL) + 2}) != 0)
-        return;
+    pthread_mutex_lock(&store->lock);
     store->stop = true;
-    pthread_cond_signal(&store->stopping);
+    pthread_cond_signal(&store->work);
     pthread_mutex_unlock(&store->lock);
-    if (store->started)
-        pthread_join(store->sweeper, NULL);
-    pthread_cond_destroy(&store->stopping);
-    pthread_mutex_destroy(&store->lock);
-    closedir(store->folder);
+    // A sweep that is stuck on the disk keeps the store until the process exits.
+    if (store->started &&
+        pthread_timedjoin_np(store->sweeper, NULL, &(struct timespec){.tv_sec = time(NULL) + 3}) != 0)
+        return;
+    forget_ended_claims(store);
+    table_free(&store->claims);
+    room_free(&store->room);
+    folder_close(&store->folder);
     free(store);
+}
+
+const struct folder *store_folder(const struct store *store)
+{
+    return &store->folder;
+}
+
+void store_write_metrics(struct store *store, struct buf *out)
+{
+    static const char *const reasons[REMOVAL_COUNT] = {"expired", "old", "young"};
+    pthread_mutex_lock(&store->lock);
+    metrics_write_single(out, "recording_capacity_bytes", "gauge", "--record-sessions-maxtotal.",
+                         store->room.capacity);
+    metrics_write_single(out, "recording_used_bytes", "gauge", "The size of all recordings in the folder.",
+                         store->room.used);
+    metrics_write_single(out, "recording_room_bytes", "gauge",
+                         "How much more may be recorded before large sessions lose their output.",
+                         room_left(&store->room));
+    metrics_write_family(out, "recordings_removed_total", "counter",
+                         "Recordings that were removed at their age, or before it to make room.");
+    for (enum removal reason = 0; reason < REMOVAL_COUNT; reason++)
+        metrics_write_sample(out, "recordings_removed_total", store->removed[reason], "reason=\"%s\"",
+                             reasons[reason]);
+    pthread_mutex_unlock(&store->lock);
 }

@@ -1,27 +1,30 @@
-// The folder of recordings: it makes their files, keeps their total size within a limit, and removes old
-// ones. It touches only files that are named like recordings, and never one that is open or young. Any thread
-// may call it, and its calls block. A thread of its own removes what has expired.
+// Keeps the folder of recordings within its limits, by the rules of room.h. A thread of its own measures the
+// folder and removes files ahead of need. Any thread may call the store, and all calls but the one for
+// metrics may block.
+//
+// Another gate may write to the same folder. Each learns of the other's files when it next measures.
 #pragma once
 
-#include "lib/base/error.h"
+#include "gate/record/folder.h"
+#include "gate/record/room.h"
 
 struct store_options {
     const char *folder;
     uint64_t max_total; // in bytes
     int64_t max_age;    // 0 keeps recordings until their room is needed
-    int64_t min_age;    // a younger one is not removed to make room
+    int64_t min_age;    // a younger one makes room only for a party that holds little
 };
 
-// Checks that the folder can be written, and changes nothing in it.
 struct store *store_new(const struct store_options *options, struct error *error);
 // Measures the folder and starts the thread.
 MUST_USE bool store_start(struct store *store, struct error *error);
 void store_free(struct store *store);
+const struct folder *store_folder(const struct store *store);
+void store_write_metrics(struct store *store, struct buf *out);
 
-// A new private file, which the store will not remove while it is open; or -1, with errno.
-int store_create(struct store *store, const char *name);
-// Counts bytes that are about to be written. False if no room can be made for them.
-MUST_USE bool store_claim(struct store *store, uint64_t bytes);
-
-// What even the smallest file takes on a disk.
-#define STORE_BLOCK_SIZE (4 * KIB)
+// The room that one file of this gate takes. It has none at first. NULL when out of memory.
+struct claim *store_claim(struct store *store, const char *name, const struct digest *party);
+// Makes room for the file to have this size. NULL, or a constant that says why there is none.
+const char *claim_grow(struct claim *claim, uint64_t size, enum write_kind kind, uint64_t session_bytes);
+// The file is closed. Accepts NULL.
+void claim_end(struct claim *claim);

@@ -1,10 +1,9 @@
 // Writes one recording's file: encodes batches of pieces as lines, seals them, and keeps the digest of what
-// reached the file. Writing and closing block, so they are left to that recording's thread. It looks at no
-// tunnel's bytes.
+// reached the file. It also decides what there is room for. Writing and closing block, so they are left to
+// that recording's thread. It looks at no tunnel's bytes.
 #pragma once
 
 #include "gate/record/store.h"
-#include "lib/formats/event.h"
 #include "lib/formats/recording_line.h"
 #include "lib/formats/seal.h"
 
@@ -22,22 +21,28 @@ bool batch_next(struct span *rest, struct piece *piece);
 // The owner sets the first group of fields, and zeroes the others.
 struct writer {
     struct store *store;
-    X509 *recipient; // NULL: not sealed
-    char id[AUDIT_ID_SIZE];
+    X509 *recipient;   // NULL: not sealed
+    uint64_t max_size; // beyond which no output is kept
+    char name[RECORDING_NAME_SIZE];
+    struct digest party;
     struct buf labels[LABEL_SEALED_KEY];
 
+    // Each says why, and stays. A writer that has failed writes nothing more.
+    const char *output_left_out, *input_refused;
+    char failure[160];
+    uint64_t output_kept;         // bytes of the tunnel's that are in the file
+    char sha256[SHA256_HEX_SIZE]; // set by writer_close, unless there is no file
+
+    struct claim *claim;
     bool created;
     int fd;
     uint64_t next_number, size;
-    EVP_MD_CTX *digest;
+    uint64_t asked[WRITE_ENDING + 1]; // the room that each kind of line has asked for
+    uint64_t output_in_text, output_omitted;
+    EVP_MD_CTX *digest, *omitted_digest;
     EVP_CIPHER_CTX *cipher;
     struct buf text, sealed;
-    char problem[160];            // why it failed, after which it writes nothing more; empty until then
-    char sha256[SHA256_HEX_SIZE]; // set by writer_close, unless there is no file
 };
-
-#define RECORDING_NAME_SIZE (AUDIT_ID_SIZE + sizeof RECORDING_EXTENSION - 1)
-void writer_file_name(const struct writer *writer, char name[RECORDING_NAME_SIZE]);
 
 // The first batch begins with LINE_START, and makes the file.
 void writer_write(struct writer *writer, struct span batch);

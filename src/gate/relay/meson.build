@@ -1,10 +1,13 @@
 sources += files(
+  'fetch_source.c',
+  'frames.c',
   'relay.c',
   'reply.c',
+  'session_frames.c',
   'snapshot.c',
   'snapshot_body.c',
   'stats.c',
-  'tap.c',
+  'tunnel.c',
   'upstream_refusal.c',
   'view_sender.c',
 )

@@ -22,16 +22,20 @@ struct relay {
     enum relay_stage stage;
     const struct permit_terms *terms;
     struct reply *reply;
-    struct tap *tap;
+    struct source *source;
+    const struct remote *remote;
+    bool distrusts_answer;
     bool is_streaming;
     bool reads_pods; // counted among its party's pod_reads
     struct pod_locator locator;
     struct fetch_node node;
-    struct fetch fetch;
-    struct snapshot_reader reader; // while it has a snapshot, the fetch is not started
+    struct fetch_source own_fetch;
+    struct snapshot_reader reader;
     struct view_sender sender;
     struct holding holding; // the view's memory
 };
+
+PARTY_PART(size_t, pod_reads_of)
 
 static void end(struct relay *relay, enum outcome outcome, const char *message)
 {
@@ -39,38 +43,30 @@ static void end(struct relay *relay, enum outcome outcome, const char *message)
                          outcome == OUTCOME_OUT_OF_MEMORY ? OUT_OF_MEMORY_MESSAGE : message);
 }
 
-static void on_source_failed(void *owner, enum failure failure, const char *problem)
+static void on_source_failed(void *owner, enum outcome outcome, const char *message)
 {
     struct relay *relay = owner;
     struct error error;
-    const char *hint =
-        failure == FAILURE_UNTRUSTED ? "; check --upstream-ca-file and the names in the certificate" : "";
-    if (failure != FAILURE_OUT_OF_MEMORY)
-        log_often("the upstream failed on the route %s: %s%s", relay->terms->route->name, problem, hint);
-    error_set(&error, "the upstream failed: %s%s", problem, hint);
+    if (outcomes[outcome].status == 502 || outcomes[outcome].status == 504)
+        log_often("on the route %s, %s", relay->terms->route->name, message);
+    error_set(&error, "%s", message);
     if (relay->terms->route->source == SOURCE_NODE_OF_POD && relay->node.name[0])
         error_prefix(&error, "the pod is on the node %s", relay->node.name);
-    end(relay, failure_outcome(failure), error.text);
+    end(relay, outcome, error.text);
 }
 
 static void fail_view(struct relay *relay, enum outcome outcome, struct error *error)
 {
     if (outcome == OUTCOME_VIEW_FAILED) {
-        snapshot_distrust(&relay->reader);
+        relay->distrusts_answer = true;
         log_often("the view %s failed: %s", view_types[relay->terms->view.kind].name, error->text);
         error_prefix(error, "the upstream's answer cannot be filtered");
     }
     // A failed view ends its output with a line that no parser takes, for clients that overlook broken
     // framing.
     if (outcome == OUTCOME_VIEW_FAILED && relay->reply->status != 0)
-        view_sender_send(&relay->sender, relay->reply, span_of(relay->reader.age), false);
+        view_sender_send(&relay->sender, relay->reply, span_of(relay->source->age), false);
     end(relay, outcome, error->text);
-}
-
-static void pause_source(struct relay *relay, bool paused)
-{
-    snapshot_pause(&relay->reader, paused);
-    fetch_pause(&relay->fetch, paused || tap_is_behind(relay->tap));
 }
 
 static void note_progress(struct relay *relay)
@@ -88,7 +84,7 @@ static void after_sending(struct relay *relay)
         relay->events->streaming(relay->owner);
     }
     if (call_backlog(relay->reply->call) > BACKLOG_LIMIT)
-        pause_source(relay, true);
+        relay->source->ops->pause(relay->source, true);
 }
 
 static void pass_head_on(struct relay *relay, const struct head *answer)
@@ -102,8 +98,8 @@ static void pass_head_on(struct relay *relay, const struct head *answer)
             head_add(&response, answer->headers[i].id, answer->headers[i].value);
     if (answer->status == 101)
         head_add(&response, HEADER_UPGRADE, relay->terms->upstream.upgrade);
-    if (relay->reader.age[0])
-        head_add(&response, HEADER_AGE, span_of(relay->reader.age));
+    if (relay->source->age[0])
+        head_add(&response, HEADER_AGE, span_of(relay->source->age));
     reply_start(relay->reply, &response);
     note_progress(relay);
     after_sending(relay);
@@ -113,14 +109,11 @@ static void on_source_head(void *owner, const struct head *answer)
 {
     struct relay *relay = owner;
     struct error error;
-    enum outcome outcome = read_upstream_refusal(answer, relay->terms, relay->fetch.remote, &error);
+    enum outcome outcome = read_upstream_refusal(answer, relay->terms, relay->remote, &error);
     if (outcome != OUTCOME_OK) {
         end(relay, outcome, error.text);
         return;
     }
-    if (answer->status == 101 && relay->tap &&
-        !tap_enter_tunnel(relay->tap, relay->reply->call, &relay->fetch, answer))
-        return;
     relay->stage = answer->status == 101 ? RELAY_TUNNEL : RELAY_RELAYING;
     // The API server's own Status says best what is wrong with a selector, or that a list must start again.
     bool is_about_query =
@@ -139,7 +132,7 @@ static bool pass_through_view(struct relay *relay, struct span bytes, bool is_la
     if (outcome == OUTCOME_OK && !holding_resize(&relay->holding, view_sender_memory(&relay->sender)))
         outcome = OUTCOME_OUT_OF_MEMORY;
     if (outcome == OUTCOME_OK)
-        view_sender_send(&relay->sender, relay->reply, span_of(relay->reader.age), is_last);
+        view_sender_send(&relay->sender, relay->reply, span_of(relay->source->age), is_last);
     else
         fail_view(relay, outcome, &error);
     return outcome == OUTCOME_OK;
@@ -148,8 +141,6 @@ static bool pass_through_view(struct relay *relay, struct span bytes, bool is_la
 static void on_source_data(void *owner, struct span bytes)
 {
     struct relay *relay = owner;
-    if (relay->stage == RELAY_TUNNEL && relay->tap && !tap_take_output(relay->tap, bytes))
-        return;
     note_progress(relay);
     if (!relay->sender.view)
         reply_write(relay->reply, bytes);
@@ -172,23 +163,12 @@ static void on_source_end(void *owner)
     timer_start(relay->silence, relay->terms->route->timeout);
 }
 
-static void on_source_drained(void *owner)
-{
-    struct relay *relay = owner;
-    call_pause(relay->reply->call, tap_is_behind(relay->tap));
-}
-
 static void send_request(struct relay *relay, struct remote *remote, const struct fetch_node *node)
 {
-    static const struct fetch_events events = {on_source_head, on_source_data, on_source_drained,
-                                               on_source_end, on_source_failed};
     const struct permit_terms *terms = relay->terms;
-    relay->stage = RELAY_WAITING;
-    relay->fetch = (struct fetch){
-        .events = &events,
-        .owner = relay,
-        .party = terms->party,
+    const struct fetch request = {
         .remote = remote,
+        .party = terms->party,
         .node = node,
         .method = terms->upstream.method,
         .target = buf_span(&terms->upstream.target),
@@ -198,13 +178,10 @@ static void send_request(struct relay *relay, struct remote *remote, const struc
         .repeatable = terms->upstream.repeatable,
         .may_stall = terms->route->stream || terms->view.kind != VIEW_NONE, // all that a tenant can ask for
     };
-    relay->reader = (struct snapshot_reader){
-        .fetch = &relay->fetch, .max_age = terms->upstream.max_age, .timeout = terms->route->timeout};
+    relay->stage = RELAY_WAITING;
+    relay->remote = remote;
     note_progress(relay);
-    if (terms->upstream.max_age == NOT_SHARED)
-        fetch_start(&relay->fetch);
-    else
-        snapshot_read(&relay->sources->shelf, &relay->reader);
+    relay->source->ops->start(relay->source, &request);
 }
 
 static void send_to_node(struct relay *relay, struct span node)
@@ -215,7 +192,7 @@ static void send_to_node(struct relay *relay, struct span node)
     if (outcome == OUTCOME_OK)
         send_request(relay, kubelets->remote, relay->node.name[0] ? &relay->node : NULL);
     else if (outcome == OUTCOME_UPSTREAM_FAILED)
-        on_source_failed(relay, FAILURE_CONNECTION, error.text);
+        source_report_failure(relay->source, FAILURE_CONNECTION, error.text);
     else
         end(relay, outcome, error.text);
 }
@@ -224,12 +201,12 @@ static void send_to_node(struct relay *relay, struct span node)
 static bool begin_pod_read(struct relay *relay)
 {
     struct party *party = relay->terms->party;
-    if (party->pod_reads >= POD_READS_OF_ONE_PARTY) {
+    if (*pod_reads_of(party) >= POD_READS_OF_ONE_PARTY) {
         party_note_shed(party, RESOURCE_REQUESTS);
         end(relay, OUTCOME_TOO_MANY_OPEN, "too many of your requests wait for the API server; try again");
         return false;
     }
-    party->pod_reads++;
+    ++*pod_reads_of(party);
     relay->reads_pods = true;
     return true;
 }
@@ -237,7 +214,7 @@ static bool begin_pod_read(struct relay *relay)
 static void end_pod_read(struct relay *relay)
 {
     if (relay->reads_pods)
-        relay->terms->party->pod_reads--;
+        --*pod_reads_of(relay->terms->party);
     relay->reads_pods = false;
 }
 
@@ -251,13 +228,23 @@ static void on_located(struct pod_locator *locator, enum outcome outcome, const 
         end(relay, outcome, text);
 }
 
-void relay_start(struct relay *relay, const struct permit *permit, struct reply *reply, struct tap *tap)
+void relay_start(struct relay *relay, const struct permit *permit, struct reply *reply, struct source *tunnel)
 {
+    static const struct source_events events = {on_source_head, on_source_data, on_source_end,
+                                                on_source_failed};
     const struct permit_terms *terms = permit_terms(permit);
     relay->terms = terms;
     relay->reply = reply;
-    relay->tap = tap;
-    relay->is_streaming = false;
+    if (tunnel)
+        relay->source = tunnel;
+    else if (terms->upstream.max_age == NOT_SHARED)
+        relay->source = fetch_source_init(&relay->own_fetch);
+    else
+        relay->source = snapshot_reader_init(&relay->reader, &relay->sources->shelf, terms->upstream.max_age,
+                                             terms->route->timeout);
+    relay->source->events = &events;
+    relay->source->owner = relay;
+    relay->is_streaming = relay->distrusts_answer = false;
     relay->node.name[0] = '\0';
     holding_assign(&relay->holding, terms->party);
 
@@ -288,29 +275,8 @@ void relay_on_caller_drained(struct relay *relay)
         end(relay, OUTCOME_OK, "");
     } else if (relay->stage == RELAY_RELAYING || relay->stage == RELAY_TUNNEL) {
         note_progress(relay);
-        pause_source(relay, false);
+        relay->source->ops->pause(relay->source, false);
     }
-}
-
-void relay_on_caller_data(struct relay *relay, struct span bytes)
-{
-    relay->reply->bytes_received += bytes.len;
-    if (relay->tap) {
-        tap_take_input(relay->tap, bytes);
-        return;
-    }
-    fetch_write(&relay->fetch, bytes);
-    if (fetch_backlog(&relay->fetch) > BACKLOG_LIMIT)
-        call_pause(relay->reply->call, true);
-}
-
-// What the caller sent before it left still reaches the command.
-void relay_on_caller_left(struct relay *relay)
-{
-    if (relay->stage == RELAY_TUNNEL && relay->tap)
-        tap_hang_up(relay->tap);
-    else if (relay->stage == RELAY_TUNNEL)
-        fetch_hang_up(&relay->fetch);
 }
 
 static void on_silence(void *context)
@@ -319,12 +285,12 @@ static void on_silence(void *context)
     char problem[64];
     snprintf(problem, sizeof problem, "it sent nothing for %gs",
              (double)relay->terms->route->timeout / SECOND);
-    if (snapshot_holds_back(&relay->reader))
+    if (relay->source->ops->is_held_back(relay->source))
         note_progress(relay);
     else if (relay->reply->status != 0 && call_backlog(relay->reply->call) > 0)
         end(relay, OUTCOME_CALLER_STALLED, "the caller stopped reading");
     else
-        on_source_failed(relay, FAILURE_TIMEOUT, problem);
+        source_report_failure(relay->source, FAILURE_TIMEOUT, problem);
 }
 
 static void on_cut(struct holding *holding)
@@ -340,12 +306,12 @@ enum relay_stage relay_stage(const struct relay *relay)
 void relay_stop(struct relay *relay)
 {
     relay->stage = RELAY_IDLE;
-    relay->tap = NULL;
     timer_stop(relay->silence);
     end_pod_read(relay);
     pod_locator_cancel(&relay->locator);
-    snapshot_leave(&relay->reader);
-    fetch_cancel(&relay->fetch);
+    if (relay->source)
+        relay->source->ops->stop(relay->source, relay->distrusts_answer);
+    relay->source = NULL;
     holding_release(&relay->holding);
 }
 

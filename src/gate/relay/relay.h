@@ -1,23 +1,22 @@
 // The relay carries out one permit: source -> view -> caller. It never sees a credential or the policy. Its
-// source is a fetch, a tunnel, or a snapshot that it shares with others.
+// source (source.h) is a fetch, a tunnel, or a snapshot that it shares with others.
 //
 //   Stage     Next      When
 //   IDLE      LOCATING  the permit is for the kubelet of a pod, so the API server is asked where that runs
 //   LOCATING  WAITING   it has answered, and the request is sent
 //   IDLE      WAITING   relay_start has sent the request
 //   WAITING   RELAYING  the head of the answer comes
-//   WAITING   TUNNEL    that head is a 101, after which bytes pass both ways
+//   WAITING   TUNNEL    that head is a 101, which only a tunnel gives
 //   RELAYING  FLUSHING  the source has ended, and the caller has yet to take the rest (likewise a TUNNEL)
 //   any       IDLE      relay_stop, with which the owner answers `ended`
 //
-// The slow side sets the pace: while one side has a backlog, the other is not read. The owner makes a relay
-// once, and may use it for one permit after another. It owns the fetch and the view.
+// The slow side sets the pace: while the caller has a backlog, the source is paused. The owner makes a relay
+// once, and may use it for one permit after another. It owns the view, and any source but a tunnel.
 #pragma once
 
 #include "gate/admission/permit.h"
 #include "gate/relay/reply.h"
 #include "gate/relay/snapshot.h"
-#include "gate/relay/tap.h"
 #include "gate/upstream/kubelets.h"
 
 enum relay_stage {
@@ -47,14 +46,12 @@ struct relay *relay_new(struct sources *sources, const struct relay_events *even
 // It must be idle. Accepts NULL.
 void relay_free(struct relay *relay);
 
-// The permit and the reply must last until relay_clear. `tap` is NULL unless a tunnel is to be recorded.
-void relay_start(struct relay *relay, const struct permit *permit, struct reply *reply, struct tap *tap);
+// The permit and the reply must last until relay_clear. `tunnel` is NULL unless the permit is for an upgrade.
+void relay_start(struct relay *relay, const struct permit *permit, struct reply *reply,
+                 struct source *tunnel);
 enum relay_stage relay_stage(const struct relay *relay);
 
-// The owner passes on these events of the call.
 void relay_on_caller_drained(struct relay *relay);
-void relay_on_caller_data(struct relay *relay, struct span bytes);
-void relay_on_caller_left(struct relay *relay);
 
 // No event follows. Safe at any time.
 void relay_stop(struct relay *relay);

@@ -1,6 +1,7 @@
 #include "gate/relay/snapshot.h"
 
 #include "lib/base/arena.h"
+#include "lib/base/log.h"
 #include "lib/net/party_memory.h"
 
 #include <stdlib.h>
@@ -8,6 +9,12 @@
 // Requests that come during a fetch which is too old for them share the next. That starts when this one is
 // over, or else this long after it, so that one that hangs holds nobody up.
 #define LONGEST_WAIT (SECOND / 2)
+// A fetch that is silent for this long may hang. Nobody joins it any more, and if several wait for it,
+// another begins.
+#define LONGEST_SILENCE (2 * SECOND)
+#define ROOM_POLL_INTERVAL (SECOND / 20)
+// A party with more turns waiting than this is slow through its own doing, and nobody waits for it.
+#define PROMPT_PARTY_TURNS 4
 // A shared fetch is the gate's own work and outlasts its readers, so one party may have begun only this many.
 #define FETCHES_OF_ONE_PARTY 16
 // What a snapshot takes besides its body: itself, its request, the answer's head and a connection.
@@ -29,7 +36,8 @@ struct snapshot {
     struct list readers;
     struct party *starter; // while WAITING or FETCHING
     int64_t started, max_age, timeout;
-    struct timer *timer; // WAITING: until it starts; FETCHING: until it times out; WHOLE: until it is too old
+    int64_t last_heard;  // while FETCHING
+    struct timer *timer; // WAITING: until it may start; FETCHING: for its silence; WHOLE: until it is too old
     struct holding holding;
     size_t shelf_bytes; // its part of shelf->bytes
     struct task release;
@@ -42,6 +50,8 @@ struct snapshot {
     enum failure failure;
     char problem[sizeof((struct fetch *)0)->problem];
 };
+
+PARTY_PART(size_t, fetches_begun_by)
 
 static struct snapshot_reader *reader_of(struct link *link)
 {
@@ -56,6 +66,11 @@ static struct snapshot *snapshot_of(struct table_entry *entry)
 static size_t size_of(const struct snapshot *snapshot)
 {
     return OVERHEAD + snapshot->body.memory;
+}
+
+static bool is_on_shelf(const struct snapshot *snapshot)
+{
+    return snapshot->entry.age.list != NULL; // the table keeps its entries in a list by age
 }
 
 // Paying and freeing
@@ -78,7 +93,7 @@ static void set_shelf_bytes(struct snapshot *snapshot, size_t bytes)
 static void forget_starter(struct snapshot *snapshot)
 {
     if (snapshot->starter)
-        snapshot->starter->shared_fetches--;
+        --*fetches_begun_by(snapshot->starter);
     party_unref(snapshot->starter);
     snapshot->starter = NULL;
 }
@@ -99,13 +114,12 @@ static void close_snapshot(struct snapshot *snapshot)
 // goes on without readers, or a caller could force fetches by asking and leaving.
 static void settle(struct snapshot *snapshot)
 {
-    bool is_on_shelf = snapshot->entry.age.list != NULL; // the table keeps its entries in a list by age
-    if (is_on_shelf || snapshot->stage == FETCHING) {
+    if (is_on_shelf(snapshot) || snapshot->stage == FETCHING) {
         set_shelf_bytes(snapshot, size_of(snapshot));
         holding_resize_own(&snapshot->holding, size_of(snapshot));
     } else if (snapshot->readers.first) {
         set_shelf_bytes(snapshot, 0);
-        holding_assign(&snapshot->holding, reader_of(snapshot->readers.first)->fetch->party);
+        holding_assign(&snapshot->holding, reader_of(snapshot->readers.first)->request.party);
         if (!holding_resize(&snapshot->holding, size_of(snapshot)))
             holding_cut(&snapshot->holding);
     } else {
@@ -137,7 +151,7 @@ static bool make_room(struct shelf *shelf, size_t bytes)
 static void wake(struct snapshot_reader *reader)
 {
     if (!reader->is_paused)
-        turn_queue(&reader->turn, reader->fetch->party);
+        turn_queue(&reader->turn, reader->request.party);
 }
 
 static void wake_those_who_may_read(struct snapshot *snapshot)
@@ -154,9 +168,28 @@ static void detach(struct snapshot_reader *reader)
     turn_cancel(&reader->turn);
     list_remove(&reader->link);
     reader->snapshot = NULL;
+    reader->shelf->readers--;
 }
 
-void snapshot_leave(struct snapshot_reader *reader)
+static void attach(struct snapshot_reader *reader, struct snapshot *snapshot)
+{
+    reader->snapshot = snapshot;
+    reader->shelf->readers++;
+    list_append(&snapshot->readers, &reader->link);
+    if (snapshot->head.status != 0)
+        wake(reader);
+}
+
+static void fetch_alone(struct snapshot_reader *reader)
+{
+    struct source *own = &reader->own.source;
+    own->events = reader->source.events;
+    own->owner = reader->source.owner;
+    reader->shelf->unshared++;
+    own->ops->start(own, &reader->request);
+}
+
+static void leave(struct snapshot_reader *reader)
 {
     struct snapshot *snapshot = reader->snapshot;
     if (!snapshot)
@@ -171,8 +204,8 @@ void snapshot_leave(struct snapshot_reader *reader)
 
 static void fail_reader(struct snapshot_reader *reader, enum failure failure, const char *problem)
 {
-    snapshot_leave(reader);
-    reader->fetch->events->failed(reader->fetch->owner, failure, problem);
+    leave(reader);
+    source_report_failure(&reader->source, failure, problem);
 }
 
 // Only the reader who was paying for it loses it. The next one pays from now on.
@@ -182,12 +215,23 @@ static void on_cut(struct holding *holding)
     fail_reader(reader_of(snapshot->readers.first), FAILURE_OUT_OF_MEMORY, "out of memory");
 }
 
+// Only once the reader is served, since until then it may have to fetch for itself.
+static void count_reuse(struct snapshot_reader *reader)
+{
+    reader->shelf->hits += !reader->caused_fetch;
+    if (reader->joined_at_age < 0)
+        return;
+    snprintf(reader->source.age, sizeof reader->source.age, "%lld",
+             (long long)(reader->joined_at_age / SECOND));
+    histogram_observe(&reader->shelf->ages, reader->joined_at_age * 1000);
+}
+
 // One step: the head, or one piece of the body, or the end.
 static void read_on(struct turn *turn)
 {
     struct snapshot_reader *reader = CONTAINER_OF(turn, struct snapshot_reader, turn);
     struct snapshot *snapshot = reader->snapshot;
-    const struct fetch_events *events = reader->fetch->events;
+    const struct source_events *events = reader->source.events;
     if (snapshot->stage == FAILED) {
         fail_reader(reader, snapshot->failure, snapshot->problem);
         return;
@@ -196,8 +240,9 @@ static void read_on(struct turn *turn)
         return;
     if (!reader->has_head) {
         reader->has_head = true;
+        count_reuse(reader);
         wake(reader);
-        events->head(reader->fetch->owner, &snapshot->head);
+        events->head(reader->source.owner, &snapshot->head);
         return;
     }
     struct span piece = snapshot_body_read(&snapshot->body, &reader->cursor);
@@ -208,43 +253,27 @@ static void read_on(struct turn *turn)
     }
     if (piece.len > 0) {
         wake(reader);
-        events->data(reader->fetch->owner, piece);
+        events->data(reader->source.owner, piece);
     } else if (snapshot->stage == WHOLE) {
-        events->end(reader->fetch->owner); // first, since the reader may yet distrust the answer
-        snapshot_leave(reader);
+        events->end(reader->source.owner); // first, since the reader may yet distrust the answer
+        leave(reader);
     }
 }
 
-bool snapshot_holds_back(const struct snapshot_reader *reader)
-{
-    const struct snapshot *snapshot = reader->snapshot;
-    return snapshot && (snapshot->stage == WAITING || snapshot->stage == FETCHING) &&
-           snapshot->readers.first != &reader->link;
-}
-
-void snapshot_pause(struct snapshot_reader *reader, bool paused)
-{
-    reader->is_paused = paused;
-    if (paused)
-        turn_cancel(&reader->turn);
-    else if (reader->snapshot)
-        wake(reader);
-}
-
-void snapshot_distrust(const struct snapshot_reader *reader)
-{
-    if (reader->snapshot)
-        take_off_shelf(reader->snapshot);
-}
-
 // Fetching
+
+static void note_heard(struct snapshot *snapshot)
+{
+    snapshot->last_heard = loop_now();
+    timer_start(snapshot->timer, MIN(snapshot->timeout, LONGEST_SILENCE));
+}
 
 static void start_fetch(struct snapshot *snapshot)
 {
     snapshot->stage = FETCHING;
     snapshot->started = loop_now();
     snapshot->shelf->fetches++;
-    timer_start(snapshot->timer, snapshot->timeout);
+    note_heard(snapshot);
     fetch_start(&snapshot->fetch);
 }
 
@@ -295,11 +324,14 @@ static void on_head(void *owner, const struct head *answer)
 
 static void pipe_to_first_reader(struct snapshot *snapshot)
 {
+    if (snapshot->readers.count > 1)
+        log_often(
+            "the answer to %.*s is too large to share within --memory-limit, so each caller fetches its own",
+            SPAN_ARG(snapshot->fetch.target));
     while (snapshot->readers.count > 1) {
         struct snapshot_reader *reader = reader_of(snapshot->readers.last);
         detach(reader);
-        reader->age[0] = '\0';
-        fetch_start(reader->fetch);
+        fetch_alone(reader);
     }
     fetch_pause(&snapshot->fetch, true);
     leave_fetching(snapshot, PIPED);
@@ -320,38 +352,121 @@ static void on_data(void *owner, struct span bytes)
     else if (snapshot->body.memory > shelf->largest || !make_room(shelf, 0))
         pipe_to_first_reader(snapshot);
     else
-        timer_start(snapshot->timer, snapshot->timeout);
+        note_heard(snapshot);
+}
+
+static bool asks_the_same(const struct snapshot *a, const struct snapshot *b)
+{
+    return a != b && digest_equal(&a->entry.key, &b->entry.key);
+}
+
+// The readers who still wait for an earlier fetch of the same request take this answer instead.
+static void take_over_readers(struct snapshot *whole)
+{
+    for (struct link *link = whole->link.previous; link; link = link->previous) {
+        struct snapshot *earlier = CONTAINER_OF(link, struct snapshot, link);
+        if (earlier->stage != FETCHING || !asks_the_same(earlier, whole))
+            continue;
+        LIST_EACH (place, &earlier->readers) {
+            struct snapshot_reader *reader = reader_of(place);
+            if (reader->has_head)
+                continue;
+            detach(reader);
+            reader->joined_at_age = -1;
+            attach(reader, whole);
+        }
+    }
 }
 
 static void on_end(void *owner)
 {
-    leave_fetching(owner, WHOLE);
+    struct snapshot *snapshot = owner;
+    if (snapshot->stage == FETCHING && snapshot->head.status == 200)
+        take_over_readers(snapshot);
+    leave_fetching(snapshot, WHOLE);
+}
+
+static bool has_prompt_reader(const struct snapshot *snapshot)
+{
+    LIST_EACH (link, &snapshot->readers) {
+        const struct snapshot_reader *reader = reader_of(link);
+        if (turn_is_waiting(&reader->turn) && turns_waiting(reader->request.party) <= PROMPT_PARTY_TURNS)
+            return true;
+    }
+    return false;
+}
+
+// Answers can be fetched faster than they are filtered. Those that wait only for the gate's own work stay
+// within the shelf's limit, or they would pile up until their readers were cut. A caller that reads slowly
+// holds nobody up.
+static bool must_wait_for_room(const struct snapshot *next)
+{
+    size_t being_filtered = 0, expected = 0;
+    LIST_EACH (link, &next->shelf->all) {
+        const struct snapshot *other = CONTAINER_OF(link, struct snapshot, link);
+        if (other->stage != WHOLE || !has_prompt_reader(other))
+            continue;
+        being_filtered += size_of(other);
+        expected = asks_the_same(other, next) ? size_of(other) : expected;
+    }
+    return expected > 0 && being_filtered + expected > next->shelf->byte_limit;
+}
+
+static void start_when_there_is_room(struct snapshot *snapshot)
+{
+    if (must_wait_for_room(snapshot))
+        timer_start(snapshot->timer, ROOM_POLL_INTERVAL);
+    else
+        start_fetch(snapshot);
+}
+
+static struct snapshot *snapshot_new(const struct digest *key, const struct snapshot_reader *reader);
+
+static void on_silence(struct snapshot *snapshot)
+{
+    int64_t time_left = snapshot->last_heard + snapshot->timeout - loop_now();
+    if (time_left <= 0) {
+        on_failed(snapshot, FAILURE_TIMEOUT, "it sent nothing within the route's timeout");
+        return;
+    }
+    timer_start(snapshot->timer, time_left);
+    if (!is_on_shelf(snapshot))
+        return;
+    take_off_shelf(snapshot);
+    struct snapshot *second = snapshot->readers.count > 1
+                                  ? snapshot_new(&snapshot->entry.key, reader_of(snapshot->readers.last))
+                                  : NULL;
+    if (second)
+        start_fetch(second);
 }
 
 static void on_timer(void *context)
 {
     struct snapshot *snapshot = context;
     if (snapshot->stage == FETCHING)
-        on_failed(snapshot, FAILURE_TIMEOUT, "it sent nothing within the route's timeout");
+        on_silence(snapshot);
     else if (snapshot->stage == WAITING && snapshot->readers.first)
-        start_fetch(snapshot);
+        start_when_there_is_room(snapshot);
     else
         take_off_shelf(snapshot);
 }
 
 // Joining
 
-static struct snapshot *snapshot_new(struct shelf *shelf, const struct digest *key,
-                                     const struct snapshot_reader *reader)
+static struct snapshot *snapshot_new(const struct digest *key, const struct snapshot_reader *reader)
 {
     static const struct fetch_events events = {
         .head = on_head, .data = on_data, .end = on_end, .failed = on_failed};
-    const struct fetch *wanted = reader->fetch;
+    const struct fetch *wanted = &reader->request;
+    struct shelf *shelf = reader->shelf;
+    if (wanted->party && *fetches_begun_by(wanted->party) >= FETCHES_OF_ONE_PARTY)
+        return NULL;
     struct snapshot *snapshot = make_room(shelf, OVERHEAD) ? calloc(1, sizeof *snapshot) : NULL;
     if (!snapshot)
         return NULL;
     snapshot->entry.key = *key;
     snapshot->shelf = shelf;
+    snapshot->max_age = reader->max_age;
     snapshot->timeout = reader->timeout;
     snapshot->holding.cut = on_cut;
     snapshot->release.run = release;
@@ -375,56 +490,96 @@ static struct snapshot *snapshot_new(struct shelf *shelf, const struct digest *k
     }
     list_append(&shelf->all, &snapshot->link);
     if ((snapshot->starter = party_ref(wanted->party)))
-        snapshot->starter->shared_fetches++;
+        ++*fetches_begun_by(snapshot->starter);
     settle(snapshot);
     return snapshot;
 }
 
 // The snapshot that the reader may have, which is begun if need be. NULL if there is no room.
-static struct snapshot *find_or_begin(struct shelf *shelf, const struct digest *key,
-                                      struct snapshot_reader *reader)
+static struct snapshot *find_or_begin(const struct digest *key, struct snapshot_reader *reader)
 {
-    struct snapshot *newest = snapshot_of(table_find(&shelf->listed, key));
+    struct snapshot *newest = snapshot_of(table_find(&reader->shelf->listed, key));
     int64_t age = newest ? loop_now() - newest->started : 0;
     if (newest && (newest->stage == WAITING || age < reader->max_age)) {
-        shelf->hits++;
-        if (newest->stage != WAITING) {
-            snprintf(reader->age, sizeof reader->age, "%lld", (long long)(age / SECOND));
-            histogram_observe(&shelf->ages, age * 1000);
-        }
+        reader->joined_at_age = newest->stage == WAITING ? -1 : age;
         return newest;
     }
-    if (reader->fetch->party && reader->fetch->party->shared_fetches >= FETCHES_OF_ONE_PARTY)
-        return NULL;
     bool waits = newest && newest->stage == FETCHING && age < LONGEST_WAIT;
     if (newest)
         take_off_shelf(newest);
-    struct snapshot *snapshot = snapshot_new(shelf, key, reader);
+    struct snapshot *snapshot = snapshot_new(key, reader);
+    reader->caused_fetch = true;
     if (snapshot && waits)
         timer_start(snapshot->timer, LONGEST_WAIT - age);
     else if (snapshot)
-        start_fetch(snapshot);
+        start_when_there_is_room(snapshot);
     return snapshot;
 }
 
-void snapshot_read(struct shelf *shelf, struct snapshot_reader *reader)
+// The reader as a source
+
+static struct snapshot_reader *reader_of_source(const struct source *source)
 {
-    const struct fetch *wanted = reader->fetch;
-    const struct span request[] = {span_of(wanted->node ? wanted->node->name : NULL), wanted->target,
-                                   wanted->headers};
+    return CONTAINER_OF(source, struct snapshot_reader, source);
+}
+
+static void start(struct source *source, const struct fetch *request)
+{
+    struct snapshot_reader *reader = reader_of_source(source);
+    const struct span parts[] = {span_of(request->node ? request->node->name : NULL), request->target,
+                                 request->headers};
     struct digest key;
+    reader->request = *request;
     struct snapshot *snapshot =
-        digest_parts(request, COUNT_OF(request), &key) ? find_or_begin(shelf, &key, reader) : NULL;
+        digest_parts(parts, COUNT_OF(parts), &key) ? find_or_begin(&key, reader) : NULL;
     if (!snapshot) {
-        fetch_start(reader->fetch);
+        fetch_alone(reader);
         return;
     }
     snapshot->max_age = MAX(snapshot->max_age, reader->max_age);
-    reader->snapshot = snapshot;
-    reader->turn.run = read_on;
-    list_append(&snapshot->readers, &reader->link);
-    if (snapshot->head.status != 0)
+    attach(reader, snapshot);
+}
+
+static void pause_reading(struct source *source, bool paused)
+{
+    struct snapshot_reader *reader = reader_of_source(source);
+    reader->is_paused = paused;
+    if (paused)
+        turn_cancel(&reader->turn);
+    else if (reader->snapshot)
         wake(reader);
+    fetch_pause(&reader->own.fetch, paused);
+}
+
+static void stop(struct source *source, bool distrusted)
+{
+    struct snapshot_reader *reader = reader_of_source(source);
+    if (distrusted && reader->snapshot)
+        take_off_shelf(reader->snapshot);
+    leave(reader);
+    fetch_cancel(&reader->own.fetch);
+}
+
+// Until its snapshot is whole, which has a timeout of its own.
+static bool is_held_back(const struct source *source)
+{
+    const struct snapshot_reader *reader = reader_of_source(source);
+    const struct snapshot *snapshot = reader->snapshot;
+    return snapshot && (snapshot->stage == WAITING || (snapshot->stage == FETCHING && !reader->has_head));
+}
+
+struct source *snapshot_reader_init(struct snapshot_reader *reader, struct shelf *shelf, int64_t max_age,
+                                    int64_t timeout)
+{
+    static const struct source_ops ops = {start, pause_reading, stop, is_held_back};
+    *reader = (struct snapshot_reader){.source.ops = &ops,
+                                       .shelf = shelf,
+                                       .max_age = max_age,
+                                       .timeout = timeout,
+                                       .turn.run = read_on,
+                                       .joined_at_age = -1};
+    fetch_source_init(&reader->own);
+    return &reader->source;
 }
 
 void shelf_write_metrics(const struct shelf *shelf, struct buf *out)
@@ -432,7 +587,13 @@ void shelf_write_metrics(const struct shelf *shelf, struct buf *out)
     metrics_write_single(out, "snapshot_fetches_total", "counter",
                          "Upstream answers that were fetched to be shared.", shelf->fetches);
     metrics_write_single(out, "snapshot_hits_total", "counter",
-                         "Requests that joined a fetch which another had caused.", shelf->hits);
+                         "Requests that were served from a fetch which another had caused.", shelf->hits);
+    metrics_write_single(
+        out, "snapshot_unshared_total", "counter",
+        "Requests that fetched for themselves, because the answer or the number of answers was too large to share.",
+        shelf->unshared);
+    metrics_write_single(out, "snapshot_readers", "gauge",
+                         "Requests that wait for a shared answer or read one.", shelf->readers);
     metrics_write_family(out, "snapshot_age_seconds", "histogram",
                          "How old a shared answer was when it was reused.");
     metrics_write_histogram(out, "snapshot_age_seconds", "", &shelf->ages);

@@ -2,11 +2,10 @@
 // turn. The shelf lists the newest snapshot of each upstream request, for as long as another reader may join.
 //
 //   Stage     Next      When
-//   WAITING   FETCHING  the fetch before it, of the same request, is over or has had its time
-//   FETCHING  WHOLE     the answer has ended
-//   FETCHING  PIPED     it is too large: the first reader streams the rest, and the others fetch their own
-//   FETCHING  FAILED    the fetch fails, and so does each reader
-//   PIPED     WHOLE     the answer has ended (or FAILED, likewise)
+//   WAITING   FETCHING  the fetch before it, of the same request, is over or has had its time, and there is
+//   room FETCHING  WHOLE     the answer has ended FETCHING  PIPED     it is too large: the first reader
+//   streams the rest, and the others fetch their own FETCHING  FAILED    the fetch fails, and so does each
+//   reader PIPED     WHOLE     the answer has ended (or FAILED, likewise)
 //
 //   Stage          On the shelf                    Who pays
 //   WAITING        yes                             the gate
@@ -15,12 +14,13 @@
 //   PIPED, FAILED  no                              the first reader
 //
 // Only the first reader reads while the answer arrives, since one who has begun cannot start again elsewhere.
-// A snapshot frees itself once it has no reader, is off the shelf, and is no longer FETCHING.
+// The others move to a newer answer if that is whole first, so a fetch that hangs holds up nobody else for
+// long. A snapshot frees itself once it has no reader, is off the shelf, and is no longer FETCHING.
 #pragma once
 
+#include "gate/relay/fetch_source.h"
 #include "gate/relay/snapshot_body.h"
 #include "lib/base/metrics.h"
-#include "lib/http/fetch.h"
 #include "lib/net/party_turn.h"
 
 // Zero it, then set the limits.
@@ -30,34 +30,31 @@ struct shelf {
     struct table listed; // by upstream request
     struct list all;
     size_t bytes;
-    uint64_t hits, fetches;
+    size_t readers;
+    uint64_t hits, fetches, unshared;
     struct histogram ages; // of the answers that were reused
 };
 
-// It lives inside its owner, who zeroes it and sets the first group.
+// The source that reads a snapshot. It lives inside its owner.
 struct snapshot_reader {
-    // What it would fetch on its own. Its events are raised as they would be for that fetch, and it is
-    // started after all if the answer turns out too large to share.
-    struct fetch *fetch;
+    struct source source;
+    struct shelf *shelf;
     int64_t max_age, timeout;
+    struct fetch request;
+    struct fetch_source
+        own; // started after all if there is no room for a snapshot, or the answer is too large
 
-    char age[24]; // in whole seconds if it reuses an answer, and otherwise empty
     struct snapshot *snapshot;
     struct link link;
     struct snapshot_cursor cursor;
     struct turn turn;
-    bool has_head, is_paused;
+    int64_t joined_at_age; // of the snapshot, or negative if its fetch began no earlier than this request
+    bool caused_fetch, has_head, is_paused;
 };
 
-// Joins or begins a snapshot. If there is no room for one, it starts the reader's own fetch.
-void snapshot_read(struct shelf *shelf, struct snapshot_reader *reader);
-// These four are safe at any time, also on zeroed memory.
-// Whether it gets nothing until the answer is whole. Meanwhile the snapshot's own timeout stands for its.
-bool snapshot_holds_back(const struct snapshot_reader *reader);
-void snapshot_pause(struct snapshot_reader *reader, bool paused);
-// Has the answer not be reused, since the reader could make no sense of it.
-void snapshot_distrust(const struct snapshot_reader *reader);
-void snapshot_leave(struct snapshot_reader *reader);
+// Readies zeroed or stopped memory. `timeout` is how long the upstream may be silent.
+struct source *snapshot_reader_init(struct snapshot_reader *reader, struct shelf *shelf, int64_t max_age,
+                                    int64_t timeout);
 
 void shelf_write_metrics(const struct shelf *shelf, struct buf *out);
 // Every reader must have left.

@@ -21,6 +21,8 @@ static const char allowed_calls[] =
     // reloading, and the audit log
     "openat lseek pread64 fstat newfstatat stat lstat statx getdents64 rename renameat renameat2 unlink unlinkat "
     "flock ftruncate fdatasync sync_file_range fadvise64 fstatfs "
+    // the party of each recording
+    "fsetxattr lgetxattr "
     // memory and threads
     "brk munmap mremap madvise futex set_robust_list rseq sched_yield sched_getaffinity exit exit_group "
     // time, signals and chance
@@ -55,6 +57,7 @@ static int allow_by_argument(scmp_filter_ctx filter)
         {SCMP_SYS(sendmmsg), 3, MSG_FASTOPEN, 0},
         {SCMP_SYS(ioctl), 1, all, FIONBIO},
         {SCMP_SYS(ioctl), 1, all, FIONREAD},
+        {SCMP_SYS(ioctl), 1, all, TIOCOUTQ},
         {SCMP_SYS(clone), 0, CLONE_THREAD, CLONE_THREAD},
         {SCMP_SYS(mprotect), 2, PROT_EXEC, 0},
         {SCMP_SYS(mmap), 2, PROT_EXEC, 0},

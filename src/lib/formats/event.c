@@ -1,6 +1,7 @@
 #include "lib/formats/event.h"
 
 #include "lib/base/clock.h"
+#include "lib/formats/recording_line.h"
 
 #define USER_AGENT_LIMIT KIB
 #define CLAIM_LIMIT 128
@@ -96,6 +97,21 @@ static void write_number(struct buf *out, const char *name, uint64_t value)
     buf_add_char(out, '"');
 }
 
+static void write_recording(struct buf *out, const struct audit_event *event)
+{
+    const struct recording_note *note = &event->recording;
+    if (event->is_recorded)
+        buf_printf(out, ",\"" ANNOTATION_PREFIX "recording\":\"%.*s" RECORDING_EXTENSION "\"",
+                   SPAN_ARG(event->id));
+    if (note->exists)
+        json_write_member(out, ANNOTATION_PREFIX "recording-state",
+                          span_of(note->is_partial ? "partial" : "whole"));
+    json_write_member(out, ANNOTATION_PREFIX "recording-sha256", note->sha256);
+    json_write_member(out, ANNOTATION_PREFIX "recording-error", note->problem);
+    if (note->omitted_bytes > 0)
+        write_number(out, ANNOTATION_PREFIX "recording-omitted-bytes", note->omitted_bytes);
+}
+
 static void write_annotations(struct buf *out, const struct audit_event *event)
 {
     buf_add_text(out, ",\"annotations\":{");
@@ -118,6 +134,9 @@ static void write_annotations(struct buf *out, const struct audit_event *event)
     write_limited(out, ANNOTATION_PREFIX "claimed-kubectl-session", event->kubectl_session, CLAIM_LIMIT);
     write_limited(out, ANNOTATION_PREFIX "api-server-audit-id", event->api_server_audit_id, FOREIGN_ID_LIMIT);
     json_write_member(out, ANNOTATION_PREFIX "mark", event->mark);
+    write_recording(out, event);
+    if (event->has_exit_code)
+        write_number(out, ANNOTATION_PREFIX "exit-code", event->exit_code);
     if (event->is_final) {
         json_write_member(out, ANNOTATION_PREFIX "outcome", span_of(outcomes[event->outcome].label));
         json_write_member(out, ANNOTATION_PREFIX "phase", event->phase);
@@ -182,12 +201,4 @@ void audit_event_end(struct buf *out, const struct sequence *sequence)
         buf_add_char(out, '"');
     }
     buf_add_text(out, "}}\n");
-}
-
-void audit_event_add_recording(struct buf *line, const struct recording_note *note)
-{
-    if (note->sha256.len > 0)
-        json_write_member(line, ANNOTATION_PREFIX "recording", note->file_name);
-    json_write_member(line, ANNOTATION_PREFIX "recording-sha256", note->sha256);
-    json_write_member(line, ANNOTATION_PREFIX "recording-error", note->problem);
 }

@@ -37,6 +37,15 @@ struct object_ref {
     struct span group, version, resource, subresource, namespace, name;
 };
 
+// What became of a session's recording.
+struct recording_note {
+    bool exists;
+    struct span sha256;     // of the file
+    bool is_partial;        // it lacks something that passed
+    uint64_t omitted_bytes; // of output
+    struct span problem;    // why it is partial, or why it failed
+};
+
 // Empty spans are left out.
 struct audit_event {
     enum audit_stage stage;
@@ -52,7 +61,7 @@ struct audit_event {
 
     struct span decision, reason; // "allow" or "forbid", and the authorizer's words
     struct span node, route, method, grant, view;
-    bool legacy, stale, own_node, relayed, local;
+    bool legacy, stale, own_node, relayed, local, is_recorded;
     struct span would_refuse; // under --observe-only, the right that enforcing would have missed
     struct span kubectl_command, kubectl_session; // headers that any caller can make up
     struct span api_server_audit_id;              // that came with an aggregated call
@@ -66,8 +75,11 @@ struct audit_event {
     bool is_final; // the last event of its request; only this one has what follows
     enum outcome outcome;
     struct span phase;
-    struct span detail; // why authentication failed, for which `message` has no room
+    struct span detail; // why authentication failed, or why an answer was broken off
     uint64_t bytes_sent, bytes_received;
+    bool has_exit_code;
+    uint64_t exit_code;
+    struct recording_note recording;
     uint64_t count; // in a summary, how many refusals it stands for; otherwise 0
 };
 
@@ -77,12 +89,3 @@ void audit_id_generate(char id[AUDIT_ID_SIZE]);
 // the line, and takes NULL for an event without a number.
 void audit_event_begin(struct buf *out, const struct audit_event *event, enum audit_level level);
 void audit_event_end(struct buf *out, const struct sequence *sequence);
-
-// What became of a tunnel's recording. Without a digest, the name is not written either.
-struct recording_note {
-    struct span file_name, sha256;
-    struct span problem; // why the file lacks something
-};
-
-// Adds annotations to the one event that `line` holds.
-void audit_event_add_recording(struct buf *line, const struct recording_note *note);

@@ -1,5 +1,6 @@
 sources += files(
   'event.c',
+  'exec_status.c',
   'recording_line.c',
   'seal.c',
   'sequence.c',

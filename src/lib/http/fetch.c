@@ -277,8 +277,7 @@ static void on_closed(void *user, enum failure failure, const char *problem)
         fail_fetch(fetch, failure, "cannot connect", problem);
     else if (failure == FAILURE_OUT_OF_MEMORY)
         fail_fetch(fetch, failure, "it was cut off", problem);
-    // A tunnel has no framing of ours, so any close is its end. Its own protocol tells the caller of a cut.
-    else if (fetch->stage == FETCH_TUNNEL || (orderly && http1_ends_at_close(&fetch->channel->parser)))
+    else if (orderly && (fetch->stage == FETCH_TUNNEL || http1_ends_at_close(&fetch->channel->parser)))
         finish(fetch, false);
     else if (fetch->stage == FETCH_ASKED && fetch->channel->reused)
         dial(fetch); // it was closed while idle, and we had not noticed yet
@@ -287,7 +286,7 @@ static void on_closed(void *user, enum failure failure, const char *problem)
                    fetch->stage == FETCH_ASKED ? "it gave no answer" : "its answer broke off", problem);
 }
 
-static const struct stream_events channel_events = {send_request, on_data, on_sent, on_closed};
+static const struct stream_events channel_events = {send_request, on_data, on_sent, on_closed, NULL};
 
 // The owner's controls
 
@@ -314,34 +313,4 @@ void fetch_hang_up(struct fetch *fetch)
         channel_hang_up(detach(fetch));
     else
         fetch_cancel(fetch);
-}
-
-static void ignore_data(void *owner, struct span bytes)
-{
-    (void)owner, (void)bytes;
-}
-
-static void ignore_event(void *owner)
-{
-    (void)owner;
-}
-
-static void ignore_failure(void *owner, enum failure failure, const char *problem)
-{
-    (void)owner, (void)failure, (void)problem;
-}
-
-void fetch_orphan(struct fetch *fetch, struct fetch *orphan)
-{
-    static const struct fetch_events unheard = {NULL, ignore_data, ignore_event, ignore_event,
-                                                ignore_failure};
-    if (fetch->stage != FETCH_TUNNEL)
-        return;
-    *orphan = (struct fetch){.events = &unheard,
-                             .remote = fetch->remote,
-                             .stage = FETCH_TUNNEL,
-                             .channel = detach(fetch),
-                             .report_failure.run = report_failure};
-    orphan->channel->user = orphan;
-    fetch_pause(orphan, true);
 }

@@ -62,6 +62,3 @@ void fetch_pause(struct fetch *fetch, bool paused);
 void fetch_write(struct fetch *fetch, struct span bytes);
 size_t fetch_backlog(const struct fetch *fetch);
 void fetch_hang_up(struct fetch *fetch);
-// Moves a tunnel to other memory, for the three calls above alone: it is no longer read, and raises no event.
-// `fetch` is over afterwards.
-void fetch_orphan(struct fetch *fetch, struct fetch *orphan);

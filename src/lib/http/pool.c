@@ -132,7 +132,7 @@ static void on_closed(void *owner, enum failure failure, const char *problem)
 // Tries the next address. If none is left, the user is told of the last failure.
 static void dial_next(struct channel *channel, enum failure failure, const char *problem)
 {
-    static const struct stream_events events = {on_ready, on_data, on_sent, on_closed};
+    static const struct stream_events events = {on_ready, on_data, on_sent, on_closed, NULL};
     struct error error;
     stream_free(channel->stream);
     channel->stream = NULL;

@@ -10,7 +10,7 @@
 #define TOKEN_SIZE_LIMIT (16 * KIB)
 #define DEFAULT_IDLE_LIMIT 256
 
-static bool read_source(const struct source *source, struct file_set *files, struct buf *out,
+static bool read_source(const struct file_or_text *source, struct file_set *files, struct buf *out,
                         struct error *error)
 {
     if (source->path)
@@ -19,13 +19,13 @@ static bool read_source(const struct source *source, struct file_set *files, str
     return !out->failed || fail_memory(error);
 }
 
-static bool blame(const struct source *source, struct error *error)
+static bool blame(const struct file_or_text *source, struct error *error)
 {
     return source->path ? fail_in(error, "%s %s", source->origin, source->path)
                         : fail_in(error, "%s", source->origin);
 }
 
-static bool load_token(const struct source *source, struct file_set *files, struct buf *token,
+static bool load_token(const struct file_or_text *source, struct file_set *files, struct buf *token,
                        struct error *error)
 {
     AUTO_BUF struct buf text = {.secret = true};
@@ -49,7 +49,7 @@ static bool load_tls(const struct remote_config *config, struct file_set *files,
     AUTO_BUF struct buf pem = {0};
     AUTO_BUF struct buf key = {.secret = true};
     X509_STORE *trust = NULL;
-    if (source_is_set(&config->ca)) {
+    if (file_or_text_is_set(&config->ca)) {
         if (!read_source(&config->ca, files, &pem, error))
             return false;
         if (!(trust = pem_read_trust(buf_span(&pem), &next->ca_expiry, error)))
@@ -57,7 +57,7 @@ static bool load_tls(const struct remote_config *config, struct file_set *files,
     }
     if (!(next->tls = tls_client_context(trust, config->skip_verification)))
         return fail_memory(error);
-    if (!source_is_set(&config->certificate))
+    if (!file_or_text_is_set(&config->certificate))
         return true;
 
     buf_clear(&pem);
@@ -78,7 +78,7 @@ static bool prepare(const struct remote_config *config, struct file_set *files, 
     if (!config->url.secure)
         return true;
     return load_tls(config, files, next, error) &&
-           (!source_is_set(&config->token) || load_token(&config->token, files, &next->token, error));
+           (!file_or_text_is_set(&config->token) || load_token(&config->token, files, &next->token, error));
 }
 
 static bool load(void *context, struct file_set *files, struct error *error)

@@ -10,7 +10,7 @@
 #include <openssl/ssl.h>
 
 // PEM or a token, in a file or at hand. Zeroed memory is an absent one.
-struct source {
+struct file_or_text {
     const char *path;
     struct span text;
     const char *origin; // the flag or key that named it, for errors
@@ -21,8 +21,8 @@ struct remote_config {
     const char *server_name; // what the certificate must name instead of the URL's host
     const char *node_name;   // a node that it may name instead
     bool skip_verification;
-    struct source ca; // absent: the system's CAs
-    struct source certificate, key, token;
+    struct file_or_text ca; // absent: the system's CAs
+    struct file_or_text certificate, key, token;
 };
 
 // Fills a zeroed `config`, with strings from `arena`; reads through `files`.
@@ -53,7 +53,7 @@ struct remote *remote_new(const char *name, remote_describe_fn *describe, const 
 // Every fetch from it must have ended.
 void remote_free(struct remote *remote);
 
-static inline bool source_is_set(const struct source *source)
+static inline bool file_or_text_is_set(const struct file_or_text *source)
 {
     return source->path || source->text.len > 0;
 }

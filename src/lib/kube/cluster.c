@@ -33,9 +33,10 @@ static bool describe_in_cluster(struct remote_config *config, struct error *erro
 
     AUTO_BUF struct buf url = {0};
     buf_printf(&url, "https://[%s]:%s", host, port);
-    config->ca = (struct source){.path = SERVICE_ACCOUNT "/ca.crt", .origin = "the service account's CA"};
+    config->ca =
+        (struct file_or_text){.path = SERVICE_ACCOUNT "/ca.crt", .origin = "the service account's CA"};
     config->token =
-        (struct source){.path = SERVICE_ACCOUNT "/token", .origin = "the service account's token"};
+        (struct file_or_text){.path = SERVICE_ACCOUNT "/token", .origin = "the service account's token"};
     return url_parse(buf_string(&url), &config->url, error) ||
            fail_in(error, "KUBERNETES_SERVICE_HOST and KUBERNETES_SERVICE_PORT");
 }

@@ -59,30 +59,30 @@ static bool find_named(const struct reader *reader, const char *lists, const cha
 }
 
 static bool decode_data(const struct reader *reader, const struct node *node, const char *key,
-                        struct source *source)
+                        struct file_or_text *source)
 {
     AUTO_BUF struct buf bytes = {.secret = true};
     if (!base64_decode(span_of(node->text), &bytes) || bytes.len == 0)
         return node_fail(node, reader->error, "%s must be PEM text in base64", key);
-    *source =
-        (struct source){.text = {arena_string(reader->arena, buf_span(&bytes)), bytes.len}, .origin = key};
+    *source = (struct file_or_text){.text = {arena_string(reader->arena, buf_span(&bytes)), bytes.len},
+                                    .origin = key};
     return source->text.ptr || fail_memory(reader->error);
 }
 
 static bool read_path(const struct reader *reader, struct section section, const char *key,
-                      struct source *source)
+                      struct file_or_text *source)
 {
     const char *path;
     if (!get_text(section.node, key, &path, reader->error))
         return false;
     if (path)
-        *source = (struct source){.path = kubeconfig_resolve_path(section.file, path, reader->arena),
-                                  .origin = key};
+        *source = (struct file_or_text){.path = kubeconfig_resolve_path(section.file, path, reader->arena),
+                                        .origin = key};
     return !path || source->path || fail_memory(reader->error);
 }
 
 static bool read_pem(const struct reader *reader, struct section section, const char *key,
-                     const char *data_key, struct source *source)
+                     const char *data_key, struct file_or_text *source)
 {
     const char *data;
     if (!read_path(reader, section, key, source) || !get_text(section.node, data_key, &data, reader->error))
@@ -122,7 +122,7 @@ static bool read_cluster(const struct reader *reader, struct section cluster, st
         return false;
     if (config->server_name && !host_is_valid(span_of(config->server_name)))
         return node_fail(cluster.node, error, "tls-server-name must be a host name or an IP address");
-    return !(config->skip_verification && source_is_set(&config->ca)) ||
+    return !(config->skip_verification && file_or_text_is_set(&config->ca)) ||
            node_fail(cluster.node, error,
                      "give a certificate authority or insecure-skip-tls-verify, not both");
 }
@@ -133,16 +133,16 @@ static bool read_user(const struct reader *reader, struct section user, struct k
     const char *token;
     if (!get_text(user.node, "token", &token, reader->error))
         return false;
-    config->token = (struct source){.text = span_of(token), .origin = "token"};
+    config->token = (struct file_or_text){.text = span_of(token), .origin = "token"};
     if (!read_path(reader, user, "tokenFile", &config->token) ||
         !read_pem(reader, user, "client-certificate", "client-certificate-data", &config->certificate) ||
         !read_pem(reader, user, "client-key", "client-key-data", &config->key) ||
         !refuse_unsupported(user.node, "username password auth-provider as as-uid as-groups as-user-extra",
                             reader->error))
         return false;
-    if (source_is_set(&config->certificate) != source_is_set(&config->key))
+    if (file_or_text_is_set(&config->certificate) != file_or_text_is_set(&config->key))
         return fail(reader->error, "the context's user needs a client certificate and its key, or neither");
-    if (!source_is_set(&config->token) && !source_is_set(&config->certificate)) {
+    if (!file_or_text_is_set(&config->token) && !file_or_text_is_set(&config->certificate)) {
         result->exec = node_get(user.node, "exec");
         result->exec_file = user.file;
     }

@@ -26,9 +26,6 @@ struct party {
     uint64_t owed_in_round;
     int sure_turns;
 
-    // Kept by relay/:
-    size_t shared_fetches, pod_reads;
-
     const char *name; // for the log, and cut short if it is long
     max_align_t parts[];
 };

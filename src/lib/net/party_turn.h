@@ -24,3 +24,8 @@ static inline bool turn_is_waiting(const struct turn *turn)
 {
     return turn->link.list != NULL;
 }
+
+static inline size_t turns_waiting(const struct party *party)
+{
+    return party ? party->turns.members.count : 0;
+}

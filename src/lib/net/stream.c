@@ -16,7 +16,9 @@
 #include "lib/net/stream_tls.h"
 
 #include <errno.h>
+#include <linux/sockios.h>
 #include <stdlib.h>
+#include <sys/ioctl.h>
 #include <unistd.h>
 
 // One read bounds what a stalled destination makes us hold. Callers are not trusted with as much as
@@ -45,16 +47,20 @@ struct stream {
     int fd;
     enum state state;
     enum stream_reading reading;
-    bool accepted, reads_secrets, linger, write_failed, resets_on_close, over_budget;
+    bool accepted, reads_secrets, linger, write_failed, resets_on_close, over_budget, has_last_words;
     struct stream_tls tls; // its `ssl` is NULL for plain text
     struct buf outgoing;   // ready for the socket, from `sent` on
     size_t sent;
     struct task flush;
     struct holding holding;
     size_t owner_bytes, outgoing_bytes; // what is charged for the owner, and for `outgoing`
+    size_t spared_bytes;                // its part of all_spared_bytes
     const struct stream_events *events;
     void *owner;
 };
+
+// What streams hold that were cut, and may still send their last words.
+static size_t all_spared_bytes;
 
 // What is read is delivered at once, so all streams share these.
 static char received[DIALLED_READ_SIZE], decrypted[TLS_RECORD_SIZE];
@@ -89,9 +95,26 @@ static void report_closed(struct stream *stream, enum failure failure, const cha
 
 // Memory
 
+static size_t memory_of(const struct stream *stream)
+{
+    return sizeof *stream + stream->owner_bytes + stream->outgoing_bytes +
+           (stream->tls.ssl ? stream_tls_memory(&stream->tls) : 0);
+}
+
 static void report_over_budget(struct stream *stream)
 {
-    report_closed(stream, FAILURE_OUT_OF_MEMORY, "its party holds too much of the gate's memory");
+    if (!stream->has_last_words || stream->state == CLOSED ||
+        all_spared_bytes + memory_of(stream) > budget_size() / 16) {
+        report_closed(stream, FAILURE_OUT_OF_MEMORY, "its party holds too much of the gate's memory");
+        return;
+    }
+    stream->has_last_words = stream->over_budget = false;
+    stream->spared_bytes = memory_of(stream);
+    all_spared_bytes += stream->spared_bytes;
+    holding_release(&stream->holding);
+    holding_resize_own(&stream->holding, stream->spared_bytes);
+    if (stream->state == OPEN)
+        stream->events->must_end(stream->owner);
 }
 
 static void on_cut(struct holding *holding)
@@ -104,8 +127,7 @@ static bool account(struct stream *stream)
 {
     if (stream->state == CLOSED || stream->over_budget)
         return false;
-    size_t bytes = sizeof *stream + stream->owner_bytes + stream->outgoing_bytes +
-                   (stream->tls.ssl ? stream_tls_memory(&stream->tls) : 0);
+    size_t bytes = memory_of(stream);
     if (bytes == stream->holding.bytes || holding_resize(&stream->holding, bytes))
         return true;
     stream->over_budget = true;
@@ -141,6 +163,18 @@ void stream_write(struct stream *stream, struct span bytes)
 size_t stream_backlog(const struct stream *stream)
 {
     return stream->tls.gathered.len + stream->outgoing.len - stream->sent;
+}
+
+bool stream_is_delivered(const struct stream *stream)
+{
+    int unacknowledged = 0;
+    return stream_backlog(stream) == 0 &&
+           (ioctl(stream->fd, SIOCOUTQ, &unacknowledged) != 0 || unacknowledged == 0);
+}
+
+void stream_expect_last_words(struct stream *stream)
+{
+    stream->has_last_words = true;
 }
 
 static void drop_outgoing(struct stream *stream)
@@ -432,5 +466,6 @@ void stream_free(struct stream *stream)
     // The memory outlives this round, since callers up the stack may still read it.
     schedule_close(&stream->schedule);
     holding_release(&stream->holding);
+    all_spared_bytes -= stream->spared_bytes;
     close(stream->fd);
 }

@@ -20,6 +20,7 @@ struct stream_events {
     void (*data)(void *owner, struct span bytes);
     void (*sent)(void *owner); // some or all of the backlog has left
     void (*closed)(void *owner, enum failure failure, const char *problem);
+    void (*must_end)(void *owner); // see stream_expect_last_words
 };
 
 // Both take over `tls`, which is NULL for plain text. The first also takes over `fd`; without `tls` its
@@ -39,12 +40,18 @@ bool stream_charge(struct stream *stream, size_t owner_bytes);
 void stream_expect_secrets(struct stream *stream);
 // For a stream that may be left paused for long: see socket_bound_input.
 void stream_expect_stalls(struct stream *stream);
+// For a peer that takes a plain close for success. When the budget cuts the stream, it raises `must_end`
+// instead of closing, and becomes the gate's own until it has ended. That takes a small part of the budget,
+// and works while that lasts.
+void stream_expect_last_words(struct stream *stream);
 // From now on, anything but the completion of stream_end resets the connection, even the death of the
 // process. Only TCP can do that.
 MUST_USE bool stream_reset_unless_ended(struct stream *stream);
 
 void stream_write(struct stream *stream, struct span bytes);
 size_t stream_backlog(const struct stream *stream);
+// Whether the peer's kernel has all that was written.
+bool stream_is_delivered(const struct stream *stream);
 
 enum stream_reading {
     STREAM_READ,

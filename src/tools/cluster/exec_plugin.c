@@ -257,11 +257,12 @@ static bool run(const struct plugin *plugin, const struct strings *env, int64_t 
     return ok;
 }
 
-static bool take_source(const cJSON *status, const char *name, struct arena *arena, struct source *source)
+static bool take_source(const cJSON *status, const char *name, struct arena *arena,
+                        struct file_or_text *source)
 {
     struct span text = span_of(json_get_string(status, name));
-    *source =
-        (struct source){.text = {arena_string(arena, text), text.len}, .origin = "the plugin's credential"};
+    *source = (struct file_or_text){.text = {arena_string(arena, text), text.len},
+                                    .origin = "the plugin's credential"};
     return source->text.ptr != NULL;
 }
 
@@ -278,9 +279,9 @@ static bool read_credential(const struct plugin *plugin, struct span output, str
         !take_source(status, "clientCertificateData", arena, &remote->certificate) ||
         !take_source(status, "clientKeyData", arena, &remote->key))
         return fail_memory(error);
-    bool has_certificate = source_is_set(&remote->certificate);
-    return (has_certificate == source_is_set(&remote->key) &&
-            (has_certificate || source_is_set(&remote->token))) ||
+    bool has_certificate = file_or_text_is_set(&remote->certificate);
+    return (has_certificate == file_or_text_is_set(&remote->key) &&
+            (has_certificate || file_or_text_is_set(&remote->token))) ||
            fail(error, "it gave neither a token nor a certificate with its key");
 }
 
