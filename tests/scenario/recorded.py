@@ -57,4 +57,5 @@ def echo(wire, size):
 
 def notes_of(gate, response):
     """The gate's own annotations on the last event, without their prefix."""
-    return {name.removeprefix("kubelet-gate/"): value for name, value in gate.last_event(response)["annotations"].items()}
+    annotations = gate.last_event(response)["annotations"]
+    return {name.removeprefix("kubelet-gate/"): value for name, value in annotations.items()}

@@ -84,7 +84,8 @@ def test_a_kubelet_that_dies_in_the_middle_of_a_frame(gate, api, kubelet, name, 
 
     assert "the upstream failed" in failure_in(name, wire.receive_rest())
     notes = notes_of(gate, response)
-    assert notes["outcome"] == "upstream_failed" and "the upstream failed" in notes["detail"] and "exit-code" not in notes
+    assert notes["outcome"] == "upstream_failed" and "the upstream failed" in notes["detail"]
+    assert "exit-code" not in notes
 
 
 @pytest.mark.shared_gate
@@ -102,8 +103,10 @@ def test_a_kubelet_that_closes_the_session_without_a_status(gate, api, kubelet, 
 @every_protocol
 def test_a_whole_session_gets_nothing_added(gate, api, kubelet, name):
     protocol, has_status = PROTOCOLS[name](), "v4" in name or "v5" in name
-    rest = protocol.frame(STDOUT, bytes(700_000)) + protocol.frame(STATUS, EXIT_7) * has_status + closing_frame(protocol)
-    response, wire = begin(gate, kubelet, api.admin(), protocol, lambda request: (request.wire.send(rest), request.close()))
+    rest = protocol.frame(STDOUT, bytes(700_000)) + protocol.frame(STATUS, EXIT_7) * has_status
+    rest += closing_frame(protocol)
+    response, wire = begin(gate, kubelet, api.admin(), protocol,
+                           lambda request: (request.wire.send(rest), request.close()))
 
     assert wire.receive_rest() == rest
     notes = notes_of(gate, response)
@@ -121,7 +124,8 @@ def test_a_caller_that_closes_the_session_has_left(gate, api, kubelet, name):
 
 
 @pytest.mark.shared_gate
-@pytest.mark.parametrize("streams", [Spdy.streams, {STDOUT: (1, "stdout"), STATUS: (3, "error")}], ids=["gaps", "order"])
+@pytest.mark.parametrize("streams", [Spdy.streams, {STDOUT: (1, "stdout"), STATUS: (3, "error")}],
+                         ids=["gaps", "order"])
 def test_a_client_with_other_streams_gets_a_plain_close(gate, api, kubelet, streams):
     protocol = Spdy()
     protocol.streams = streams
@@ -133,7 +137,8 @@ def test_a_client_with_other_streams_gets_a_plain_close(gate, api, kubelet, stre
 def test_no_status_goes_inside_a_frame_that_was_too_long_to_hold(gate, api, kubelet):
     protocol = WebSocket("v5.channel.k8s.io")
     part = protocol.frame(STDOUT, bytes(2 << 20))[:1 << 20]
-    response, wire = begin(gate, kubelet, api.admin(), protocol, lambda request: (request.wire.send(part), request.close()))
+    response, wire = begin(gate, kubelet, api.admin(), protocol,
+                           lambda request: (request.wire.send(part), request.close()))
     assert wire.receive_rest() == part and gate.outcome(response) == "upstream_failed"
 
 

@@ -147,11 +147,13 @@ def test_no_recording_no_tunnel(gate, kubelet, admin, folder):
 
 
 def test_output_past_the_size_limit_passes_and_is_counted(lab, kubelet, admin, folder):
-    gate, protocol = lab.start_gate(record_sessions_dir=folder, record_sessions_maxsize=1), WebSocket("v5.channel.k8s.io")
+    gate = lab.start_gate(record_sessions_dir=folder, record_sessions_maxsize=1)
+    protocol = WebSocket("v5.channel.k8s.io")
     output = b"".join(protocol.frame(STDOUT, os.urandom(32768)) for _ in range(100))
     typed, status = protocol.frame(STDIN, b"still recorded"), protocol.frame(STATUS, EXIT_7)
     kubelet.on("*", lambda request: (switch_protocols(request), request.wire.send(output),
-                                     request.wire.receive_exactly(len(typed)), request.wire.send(status), request.close()))
+                                     request.wire.receive_exactly(len(typed)), request.wire.send(status),
+                                     request.close()))
     response, wire = open_tunnel(gate, admin, SHELL, protocol.headers)
     assert wire.receive_exactly(len(output)) == output
     wire.send(typed)

@@ -113,7 +113,7 @@ def age(folder, hours):
 
 
 @pytest.mark.parametrize("direction", ["down", "up"])
-def test_copies_of_many_tenants_leave_others_their_shell_and_their_evidence(lab, kubelet, api, admin, folder, direction):
+def test_copies_of_many_tenants_leave_others_their_shell_and_evidence(lab, kubelet, api, admin, folder, direction):
     flags = dict(record_sessions_dir=folder, record_sessions_maxtotal=16)
     gate, tenants = lab.start_gate(**flags), [api.user(*EXEC_RIGHTS) for _ in range(8)]
     first = copy(gate, kubelet, tenants[0], 100, "up")["recording"]

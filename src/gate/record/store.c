@@ -90,7 +90,7 @@ static struct counted_file classify(const struct store *store, const struct fold
     return (struct counted_file){entry->party, class, in_whole_blocks(entry->size), entry->age};
 }
 
-static bool remove_if_due(struct store *store, const char *name, const struct counted_file *file)
+static bool remove_if_due(struct store *store, const char *name, struct counted_file *file)
 {
     bool has_expired = store->options.max_age > 0 && file->age > store->options.max_age;
     if (!has_expired && !room_plans_to_remove(&store->room, file))
@@ -108,6 +108,8 @@ static bool remove_if_due(struct store *store, const char *name, const struct co
                        : file->class == FILES_YOUNG ? REMOVED_YOUNG
                                                     : REMOVED_OLD]++;
         pthread_cond_broadcast(&store->progress);
+    } else {
+        file->class = FILES_OPEN; // by another gate
     }
     return removed;
 }
@@ -151,16 +153,21 @@ static bool walk(struct store *store)
     return removed_any;
 }
 
+// A plan comes to nothing if its files turn out to be open, which the next one knows.
+static void make_room(struct store *store, uint64_t wanted, bool any_file)
+{
+    for (int in_vain = 0; in_vain < 3 && room_plan_removal(&store->room, wanted, any_file);)
+        in_vain += !walk(store);
+}
+
 static void sweep(struct store *store)
 {
     uint64_t number = ++store->sweeps_begun, removed_before = store->removed[REMOVED_OLD];
     store->claimed_since_sweep = 0;
     walk(store);
-    while (room_plan_removal(&store->room, store->room.capacity / KEPT_FREE, false) && walk(store)) {
-    }
-    while (store->awaited_sweep_of_any_file >= number &&
-           room_plan_removal(&store->room, room_small_size(store->room.capacity), true) && walk(store)) {
-    }
+    make_room(store, store->room.capacity / KEPT_FREE, false);
+    if (store->awaited_sweep_of_any_file >= number)
+        make_room(store, room_small_size(store->room.capacity), true);
     if (store->removed[REMOVED_OLD] > removed_before)
         log_info("removed %llu old recordings to stay within --record-sessions-maxtotal",
                  (unsigned long long)(store->removed[REMOVED_OLD] - removed_before));
