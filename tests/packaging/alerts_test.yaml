@@ -171,3 +171,28 @@ tests:
             exp_annotations:
               summary: The gate bad keeps refusing or cutting requests for lack of memory.
               description: The caller that holds most loses first, and its audit events name it. For memory, raise the limit.
+
+  - interval: 1m
+    input_series:
+      - {series: 'kubelet_gate_audit_sensitive_log_largest_use_bytes{instance="bad"}', values: 76x10}
+      - {series: 'kubelet_gate_audit_sensitive_log_share_bytes{instance="bad"}', values: 100x10}
+      - {series: 'kubelet_gate_audit_sensitive_log_largest_use_bytes{instance="good"}', values: 74x10}
+      - {series: 'kubelet_gate_audit_sensitive_log_share_bytes{instance="good"}', values: 100x10}
+      - {series: 'kubelet_gate_audit_disk_free_bytes{instance="bad", sink="log"}', values: 268000000x10}
+      - {series: 'kubelet_gate_audit_disk_free_bytes{instance="bad", sink="sensitive_log"}', values: 268000000x10}
+      - {series: 'kubelet_gate_audit_disk_free_bytes{instance="good", sink="log"}', values: 269000000x10}
+    alert_rule_test:
+      - alertname: KubeletGateAuditRoomLow
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: bad}
+            exp_annotations:
+              summary: A caller has nearly used up its share of the sensitive audit log of bad.
+              description: Its execs will soon be refused. Raise --audit-log-maxbackup, or ship and remove old backups.
+      - alertname: KubeletGateAuditDiskLow
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: bad}
+            exp_annotations:
+              summary: The disk for the audit logs of bad has less than 256 MiB free.
+              description: Once it is full, events are dropped and every exec is refused.

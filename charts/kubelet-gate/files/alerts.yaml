@@ -35,6 +35,22 @@ groups:
           summary: The gate {{ $labels.instance }} drops audit events meant for its {{ $labels.sink }}.
           description: The sink is failing or too slow, so the audit trail has gaps.
 
+      - alert: KubeletGateAuditRoomLow
+        expr: kubelet_gate_audit_sensitive_log_largest_use_bytes > 0.75 * kubelet_gate_audit_sensitive_log_share_bytes
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: A caller has nearly used up its share of the sensitive audit log of {{ $labels.instance }}.
+          description: Its execs will soon be refused. Raise --audit-log-maxbackup, or ship and remove old backups.
+
+      - alert: KubeletGateAuditDiskLow
+        expr: min without (sink) (kubelet_gate_audit_disk_free_bytes) < 256 * 2^20
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The disk for the audit logs of {{ $labels.instance }} has less than 256 MiB free.
+          description: Once it is full, events are dropped and every exec is refused.
+
       - alert: KubeletGateReloadFailing
         expr: kubelet_gate_reload_failing == 1
         for: 10m
