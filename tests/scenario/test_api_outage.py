@@ -5,7 +5,7 @@ import time
 import pytest
 
 from harness import ApiServer, Authority, wait_for
-from trouble import RUN, RUN_RIGHTS, assert_no_verdict, lasting, log_lines, times
+from trouble import RUN, RUN_RIGHTS, assert_no_verdict, follow_log, lasting, log_lines, times
 
 REVIEWS = pytest.mark.parametrize("path", [ApiServer.TOKEN_REVIEWS, ApiServer.ACCESS_REVIEWS], ids=["token", "access"])
 YES = {"authenticated": True, "user": {"username": "root"}, "allowed": True}
@@ -106,6 +106,26 @@ def test_retries_are_few_and_spaced_out(gate, api):
 
     assert len(arrivals) == gate.metric("reviews_total", kind="token", result="error") == 3
     assert arrivals[1] - arrivals[0] >= 0.09 and arrivals[2] - arrivals[1] >= 0.19
+
+
+def test_an_outage_lowers_the_rate_of_reviews_and_its_end_restores_it(lab, api, kubelet):
+    gate = lab.start_gate(**times("2s"))
+    for _ in range(60):
+        follow_log(gate.connect(), kubelet, api.user("get pods/log"))
+
+    def reviews_in_3_seconds():
+        before = gate.metric("reviews_total")
+        time.sleep(3)
+        return gate.metric("reviews_total") - before
+    healthy = reviews_in_3_seconds()
+    api.answer(api.ACCESS_REVIEWS, "", 500)
+    wait_for(lambda: gate.metric("reviews_total", result="error") >= 50, "the burst of failures")
+    assert 0 < reviews_in_3_seconds() < healthy / 4
+
+    api.on(api.ACCESS_REVIEWS, None)
+    wait_for(lambda: gate.get("/metrics", api.user("get nodes/metrics")).status == 200, "recovery")
+    responses = [gate.connect().send("GET", "/metrics", api.user("get nodes/metrics")) for _ in range(40)]
+    assert {response.status for response in responses} == {200}
 
 
 def test_retry_after_is_obeyed_for_every_review(gate, api):

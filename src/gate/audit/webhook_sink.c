@@ -6,6 +6,7 @@
 //   sending  `transfer` is set    -> free, on success or after the last attempt; otherwise pausing
 //   pausing  `retry` is running   -> sending, when that expires or the sink is hurried
 #include "gate/audit/sink.h"
+#include "lib/base/backoff.h"
 #include "lib/base/log.h"
 #include "lib/http/transfer.h"
 #include "lib/kube/cluster.h"
@@ -21,8 +22,7 @@
 #define SENSITIVE_GAP 250
 #define ATTEMPT_LIMIT 5
 #define ATTEMPT_TIMEOUT (10 * SECOND)
-#define FIRST_RETRY_PAUSE 500
-#define LONGEST_RETRY_PAUSE (30 * SECOND)
+#define BACKOFF ((struct backoff){SECOND / 2, 4 * SECOND})
 #define ANSWER_SIZE_LIMIT MIB
 
 struct post {
@@ -59,9 +59,7 @@ static void end_attempt(struct post *post, bool delivered, int64_t retry_after)
         return;
     }
     if (!delivered && ++post->attempts < ATTEMPT_LIMIT) {
-        int64_t base = (int64_t)FIRST_RETRY_PAUSE << (post->attempts - 1);
-        int64_t jitter = (int64_t)(random_bits() % (uint64_t)(base / 2));
-        int64_t pause = MAX(base, MIN(retry_after, LONGEST_RETRY_PAUSE)) + jitter;
+        int64_t pause = backoff_pause(BACKOFF, post->attempts, retry_after);
         post->retry_at = loop_now() + pause;
         timer_start(post->retry, pause);
         return;

@@ -1,5 +1,6 @@
 #include "gate/auth/jwks.h"
 
+#include "lib/base/backoff.h"
 #include "lib/base/log.h"
 #include "lib/http/transfer.h"
 #include "lib/net/loop.h"
@@ -7,7 +8,7 @@
 #include <stdlib.h>
 
 #define REFRESH_INTERVAL HOUR
-#define RETRY_INTERVAL MINUTE
+#define BACKOFF ((struct backoff){MINUTE, 5 * MINUTE})
 // However many tokens name an unknown key.
 #define SHORTEST_INTERVAL (5 * SECOND)
 #define FETCH_TIMEOUT (5 * SECOND)
@@ -22,6 +23,7 @@ struct jwks {
     struct transfer *transfer;
     int64_t fetched_at;
     bool failing;
+    unsigned attempts;           // since the last that succeeded
     int64_t server_clock_offset; // the API server's time less loop_now(), or 0 if it has never said
 };
 
@@ -60,7 +62,8 @@ static void on_fetched(void *context, const struct transfer_result *result)
     }
     jwks->failing = !good && (jwks->failing || result->status != 0);
     jwks->transfer = NULL;
-    timer_start(jwks->next_fetch, good ? REFRESH_INTERVAL : RETRY_INTERVAL);
+    jwks->attempts = good ? 0 : jwks->attempts;
+    timer_start(jwks->next_fetch, good ? REFRESH_INTERVAL : backoff_pause(BACKOFF, jwks->attempts, 0));
 }
 
 static void fetch_keys(void *context)
@@ -75,7 +78,7 @@ static void fetch_keys(void *context)
     if (jwks->transfer)
         return;
     jwks->fetched_at = loop_now();
-    timer_start(jwks->next_fetch, RETRY_INTERVAL);
+    timer_start(jwks->next_fetch, backoff_pause(BACKOFF, ++jwks->attempts, 0));
     jwks->transfer = transfer_start(jwks->api, &request, on_fetched, jwks);
 }
 

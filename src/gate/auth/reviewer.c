@@ -1,5 +1,6 @@
 #include "gate/auth/reviewer.h"
 
+#include "lib/base/backoff.h"
 #include "lib/base/log.h"
 #include "lib/base/metrics.h"
 #include "lib/base/rate.h"
@@ -14,10 +15,15 @@
 #define REFUSALS_PER_SECOND 40
 #define REFUSAL_BURST 100
 #define ATTEMPT_LIMIT 3
-#define FIRST_RETRY_PAUSE 100
+#define BACKOFF ((struct backoff){100, SECOND})
 // Longer than a request waits, so that a slow API server's answer still serves the caller's next try.
 #define ATTEMPT_TIMEOUT (2 * VERDICT_BUDGET)
 #define LONGEST_THROTTLE VERDICT_BUDGET
+// Nothing is cached in an outage, so demand rises just when the API server needs rest. Beyond a burst of
+// failures, reviews therefore go at this pace. Each answer takes back two, so full speed returns at once.
+#define FAILURES_PER_SECOND 2
+#define FAILURE_BURST 50
+#define FAILURES_FORGIVEN 2
 
 enum review_stage {
     DELAYED,
@@ -50,6 +56,7 @@ struct reviewer {
     struct table mergeable;
     struct list stages[STAGE_COUNT];
     struct review_queue queue;
+    struct rate failures; // of the API server itself, which no token and no role can cause
     int64_t throttled_until;
     struct timer *throttle_end;
     struct task send;
@@ -179,8 +186,7 @@ static void read_answer(const struct review *review, const struct transfer_resul
 // False when another attempt would be of no use, or come too late.
 static bool schedule_retry(struct review *review, const struct transfer_result *answer)
 {
-    int64_t base = (int64_t)FIRST_RETRY_PAUSE << (review->attempts - 1);
-    int64_t pause = MAX(base, answer->retry_after) + (int64_t)(random_bits() % (uint64_t)base);
+    int64_t pause = backoff_pause(BACKOFF, review->attempts, answer->retry_after);
     bool passing = answer->status == 0 || answer->status == 429 || answer->status >= 500;
     if (!passing || review->attempts == ATTEMPT_LIMIT ||
         loop_now() + pause >= review->queued_at + VERDICT_BUDGET)
@@ -202,6 +208,7 @@ static void on_answer(void *context, const struct transfer_result *answer)
     histogram_observe(&reviewer->durations[review->order.kind],
                       clock_monotonic_micros() - review->asked_at_micros);
 
+    rate_charge(&reviewer->failures, answer->status == 200 || answer->status == 201 ? -FAILURES_FORGIVEN : 1);
     if (answer->status == 429 && answer->retry_after > 0)
         reviewer->throttled_until = loop_now() + MIN(answer->retry_after, LONGEST_THROTTLE);
     // If the server vanished, each of its other connections would cost a timeout too.
@@ -241,6 +248,13 @@ static void send_review(struct review *review)
         conclude(review, &(struct review_result){.reason = "out of memory"});
 }
 
+// Those on their way may fail too.
+static bool may_fail_again(struct reviewer *reviewer)
+{
+    return rate_allows(&reviewer->failures, FAILURES_PER_SECOND,
+                       FAILURE_BURST - (double)reviewer->stages[SENT].count, loop_now());
+}
+
 static void send_queued(struct task *task)
 {
     struct reviewer *reviewer = CONTAINER_OF(task, struct reviewer, send);
@@ -250,8 +264,10 @@ static void send_queued(struct task *task)
         timer_start(reviewer->throttle_end, reviewer->throttled_until - loop_now());
         return;
     }
-    for (struct ticket *ticket; (ticket = review_queue_take(&reviewer->queue));)
+    for (struct ticket *ticket; may_fail_again(reviewer) && (ticket = review_queue_take(&reviewer->queue));)
         send_review(CONTAINER_OF(ticket, struct review, ticket));
+    if (reviewer->stages[QUEUED].count > 0 && !may_fail_again(reviewer))
+        timer_start(reviewer->throttle_end, SECOND / FAILURES_PER_SECOND / 2);
 }
 
 static void on_throttle_end(void *context)

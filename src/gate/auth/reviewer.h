@@ -2,7 +2,7 @@
 //
 //   Stage      Next       When
 //   DELAYED    QUEUED     the time of a refresh has come, or someone now waits for it
-//   QUEUED     SENT       it is its turn; see review_queue.h
+//   QUEUED     SENT       it is its turn (see review_queue.h), and not too many have just failed
 //   QUEUED     DISPLACED  the queue is full, and a party with fewer reviews needs the place
 //   SENT       RETRYING   the attempt failed in a way that may pass, and there is time for another
 //   RETRYING   QUEUED     the pause is over

@@ -3,6 +3,7 @@
 #include "gate/enroll/roster.h"
 #include "gate/kube/account_policies.h"
 #include "gate/kube/list_watch.h"
+#include "lib/base/backoff.h"
 #include "lib/base/log.h"
 #include "lib/base/metrics.h"
 #include "lib/net/loop.h"
@@ -13,7 +14,7 @@
 #define PARALLEL_WRITES 8
 // A right is granted only this soon after the last dry run of a check that passed.
 #define VERIFIED_FOR SECOND
-#define CHECK_RETRY (2 * SECOND)
+#define CHECK_BACKOFF ((struct backoff){SECOND, 2 * SECOND})
 // How long a write has to show in a watch before it is made again.
 #define REST (2 * SECOND)
 // For one node, so that a fight with another controller stays slow and holds up no other node.
@@ -23,7 +24,6 @@
 #define FAILURES_PER_SECOND 2
 #define FAILURE_BURST 20
 #define FAILURE_PAUSE (2 * SECOND)
-#define LONGEST_PAUSE (30 * SECOND)
 
 // No Node is meant. Dry runs store nothing, and none of these would grant anything.
 #define PROBE_NAME "kubelet-gate-policy-probe"
@@ -47,6 +47,7 @@ struct controller {
     struct write writes[PARALLEL_WRITES];
     struct rate failures;
     int64_t paused_until;
+    unsigned failed_checks; // in a row
     uint64_t writes_made, writes_failed;
     struct task work;
     struct timer *tick;
@@ -77,7 +78,7 @@ static void note_failure(struct controller *controller, const struct write *writ
               object_types[write->step.kind].kind, write->member->name, error.text);
     controller->writes_failed++;
     bool too_many = !rate_take(&controller->failures, FAILURES_PER_SECOND, FAILURE_BURST, loop_now());
-    int64_t pause = MAX(MIN(result->retry_after, LONGEST_PAUSE), too_many ? FAILURE_PAUSE : 0);
+    int64_t pause = MAX(MIN(result->retry_after, RETRY_AFTER_LIMIT), too_many ? FAILURE_PAUSE : 0);
     controller->paused_until = MAX(controller->paused_until, loop_now() + pause);
 }
 
@@ -205,8 +206,12 @@ static void on_checked(struct policy_check *check)
     controller->verified = check->passed;
     controller->withdrawing = withdrawing;
     controller->checked_at = loop_now();
-    controller->next_check = loop_now() + (check->passed ? interval : MIN(interval, CHECK_RETRY)) +
-                             MIN(check->retry_after, LONGEST_PAUSE);
+    controller->failed_checks = check->passed ? 0 : controller->failed_checks + 1;
+    struct backoff backoff = CHECK_BACKOFF;
+    backoff.longest = MIN(backoff.longest, interval);
+    controller->next_check =
+        loop_now() +
+        (check->passed ? interval : backoff_pause(backoff, controller->failed_checks, check->retry_after));
     loop_defer(&controller->work);
 }
 

@@ -1,5 +1,6 @@
 #include "gate/kube/list_watch.h"
 
+#include "lib/base/backoff.h"
 #include "lib/base/digest.h"
 #include "lib/base/log.h"
 #include "lib/base/percent.h"
@@ -16,8 +17,7 @@
 #define WATCH_SECONDS 300
 // A watch that the server has not ended this long after its time is on a dead connection.
 #define WATCH_GRACE_SECONDS 30
-#define SHORTEST_PAUSE (SECOND / 4)
-#define LONGEST_PAUSE (10 * SECOND)
+#define BACKOFF ((struct backoff){SECOND / 5, 8 * SECOND})
 
 #define METADATA_LIST "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
 #define METADATA_EVENTS "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1"
@@ -29,7 +29,7 @@ struct list_watch {
     struct list_watch_options options;
     bool needs_list;
     struct timer *restart; // ends a pause, or a watch that has outlived its time
-    int64_t pause;
+    unsigned failures;     // attempts in a row that ended soon
     struct log_limit log_limit;
     struct buf next_page;
     size_t page_objects;
@@ -47,7 +47,6 @@ static void write_parameter(struct buf *out, const char *name, struct span value
     percent_encode(out, value);
 }
 
-// Tries again after a pause that doubles, with jitter so that replicas do not come back together.
 static void pause_after(struct list_watch *follower, const char *problem, bool list_again)
 {
     fetch_cancel(&follower->watch);
@@ -56,10 +55,8 @@ static void pause_after(struct list_watch *follower, const char *problem, bool l
                     problem);
     follower->needs_list |= list_again;
     if (loop_now() - follower->attempt_started > PAGE_TIMEOUT)
-        follower->pause = SHORTEST_PAUSE;
-    timer_start(follower->restart,
-                follower->pause / 2 + (int64_t)(random_bits() % (uint64_t)follower->pause));
-    follower->pause = MIN(follower->pause * 2, LONGEST_PAUSE);
+        follower->failures = 0;
+    timer_start(follower->restart, backoff_pause(BACKOFF, ++follower->failures, 0));
 }
 
 static void pause_after_status(struct list_watch *follower, int status)
@@ -208,7 +205,6 @@ struct list_watch *list_watch_new(const struct list_watch_options *options)
         return NULL;
     }
     follower->options = *options;
-    follower->pause = SHORTEST_PAUSE;
     follower->page_objects = PAGE_OBJECTS;
     list_watch_list_again(follower);
     return follower;

@@ -1,9 +1,10 @@
 #include "gate/proxy/recheck.h"
 
+#include "lib/base/backoff.h"
 #include "lib/base/log.h"
 
 #define SHORTEST_INTERVAL (SECOND / 2)
-#define OUTAGE_INTERVAL (2 * SECOND)
+#define BACKOFF ((struct backoff){2 * SECOND, 16 * SECOND})
 
 void recheck_after_reload(struct recheck *recheck)
 {
@@ -13,6 +14,7 @@ void recheck_after_reload(struct recheck *recheck)
 
 static void schedule(struct recheck *recheck, const struct admission *latest)
 {
+    recheck->failures = 0;
     int64_t expires = permit_terms(admission_permit(latest))->expires;
     timer_start(recheck->due, MAX(expires - RECHECK_LEAD - loop_now(), SHORTEST_INTERVAL));
     if (admission_findings(latest)->policy != recheck->admitter->policy)
@@ -27,8 +29,7 @@ static void on_refused(void *owner, enum outcome outcome, const char *message)
     const struct permit_terms *terms = permit_terms(recheck->permit);
     if (outcome == OUTCOME_NO_VERDICT || outcome == OUTCOME_OUT_OF_MEMORY ||
         outcome == OUTCOME_RATE_LIMITED) {
-        // With jitter, so that all streams do not come back at once.
-        timer_start(recheck->due, OUTAGE_INTERVAL + (int64_t)(random_bits() % OUTAGE_INTERVAL));
+        timer_start(recheck->due, backoff_pause(BACKOFF, ++recheck->failures, 0));
         return;
     }
     struct error error;

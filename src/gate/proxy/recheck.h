@@ -9,6 +9,7 @@ struct recheck {
     struct admitter *admitter;
     void (*revoked)(struct recheck *recheck, const char *message);
     struct timer *due;
+    unsigned failures;           // checks in a row that got no verdict
     const struct permit *permit; // NULL while none is watched
     struct admission *again;     // made for each check, since a stream may stay idle for days
     struct task drop_again;

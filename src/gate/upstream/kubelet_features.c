@@ -1,5 +1,6 @@
 #include "gate/upstream/kubelet_features.h"
 
+#include "lib/base/backoff.h"
 #include "lib/base/log.h"
 #include "lib/http/transfer.h"
 #include "lib/net/loop.h"
@@ -7,7 +8,7 @@
 #include <stdlib.h>
 
 #define REFRESH_INTERVAL (5 * MINUTE)
-#define RETRY_INTERVAL (5 * SECOND)
+#define BACKOFF ((struct backoff){2 * SECOND, 10 * SECOND})
 #define FETCH_TIMEOUT (10 * SECOND)
 #define METRICS_SIZE_LIMIT (8 * MIB)
 #define SERIES "kubernetes_feature_enabled{name=\""
@@ -41,7 +42,9 @@ static void on_fetched(void *context, const struct transfer_result *result)
             "the gate needs get nodes/metrics",
             result->status);
     features->transfer = NULL;
-    timer_start(features->next_fetch, result->status == 200 ? REFRESH_INTERVAL : RETRY_INTERVAL);
+    features->failures = result->status == 200 ? 0 : features->failures + 1;
+    timer_start(features->next_fetch,
+                features->failures == 0 ? REFRESH_INTERVAL : backoff_pause(BACKOFF, features->failures, 0));
 }
 
 static void fetch_features(void *context)
@@ -52,7 +55,7 @@ static void fetch_features(void *context)
                                              .timeout = FETCH_TIMEOUT,
                                              .size_limit = METRICS_SIZE_LIMIT};
     if (!(features->transfer = transfer_start(features->kubelet, &request, on_fetched, features)))
-        timer_start(features->next_fetch, RETRY_INTERVAL);
+        timer_start(features->next_fetch, backoff_pause(BACKOFF, ++features->failures, 0));
 }
 
 struct kubelet_features *kubelet_features_new(struct remote *kubelet)

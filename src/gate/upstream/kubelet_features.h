@@ -17,6 +17,7 @@ struct kubelet_features {
     bool is_off[FEATURE_COUNT];
     struct remote *kubelet;
     struct timer *next_fetch;
+    unsigned failures; // in a row
     struct transfer *transfer;
 };
 

@@ -1,6 +1,7 @@
 #include "gate/upstream/node_account.h"
 
 #include "gate/kube/account_policies.h"
+#include "lib/base/backoff.h"
 #include "lib/base/digest.h"
 #include "lib/base/json.h"
 #include "lib/base/log.h"
@@ -14,8 +15,7 @@
 #define TOKEN_SECONDS 600
 #define TOKEN_SIZE_LIMIT (16 * KIB)
 #define TICK SECOND
-#define SHORTEST_PAUSE SECOND
-#define LONGEST_PAUSE (10 * SECOND)
+#define BACKOFF ((struct backoff){SECOND / 2, 6 * SECOND})
 // A kubelet that refuses every token must not make the gate ask for one with each request.
 #define SHORTEST_TOKEN_USE (5 * SECOND)
 
@@ -30,7 +30,8 @@ struct node_account {
     struct node_account_options options;
     enum stage stage;
     struct timer *tick;
-    int64_t next_attempt, pause;
+    int64_t next_attempt;
+    unsigned failures_in_a_row;
     struct policy_check check;
     struct transfer *request;
     struct buf token;
@@ -73,11 +74,10 @@ static void add_probes(struct node_account *account)
                         &probe->path, &probe->body);
 }
 
-// With jitter, so that the gates of a cluster do not come back together.
-static void wait_about(struct node_account *account, int64_t delay)
+static void wait_for(struct node_account *account, int64_t delay)
 {
     account->stage = WAITING;
-    account->next_attempt = loop_now() + delay - (int64_t)(random_bits() % (uint64_t)(delay / 2 + 1));
+    account->next_attempt = loop_now() + delay;
     if (account->stops_loop)
         loop_stop();
 }
@@ -87,8 +87,10 @@ static void succeed(struct node_account *account)
     if (account->problem.text[0])
         log_info("using the %s %s/%s", kind_of(account), account->options.namespace, account->options.name);
     account->problem.text[0] = '\0';
-    account->pause = SHORTEST_PAUSE;
-    wait_about(account, account->options.check_interval);
+    account->failures_in_a_row = 0;
+    // So that the gates of a cluster do not all check at once.
+    int64_t interval = account->options.check_interval;
+    wait_for(account, interval - (int64_t)(random_bits() % (uint64_t)(interval / 2 + 1)));
 }
 
 static void give_up_for_now(struct node_account *account, const struct error *problem, int64_t retry_after)
@@ -102,9 +104,9 @@ static void give_up_for_now(struct node_account *account, const struct error *pr
     else
         log_often("%s", account->problem.text);
     account->failures++;
-    wait_about(account, MIN(account->pause, account->options.check_interval));
-    account->next_attempt += MIN(retry_after, LONGEST_PAUSE);
-    account->pause = MIN(account->pause * 2, LONGEST_PAUSE);
+    struct backoff backoff = BACKOFF;
+    backoff.longest = MIN(backoff.longest, account->options.check_interval);
+    wait_for(account, backoff_pause(backoff, ++account->failures_in_a_row, retry_after));
 }
 
 // It goes into a header as it is.
@@ -216,7 +218,6 @@ struct node_account *node_account_new(const struct node_account_options *options
     *account = (struct node_account){
         .options = *options,
         .tick = timer_new(on_tick, account),
-        .pause = SHORTEST_PAUSE,
         .check = {.api = options->api, .namespace = options->namespace, .done = on_verified},
     };
     error_set(&account->problem, "waiting for the token of the %s", kind_of(account));

@@ -4,6 +4,13 @@
 #include <limits.h>
 #include <openssl/evp.h>
 
+void base64_write(struct buf *out, struct span bytes)
+{
+    if (buf_reserve(out, base64_length(bytes.len)))
+        out->len += (size_t)EVP_EncodeBlock((unsigned char *)out->data + out->len,
+                                            (const unsigned char *)bytes.ptr, (int)bytes.len);
+}
+
 // OpenSSL reads only the standard alphabet, and counts padding as data.
 static bool decode_plain(struct buf *plain, struct buf *out)
 {

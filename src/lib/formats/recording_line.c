@@ -30,18 +30,6 @@ void line_write_head(struct buf *out, const struct recording_line *line)
     buf_add_text(out, ",\"data\":\"");
 }
 
-static size_t base64_length(size_t len)
-{
-    return (len + 2) / 3 * 4;
-}
-
-void base64_write(struct buf *out, struct span bytes)
-{
-    if (buf_reserve(out, base64_length(bytes.len)))
-        out->len += (size_t)EVP_EncodeBlock((unsigned char *)out->data + out->len,
-                                            (const unsigned char *)bytes.ptr, (int)bytes.len);
-}
-
 void sha256_finish(EVP_MD_CTX *digest, char hex[SHA256_HEX_SIZE])
 {
     unsigned char bytes[SHA256_HEX_SIZE / 2];

@@ -4,7 +4,7 @@
 // file's digest. A line borrows what it points to. No I/O.
 #pragma once
 
-#include "lib/base/buf.h"
+#include "lib/base/base64.h"
 
 #include <openssl/evp.h>
 
@@ -56,7 +56,6 @@ struct recording_line {
 
 // A line is its head, its data in base64, and LINE_TAIL.
 void line_write_head(struct buf *out, const struct recording_line *line);
-void base64_write(struct buf *out, struct span bytes);
 #define LINE_TAIL "\"}\n"
 
 // Leaves `hex` as it is if that fails.
