@@ -110,6 +110,11 @@ class Release:
             return all(is_ready(pod) and "deletionTimestamp" not in pod["metadata"] for pod in pods) and pods
         return wait_for("the gate's pods", settled)[0]
 
+    def readiness(self):
+        """What the gates' /readyz say."""
+        return "".join(Server(f"http://{pod['status']['podIP']}:10271").get("/readyz").text
+                       for pod in self.pods() if "podIP" in pod["status"])
+
     def log(self):
         return self.cluster.kubectl("logs", "--namespace", self.namespace, self.pods()[0]["metadata"]["name"]).stdout
 

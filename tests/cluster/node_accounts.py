@@ -27,8 +27,7 @@ def pid_with(*words):
 class Accounts:
     def __init__(self, release, **values):
         self.release, self.cluster, self.namespace = release, release.cluster, unique("accounts")
-        self.values = values | {"upstream": {"nodeAccounts": {
-            "enabled": True, "namespace": self.namespace, "audiences": ["https://kubernetes.default.svc"]}}}
+        self.values = values | {"upstream": {"nodeAccounts": {"enabled": True, "namespace": self.namespace}}}
         self.controller_user = f"system:serviceaccount:{release.namespace}:{NAME}-enroll"
 
     def install(self, *options):

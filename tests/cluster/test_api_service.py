@@ -137,13 +137,19 @@ def test_the_audit_event_names_the_user_and_only_the_api_server_can_name_one(clu
     assert gateway.get(path, cluster.account(), claim).status == 403
 
 
-def test_the_token_that_nodes_see_reads_no_pod(cluster, release):
-    seen = Caller("the gateway", cluster.token(NAME, NAME))
+def test_the_token_that_nodes_see_can_do_nothing_at_the_api_server(cluster, release):
+    for pod in release.pods():
+        assert f"using the service account {NAME}/{NAME}-upstream" in cluster.kubectl(
+            "logs", "--namespace", NAME, pod["metadata"]["name"]).stdout
+    secrets = cluster.api("GET", f"/api/v1/namespaces/{NAME}/secrets")["items"]
+    assert "kubernetes.io/service-account-token" not in (each["type"] for each in secrets)
+    seen = Caller(f"system:serviceaccount:{NAME}:{NAME}-upstream", cluster.token(NAME, f"{NAME}-upstream"))
     assert cluster.kubelet.get("/metrics", seen).status == 200
     assert cluster.kubelet.get("/pods", seen).status == 403
-    for path in "/api/v1/namespaces/team-a/pods/web", "/api/v1/pods", f"{API}/devices":
+    for path in "/api/v1/namespaces/team-a/pods/web", "/api/v1/pods", "/api/v1/nodes", f"{API}/devices":
         assert cluster.api_server.get(path, seen).status == 403
-    for right in "get secrets", "list secrets", "create serviceaccounts/token", "create pods":
+    for right in ("get secrets", "list secrets", "create serviceaccounts/token", "create pods", "get nodes/proxy",
+                  "create tokenreviews.authentication.k8s.io", "create subjectaccessreviews.authorization.k8s.io"):
         assert not cluster.review(seen.user, right, NAME)["allowed"], right
 
 

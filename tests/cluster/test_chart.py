@@ -6,7 +6,8 @@ import json
 import pytest
 
 from calls import Caller, wait_for
-from chart import CHART, NAME, Agent, Release, load_image, namespace, prometheus_agent, query, served_certificate
+from chart import (CHART, NAME, Agent, Release, is_ready, load_image, namespace, prometheus_agent, query,
+                   served_certificate)
 from kube import BUSYBOX, NODE, NODE_IP, RBAC, unique
 
 
@@ -38,9 +39,13 @@ def test_node_shape_from_install_to_uninstall(cluster, tenants, agents):
         agent.start()
         first = release.wait()
 
-        gate_user = f"system:serviceaccount:{release.namespace}:{NAME}"
-        assert may(cluster, gate_user, "get nodes/metrics")
-        assert not any(may(cluster, gate_user, right) for right in ("get nodes/proxy", "get nodes/log", "get secrets"))
+        # Nothing in the pod opens another node.
+        gate_user = f"system:serviceaccount:{release.namespace}-nodes:{NODE}"
+        assert may(cluster, gate_user, f"get nodes/metrics {NODE}")
+        assert not any(may(cluster, gate_user, right) for right in (
+            f"get nodes/proxy {NODE}", f"get nodes/log {NODE}", "get secrets", "get nodes/pods node-b"))
+        assert not any(may(cluster, f"system:serviceaccount:{release.namespace}:{NAME}", f"get nodes/{each} {NODE}")
+                       for each in ("pods", "metrics", "proxy"))
         assert "node_cpu_usage_seconds_total" in agent.get_when_routed(release, "/metrics/resource").text
         assert agent.get(release, "/pods").status == 403
         assert agent.get(release, "/containerLogs/team-a/web/main").status == 403
@@ -72,7 +77,7 @@ def test_node_shape_from_install_to_uninstall(cluster, tenants, agents):
         assert served_certificate(release.at(second["status"]["podIP"])) == certificate
         assert agent.get_when_routed(release, "/metrics/resource").status == 403
         assert agent.get(release, "/metrics/cadvisor").status == 200
-        assert not may(cluster, gate_user, "get nodes/pods")
+        wait_for("the role to shrink", lambda: not may(cluster, gate_user, f"get nodes/pods {NODE}"))
 
         release.helm("rollback", NAME, "1")
         assert served_certificate(release.at(release.wait()["status"]["podIP"])) == certificate
@@ -143,12 +148,21 @@ def test_self_signed_kubelet(cluster):
     caller = cluster.account("get nodes.kubelet-gate/stats")
     with Release(cluster, "privileged") as release, cluster.kubelet_restarted(self_signed=True):
         assert "upstream.trust=kubelet-certificate" in release.install()
-        assert release.at(release.wait()["status"]["podIP"]).get("/stats/summary", caller).status == 502
+        advice = "check upstream.trust (on kubeadm, set it to kubelet-certificate)"
+        wait_for("the gate to say why it is not ready", lambda: advice in release.readiness())
+        assert advice in release.log() and "--upstream" not in release.log()
+        assert release.helm("upgrade", NAME, CHART, "--reuse-values", "--wait", "--timeout=5s", check=False).returncode
         passed, logs = release.test()
         assert not passed and "self-signed" in logs, logs
 
-        release.install(upstream={"trust": "kubelet-certificate"})
-        assert release.at(release.wait()["status"]["podIP"]).get("/stats/summary", caller).status == 200
+        release.install("--wait", upstream={"trust": "kubelet-certificate"})
+        gate = release.at(release.wait()["status"]["podIP"])
+        assert gate.get("/stats/summary", caller).status == 200
+
+        release.install()  # forgets the value
+        wait_for("the new pod's complaint", lambda: advice in release.readiness())
+        assert sorted(map(is_ready, release.pods())) == [False, True]
+        assert gate.get("/stats/summary", caller).status == 200
 
 
 def test_gateway_shape_from_install_to_uninstall(cluster, agents):
@@ -187,7 +201,8 @@ def test_api_server_accepts_what_this_cluster_cannot_run(cluster):
     if cluster.version < (1, 34):
         pytest.skip("PreferSameNode needs Kubernetes 1.34")
     with Release(cluster) as release:
-        values = {"hostUsers": False, "node": {"trafficPolicy": "PreferSameNode"}, "dashboard": {"create": True},
+        values = {"upstream": {"nodeAccounts": {"enabled": False}},  # a dry run makes no namespace for their objects
+                  "hostUsers": False, "node": {"trafficPolicy": "PreferSameNode"}, "dashboard": {"create": True},
                   "networkPolicy": {"create": True, "callers": [{"namespaceSelector": {}}]}}
         manifests = release.helm("template", NAME, CHART, "--skip-tests", "--values=-", input=json.dumps(values)).stdout
         result = cluster.kubectl("create", "--dry-run=server", "--validate=strict", "--warnings-as-errors",

@@ -111,8 +111,16 @@ def test_a_token_is_only_for_the_nodes_gate_and_is_short_and_bound(cluster, acco
     assert refused_by("tokens", request_token(accounts, thief, NODE, boundObjectRef=own_node))
     for change in ({"expirationSeconds": 601}, {"expirationSeconds": None}, {"boundObjectRef": None},
                    {"boundObjectRef": other_node}, {"boundObjectRef": own_node | {"kind": "Secret"}},
-                   {"audiences": ["vault"]}):
+                   {"audiences": ["vault"]}, {"audiences": ["https://kubernetes.default.svc", "vault"]}):
         assert refused_by("tokens", request_token(accounts, thief, joined.name, **change)), change
+    # The policy reads managedFields, so a client must not be able to write those.
+    spec = {"expirationSeconds": 600, "boundObjectRef": own_node, "audiences": ["vault"]}
+    claim = {"manager": "x", "operation": "Update", "apiVersion": "authentication.k8s.io/v1", "subresource": "token",
+             "fieldsType": "FieldsV1", "fieldsV1": {"f:spec": {"f:expirationSeconds": {}}}}
+    for metadata in {"managedFields": [claim]}, {"managedFields": [{}]}, {"uid": "1"}:
+        response = send(cluster, thief, "POST", accounts.path("serviceaccounts", joined.name) + "/token",
+                        {"metadata": metadata, "spec": spec})
+        assert refused_by("tokens", response) or response.status == 409, (metadata, response)
 
     off_any_node = Caller("the gate's account", cluster.token(accounts.release.namespace, NAME))
     neighbour = cluster.account("create serviceaccounts/token", bound_to=("Node", NODE))
@@ -320,10 +328,12 @@ def test_without_a_policy_both_programs_fail_closed_and_an_alert_fires(cluster, 
 
 def test_an_upgrade_changes_every_role_and_helm_test_uses_the_account(cluster, accounts, joined):
     assert not cluster.review(accounts.user(NODE), f"get nodes/log {NODE}")["allowed"]
-    accounts.install("--set=extraRoutes={node-logs}")
+    accounts.install("--set=extraRoutes={node-logs},upstream.nodeAccounts.audiences={vault}")
     for node in NODE, joined.name:
         wait_for("the new right", lambda: cluster.review(accounts.user(node), f"get nodes/log {node}")["allowed"])
     accounts.release.wait()
+    gate = accounts.pods_token(NODE)
+    assert [request_token(accounts, gate, NODE, audiences=[each]).status for each in ("vault", "other")] == [201, 403]
     passed, logs = accounts.release.test()
     assert passed and "both admission policies hold" in logs and "the gate may create nodes/proxy" in logs, logs
 

@@ -18,9 +18,8 @@ def needs(*names):
 
 
 def test_the_charts_routes_are_the_policys():
-    kept = ("name", "upstreamRight", "methods", "upstreamMethod", "sensitive")
-    assert yaml.safe_load((CHART / "files/routes.yaml").read_text())["routes"] == [
-        {key: route[key] for key in kept if key in route} for route in ROUTES.values()]
+    copy = yaml.safe_load((CHART / "files/routes.yaml").read_text())["routes"]
+    assert copy == list(ROUTES.values()), "run packaging/chart_defaults.py"
 
 
 @pytest.mark.parametrize("name", ROUTES)

@@ -1,26 +1,26 @@
-# What the chart needs to know of policy/kubelet.yaml, in the same format. A test keeps the two alike.
+# Generated from policy/kubelet.yaml by packaging/chart_defaults.py.
 routes:
-  - {name: healthz, upstreamRight: get nodes/healthz, methods: [GET, HEAD], upstreamMethod: GET}
-  - {name: metrics-kubelet, upstreamRight: get nodes/metrics, methods: [GET, HEAD], upstreamMethod: GET}
-  - {name: metrics-cadvisor, upstreamRight: get nodes/metrics, methods: [GET, HEAD], upstreamMethod: GET}
-  - {name: metrics-resource, upstreamRight: get nodes/metrics, methods: [GET, HEAD], upstreamMethod: GET}
-  - {name: metrics-probes, upstreamRight: get nodes/metrics, methods: [GET, HEAD], upstreamMethod: GET}
-  - {name: stats, upstreamRight: get nodes/stats, methods: [GET, POST], upstreamMethod: GET}
-  - {name: pods, upstreamRight: get nodes/pods}
-  - {name: running-pods, upstreamRight: get nodes/pods}
-  - {name: configz, upstreamRight: get nodes/configz, methods: [GET, HEAD], upstreamMethod: GET}
-  - {name: statusz, upstreamRight: get nodes/statusz, methods: [GET, HEAD], upstreamMethod: GET}
-  - {name: node-logs, upstreamRight: get nodes/log}
-  - {name: container-logs, upstreamRight: get nodes/proxy}
-  - {name: exec, upstreamRight: create nodes/proxy, methods: [GET, POST], sensitive: true}
-  - {name: attach, upstreamRight: create nodes/proxy, methods: [GET, POST], sensitive: true}
-  - {name: port-forward, upstreamRight: create nodes/proxy, methods: [GET, POST], sensitive: true}
-  - {name: run, upstreamRight: create nodes/proxy, methods: [POST], sensitive: true}
-  - {name: checkpoint, upstreamRight: create nodes/checkpoint, methods: [POST], sensitive: true}
-  - {name: pprof, upstreamRight: get nodes/proxy}
-  - {name: log-level, upstreamRight: update nodes/proxy, methods: [PUT], sensitive: true}
-  - {name: devices, upstreamRight: get nodes/pods}
-  - {name: tenant-pods, upstreamRight: get nodes/pods}
-  - {name: tenant-metrics, upstreamRight: get nodes/metrics}
-  - {name: tenant-stats, upstreamRight: get nodes/stats}
-  - {name: tenant-devices, upstreamRight: get nodes/pods}
+  - {"name": "healthz", "methods": ["GET", "HEAD"], "upstreamMethod": "GET", "paths": ["/healthz", "/healthz/{check}"], "upstreamRight": "get nodes/healthz", "grants": [{"require": ["get nodes/healthz"]}, {"require": ["get nodes.kubelet-gate/healthz"]}, {"require": ["get nodes/proxy"], "legacy": true}]}
+  - {"name": "metrics-kubelet", "methods": ["GET", "HEAD"], "upstreamMethod": "GET", "paths": ["/metrics", "/metrics/slis"], "upstreamRight": "get nodes/metrics", "grants": [{"require": ["get nodes/metrics"]}, {"require": ["get nodes.kubelet-gate/metrics-kubelet"]}]}
+  - {"name": "metrics-cadvisor", "methods": ["GET", "HEAD"], "upstreamMethod": "GET", "paths": ["/metrics/cadvisor"], "upstreamRight": "get nodes/metrics", "grants": [{"require": ["get nodes/metrics"]}, {"require": ["get nodes.kubelet-gate/metrics-cadvisor"]}]}
+  - {"name": "metrics-resource", "methods": ["GET", "HEAD"], "upstreamMethod": "GET", "paths": ["/metrics/resource"], "upstreamRight": "get nodes/metrics", "grants": [{"require": ["get nodes/metrics"]}, {"require": ["get nodes.kubelet-gate/metrics-resource"]}]}
+  - {"name": "metrics-probes", "methods": ["GET", "HEAD"], "upstreamMethod": "GET", "paths": ["/metrics/probes"], "upstreamRight": "get nodes/metrics", "grants": [{"require": ["get nodes/metrics"]}, {"require": ["get nodes.kubelet-gate/metrics-probes"]}]}
+  - {"name": "stats", "methods": ["GET", "POST"], "upstreamMethod": "GET", "paths": ["/stats/summary"], "upstreamRight": "get nodes/stats", "grants": [{"require": ["get nodes/stats"]}, {"require": ["get nodes.kubelet-gate/stats"]}]}
+  - {"name": "pods", "paths": ["/pods"], "upstreamRight": "get nodes/pods", "grants": [{"require": ["get nodes/pods"]}, {"require": ["get nodes.kubelet-gate/pods"]}, {"require": ["get nodes.kubelet-gate/pods-redacted"], "view": "redacted-pods"}, {"require": ["get nodes/proxy"], "legacy": true}]}
+  - {"name": "running-pods", "paths": ["/runningpods/"], "upstreamRight": "get nodes/pods", "grants": [{"require": ["get nodes/pods"]}, {"require": ["get nodes.kubelet-gate/running-pods"]}, {"require": ["get nodes/proxy"], "legacy": true}]}
+  - {"name": "configz", "methods": ["GET", "HEAD"], "upstreamMethod": "GET", "paths": ["/configz", {"path": "/flagz", "legacy": false}], "upstreamRight": "get nodes/configz", "grants": [{"require": ["get nodes/configz"]}, {"require": ["get nodes.kubelet-gate/configz"]}, {"require": ["get nodes/proxy"], "legacy": true}]}
+  - {"name": "statusz", "methods": ["GET", "HEAD"], "upstreamMethod": "GET", "paths": ["/statusz"], "upstreamRight": "get nodes/statusz", "grants": [{"require": ["get nodes/statusz"]}, {"require": ["get nodes.kubelet-gate/statusz"]}]}
+  - {"name": "node-logs", "paths": ["/logs/", "/logs/{path...}"], "upstreamRight": "get nodes/log", "grants": [{"require": ["get nodes/log"]}, {"require": ["get nodes.kubelet-gate/node-logs"]}]}
+  - {"name": "container-logs", "paths": ["/containerLogs/{namespace}/{pod}/{container}"], "stream": true, "podSubresource": "log", "upstreamRight": "get nodes/proxy", "grants": [{"require": ["get pods/log"]}, {"require": ["get nodes.kubelet-gate/container-logs"]}, {"require": ["get nodes/proxy"], "legacy": true}]}
+  - {"name": "exec", "methods": ["GET", "POST"], "paths": ["/exec/{namespace}/{pod}/{container}", "/exec/{namespace}/{pod}/{uid}/{container}"], "upgrade": true, "sensitive": true, "podSubresource": "exec", "upstreamRight": "create nodes/proxy", "grants": [{"require": ["create nodes.kubelet-gate/exec", "create pods/exec"]}, {"require": ["create nodes/proxy"], "legacy": true}]}
+  - {"name": "attach", "methods": ["GET", "POST"], "paths": ["/attach/{namespace}/{pod}/{container}", "/attach/{namespace}/{pod}/{uid}/{container}"], "upgrade": true, "sensitive": true, "podSubresource": "attach", "upstreamRight": "create nodes/proxy", "grants": [{"require": ["create nodes.kubelet-gate/attach", "create pods/attach"]}, {"require": ["create nodes/proxy"], "legacy": true}]}
+  - {"name": "port-forward", "methods": ["GET", "POST"], "paths": ["/portForward/{namespace}/{pod}", "/portForward/{namespace}/{pod}/{uid}"], "upgrade": true, "sensitive": true, "podSubresource": "portforward", "upstreamRight": "create nodes/proxy", "grants": [{"require": ["create nodes.kubelet-gate/port-forward", "create pods/portforward"]}, {"require": ["create nodes/proxy"], "legacy": true}]}
+  - {"name": "run", "methods": ["POST"], "paths": ["/run/{namespace}/{pod}/{container}", "/run/{namespace}/{pod}/{uid}/{container}"], "sensitive": true, "stream": true, "timeout": "4h", "podSubresource": "exec", "upstreamRight": "create nodes/proxy", "grants": [{"require": ["create nodes.kubelet-gate/run", "create pods/exec"]}, {"require": ["create nodes/proxy"], "legacy": true}]}
+  - {"name": "checkpoint", "methods": ["POST"], "paths": ["/checkpoint/{namespace}/{pod}/{container}"], "sensitive": true, "timeout": "10m", "maxConcurrent": 2, "upstreamRight": "create nodes/checkpoint", "grants": [{"require": ["create nodes/checkpoint"]}, {"require": ["create nodes.kubelet-gate/checkpoint"]}]}
+  - {"name": "pprof", "paths": ["/debug/pprof/{name}"], "timeout": "10m", "upstreamRight": "get nodes/proxy", "grants": [{"require": ["get nodes.kubelet-gate/pprof"]}, {"require": ["get nodes/proxy"], "legacy": true}]}
+  - {"name": "log-level", "methods": ["PUT"], "paths": ["/debug/flags/v"], "sensitive": true, "body": true, "upstreamRight": "update nodes/proxy", "grants": [{"require": ["update nodes.kubelet-gate/log-level"]}, {"require": ["update nodes/proxy"], "legacy": true}]}
+  - {"name": "devices", "paths": [{"path": "/devices", "upstream": "/pods", "view": "devices"}, {"path": "/metrics/devices", "upstream": "/pods", "view": "device-metrics"}], "upstreamRight": "get nodes/pods", "grants": [{"require": ["get nodes.kubelet-gate/devices"]}]}
+  - {"name": "tenant-pods", "paths": [{"path": "/namespaces/{namespace}/pods", "upstream": "/pods", "view": "tenant-pods"}], "upstreamRight": "get nodes/pods", "grants": [{"require": ["list pods"]}]}
+  - {"name": "tenant-metrics", "paths": [{"path": "/namespaces/{namespace}/metrics", "upstream": "/metrics", "view": "tenant-metrics"}, {"path": "/namespaces/{namespace}/metrics/cadvisor", "upstream": "/metrics/cadvisor", "view": "tenant-metrics", "maxAge": "10s"}, {"path": "/namespaces/{namespace}/metrics/resource", "upstream": "/metrics/resource", "view": "tenant-metrics", "maxAge": "10s"}, {"path": "/namespaces/{namespace}/metrics/probes", "upstream": "/metrics/probes", "view": "tenant-metrics"}], "upstreamRight": "get nodes/metrics", "grants": [{"require": ["get pods.kubelet-gate/metrics"]}]}
+  - {"name": "tenant-stats", "paths": [{"path": "/namespaces/{namespace}/stats/summary", "upstream": "/stats/summary", "view": "tenant-stats", "maxAge": "10s"}], "upstreamRight": "get nodes/stats", "grants": [{"require": ["get pods.kubelet-gate/stats"]}]}
+  - {"name": "tenant-devices", "paths": [{"path": "/namespaces/{namespace}/devices", "upstream": "/pods", "view": "devices"}, {"path": "/namespaces/{namespace}/metrics/devices", "upstream": "/pods", "view": "device-metrics"}], "upstreamRight": "get nodes/pods", "grants": [{"require": ["get pods.kubelet-gate/devices"]}]}
