@@ -1,6 +1,7 @@
 sources = []
 subdir('admin')
 subdir('admission')
+subdir('apiservice')
 subdir('audit')
 subdir('auth')
 subdir('cli')

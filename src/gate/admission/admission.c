@@ -4,9 +4,7 @@
 #include "gate/admission/kubelet_rules.h"
 #include "gate/admission/objections.h"
 #include "gate/admission/tokens.h"
-#include "gate/views/device_list.h"
 #include "lib/base/log.h"
-#include "lib/policy/api_routes.h"
 
 #include <stdarg.h>
 #include <stdlib.h>
@@ -76,10 +74,9 @@ static void find_match(struct admission *admission, struct span method)
 {
     const struct admitter *admitter = admission->admitter;
     struct findings *findings = &admission->findings;
-    findings->is_api_call = admitter->api_routes && is_api_path(&admission->path);
     if (findings->is_api_call) {
-        findings->match = api_match(admitter->api_routes, admission->policy, method, &admission->path,
-                                    admission->room->api_segments);
+        findings->match = admitter->api_service->ops->match(admitter->api_service, admission->policy, method,
+                                                            &admission->path, admission->room->api_segments);
         return;
     }
     findings->match = policy_match(admission->policy, method, &admission->path);
@@ -99,13 +96,13 @@ static bool match_route(struct admission *admission, const struct request *reque
     findings->facts =
         (struct request_facts){.match = &findings->match, .legacy = admitter->honours_nodes_proxy};
 
+    findings->is_api_call = api_service_has_path(admitter->api_service, request->path);
+
     bool is_sound = refusal.outcome == OUTCOME_OK &&
                     (!admission->local || check_local_host(request, &refusal)) &&
                     path_parse(&admission->path, request->path, &refusal);
     if (is_sound)
         find_match(admission, request->head.method);
-    else // so that kubectl can print the refusal
-        findings->is_api_call = admitter->api_routes && span_starts_with(request->path, SPAN("/apis/"));
     if (!findings->is_api_call || findings->match.named_node.len > 0)
         admitter->kubelets->ops->choose_node(admitter->kubelets, findings->match.named_node,
                                              &findings->facts.node, &admission->wrong_node);
@@ -140,7 +137,7 @@ void admission_recheck(struct admission *admission, const struct permit *earlier
     admission->findings.by_front_proxy = first->findings.by_front_proxy;
     admission->findings.party = party_ref(first->findings.party);
     if (match_route(admission, first->request))
-        check_caller(admission, earlier->terms.identity);
+        check_caller(admission, first->findings.identity);
 }
 
 void admission_recheck_enforcing(struct admission *admission, const struct permit *earlier)
@@ -215,8 +212,12 @@ static bool assign_party(struct admission *admission)
         strings_have(&admission->admitter->api_server_users, span_of(identity->username));
     findings->is_api_server = speaks_for_tenants || findings->by_front_proxy;
     bool is_for_tenant = speaks_for_tenants && match_capture(&findings->match, SPAN("pod")).len > 0;
-    findings->party = party_of_user(
-        identity, is_for_tenant ? match_capture(&findings->match, SPAN("namespace")) : SPAN(""));
+    const struct api_service *service = admission->admitter->api_service;
+    if (service && service->serves_gates && identity->node_name && !findings->by_front_proxy)
+        findings->party = party_of_node(identity);
+    else
+        findings->party = party_of_user(
+            identity, is_for_tenant ? match_capture(&findings->match, SPAN("namespace")) : SPAN(""));
     if (findings->party)
         admission->events->identified(admission->owner);
     return findings->party != NULL;
@@ -259,7 +260,7 @@ static void check_caller(struct admission *admission, const struct identity *ide
         turn_away(admission, admission->wrong_node.outcome, "%s", admission->wrong_node.detail);
     else if (!match->route || objection != OUTCOME_OK)
         turn_away(admission, objection, "%s", error.text);
-    else if (match->route->anonymous || match->route->source == SOURCE_DOCUMENT)
+    else if (match->route->anonymous || match->route->is_open_to_users)
         issue_permit(admission, &(struct decision){.view = match->path->view},
                      loop_now() + admitter->authorizer.allow_ttl);
     else if (identity == admitter->anonymous) // a recheck, after a reload has closed the route
@@ -336,22 +337,19 @@ static void issue_permit(struct admission *admission, const struct decision *dec
     struct permit_terms *terms = &admission->permit.terms;
     *terms = (struct permit_terms){
         .identity = findings->identity,
-        .party = findings->identity == admission->admitter->anonymous ? admission->credentials.payer
+        .findings = findings,
+        .payer = findings->identity == admission->admitter->anonymous ? admission->credentials.payer
                                                                       : findings->party,
         .route = findings->match.route,
         .grant = decision->grant,
         .used_own_node = decision->used_own_node,
-        .node = findings->facts.node,
-        .port = findings->match.named_port,
         .upstream = {.target = terms->upstream.target, .headers = terms->upstream.headers},
-        .document = findings->match.path->document,
         .expires = expires,
     };
     if (decision->view != VIEW_NONE)
         terms->view = (struct view_options){
             .kind = decision->view,
             .namespace = match_capture(&findings->match, SPAN("namespace")),
-            .pod = findings->is_api_call ? match_capture(&findings->match, SPAN("pod")) : SPAN(""),
             .annotation_prefixes = admission->policy->annotation_prefixes,
             .gzip = request_accepts_gzip(admission->request),
         };
@@ -361,10 +359,9 @@ static void issue_permit(struct admission *admission, const struct decision *dec
         return;
     }
     struct error error;
-    if (decision->view == VIEW_DEVICE_LIST &&
-        !device_listing_read(&terms->view.listing, admission->request->query,
-                             head_get(&admission->request->head, HEADER_ACCEPT), &terms->upstream.target,
-                             &error)) {
+    const struct api_service_ops *api = findings->is_api_call ? admission->admitter->api_service->ops : NULL;
+    if (api && api->complete &&
+        !api->complete(admission->request, &findings->match, &terms->view, &terms->upstream.target, &error)) {
         turn_away(admission, OUTCOME_BAD_REQUEST, "%s", error.text);
         return;
     }
@@ -392,7 +389,7 @@ const struct findings *admission_findings(const struct admission *admission)
 
 static size_t admission_size(const struct admitter *admitter)
 {
-    bool needs_room = admitter->observed || admitter->api_routes;
+    bool needs_room = admitter->observed || admitter->api_service;
     return sizeof(struct admission) + (needs_room ? sizeof(union match_room) : 0);
 }
 

@@ -2,6 +2,7 @@
 // it and all that it points to.
 #pragma once
 
+#include "gate/apiservice/api_service.h"
 #include "gate/auth/authenticate.h"
 #include "gate/auth/authorize.h"
 #include "gate/auth/limiter.h"
@@ -9,8 +10,8 @@
 #include "gate/upstream/kubelets.h"
 
 struct admitter {
-    struct policy *policy;     // replaced by a reload
-    struct policy *api_routes; // of the aggregated API, or NULL
+    struct policy *policy;           // replaced by a reload
+    struct api_service *api_service; // or NULL
     const struct kubelets *kubelets;
     struct authenticator *authenticator;
     struct authorizer authorizer;

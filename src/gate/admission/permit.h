@@ -3,24 +3,27 @@
 // that made it, and lasts until that is cleared.
 #pragma once
 
+#include "gate/admission/findings.h"
 #include "gate/admission/upstream_request.h"
 #include "gate/views/options.h"
-#include "lib/base/identity.h"
 
 struct permit;
 
 struct permit_terms {
+    const struct findings *findings; // who asked for what, on which node
     const struct identity *identity;
-    struct party *party; // pays for the relay
     const struct route *route;
-    const struct grant *grant; // NULL on an anonymous route
+    struct party *payer;       // of the relay: the caller's party, or for an anonymous one its connection's
+    const struct grant *grant; // NULL on a route that needs none
     bool used_own_node;
-    struct span node;
-    uint16_t port;        // that the caller named for the node, or 0
-    const char *document; // for SOURCE_DOCUMENT
     struct upstream_request upstream;
     struct view_options view;
     int64_t expires; // by then it must have been checked again
 };
 
 const struct permit_terms *permit_terms(const struct permit *permit);
+
+static inline const struct route *permit_route(const struct permit_terms *terms)
+{
+    return terms->findings->match.route;
+}

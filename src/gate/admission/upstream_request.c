@@ -77,7 +77,7 @@ static void write_query_of_shared_view(struct buf *target, struct span query, en
 static int64_t max_age_of(const struct match *match, struct span method, enum view_kind view)
 {
     if (!span_is(method, "GET") || match->route->sensitive || match->route->stream ||
-        match->route->source == SOURCE_POD_LIST)
+        match->route->writes_own_query)
         return NOT_SHARED;
     return view == VIEW_NONE ? match->path->max_age : MAX(match->path->max_age, 0);
 }
@@ -99,11 +99,8 @@ bool upstream_request_write(struct upstream_request *upstream, const struct requ
     upstream->max_age = max_age_of(match, upstream->method, view);
     if (view != VIEW_NONE && upstream->max_age != NOT_SHARED && route->upstream_right.scope == SCOPE_NODE)
         write_query_of_shared_view(&upstream->target, request->query, view);
-    else if (route->source != SOURCE_POD_LIST)
+    else if (!route->writes_own_query)
         buf_add(&upstream->target, request->query);
-    else if (view == VIEW_DEVICES)
-        buf_printf(&upstream->target, "?fieldSelector=metadata.name%%3D%.*s",
-                   SPAN_ARG(match_capture(match, SPAN("pod"))));
     if (route->forwards_as_get)
         add_form_to_query(&upstream->target, request);
     write_headers(upstream, request, view);

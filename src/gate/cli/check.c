@@ -86,7 +86,7 @@ static int use_right(struct checker *checker, const char *right, struct span pat
 static void check_api_service(struct checker *checker)
 {
     AUTO_BUF struct buf answer = {0};
-    use_right_at(checker, checker->gate->sources.pod_reader, "list pods",
+    use_right_at(checker, checker->gate->pod_reader, "list pods",
                  SPAN("/api/v1/pods?fieldSelector=metadata.name%3Dnone"), SPAN(""), &answer);
     if (!checker->gate->options->front_proxy.ca_file)
         use_right(
@@ -329,11 +329,11 @@ static int run_checks(struct serve_options *options)
         bool reachable = check_reviews(&checker);
         if (reachable)
             check_signing_keys(&checker);
-        if (reachable && options->gate.api_service)
+        if (reachable && options->gate.shape == SHAPE_API_GATEWAY)
             check_api_service(&checker);
         if (options->node_account.namespace)
             check_upstream_as_node_account(&checker, &options->node_account);
-        else if (!options->gate.gateway || (reachable && pick_node(&checker)))
+        else if (!shape_is_gateway(options->gate.shape) || (reachable && pick_node(&checker)))
             check_upstream(&checker);
     }
     int exit_code = !checker.gate ? report_failure(&error) : checker.failures > 0 ? EXIT_FAILED : EXIT_OK;

@@ -176,7 +176,7 @@ static bool adapt_options(const struct translation *translation, struct serve_op
                           struct error *error)
 {
     struct gate_options *gate = &options->gate;
-    if (gate->policy_file || gate->routes.count > 0 || gate->observe_only || options->local.text)
+    if (gate->policy_file || gate->routes.count > 0 || gate->shape == SHAPE_OBSERVER || options->local.text)
         return fail(
             error,
             "--policy-file, --routes, --observe-only and --local-listen-address need the command serve");

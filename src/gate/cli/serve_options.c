@@ -14,6 +14,7 @@
 // Flags that are turned into something else before the gate sees them.
 struct raw_flags {
     const char *upstream, *service_account, *socket_mode, *memory_limit;
+    bool gateway, api_service, observe_only;
     bool upstream_given, describes_front_proxy, http2_disabled;
     struct strings curves, sandbox_ports;
     size_t log_megabytes, recording_megabytes, recordings_megabytes;
@@ -103,7 +104,7 @@ static bool validate_upstream(struct gate_options *gate, const struct raw_flags 
             "--upstream-insecure-skip-verify would ignore --upstream-ca-file and --upstream-server-name; drop one");
     if (gate->upstream_server_name && !host_is_valid(span_of(gate->upstream_server_name)))
         return fail(error, "--upstream-server-name: give a host name or an IP address");
-    if (gate->gateway && (raw->upstream_given || gate->upstream_server_name))
+    if (shape_is_gateway(gate->shape) && (raw->upstream_given || gate->upstream_server_name))
         return fail(
             error,
             "--gateway takes each kubelet's address and name from its Node; drop --upstream and --upstream-server-name");
@@ -125,7 +126,7 @@ static bool validate_node_account(struct node_account_options *account, const st
         return fail(error, "\"%s\" is not a namespace's name", account->namespace);
     if (gate->upstream_token_file || gate->upstream_cert_file)
         return fail(error, "it replaces --upstream-token-file and --upstream-client-cert-file; drop those");
-    if (gate->gateway || !gate->upstream.secure)
+    if (shape_is_gateway(gate->shape) || !gate->upstream.secure)
         return fail(error,
                     "it is for one node's kubelet, and so not for --gateway or an upstream without TLS");
     return gate->node_name ||
@@ -139,7 +140,8 @@ static bool validate_service_account(struct serve_options *options, struct span 
     struct span namespace = span_cut(&name, '/');
     if (!is_dns_label(namespace) || !is_dns_subdomain(name))
         return fail(error, "give NAMESPACE/NAME");
-    if (!gate->gateway || gate->upstream_token_file || gate->upstream_cert_file || account->namespace)
+    if (!shape_is_gateway(gate->shape) || gate->upstream_token_file || gate->upstream_cert_file ||
+        account->namespace)
         return fail(error, "it is for --gateway, in place of any other credential for the upstream");
     account->is_shared = true;
     account->name = name.ptr;
@@ -179,6 +181,21 @@ static bool note_sandbox_ports(const struct strings *ports, bool gateway, struct
     return true;
 }
 
+static bool choose_shape(struct gate_options *gate, const struct raw_flags *raw, struct error *error)
+{
+    if (raw->observe_only && (raw->gateway || !gate->node_name))
+        return fail(error,
+                    "--observe-only stands in for one node's kubelet; give --node-name, and not --gateway");
+    if (raw->api_service && (!raw->gateway || !gate->secure_listener))
+        return fail(error,
+                    "--api-service and --requestheader-client-ca-file need --gateway and its TLS listener");
+    gate->shape = raw->api_service    ? SHAPE_API_GATEWAY
+                  : raw->gateway      ? SHAPE_GATEWAY
+                  : raw->observe_only ? SHAPE_OBSERVER
+                                      : SHAPE_ONE_UPSTREAM;
+    return true;
+}
+
 static bool validate(struct serve_options *options, const struct raw_flags *raw, struct error *error)
 {
     struct gate_options *gate = &options->gate;
@@ -189,14 +206,10 @@ static bool validate(struct serve_options *options, const struct raw_flags *raw,
     if (!raw->memory_limit || !quantity_parse(raw->memory_limit, &gate->memory_limit) ||
         gate->memory_limit < MIB)
         return fail(error, "--memory-limit: give a size as in a container's limits, such as 256Mi");
-    if (gate->observe_only && (gate->gateway || !gate->node_name))
-        return fail(error,
-                    "--observe-only stands in for one node's kubelet; give --node-name, and not --gateway");
-    if (gate->api_service && (!gate->gateway || !gate->secure_listener))
-        return fail(error,
-                    "--api-service and --requestheader-client-ca-file need --gateway and its TLS listener");
+    if (!choose_shape(gate, raw, error))
+        return false;
     if ((raw->describes_front_proxy && !gate->front_proxy.ca_file) ||
-        (gate->pod_reader_token_file && !gate->api_service))
+        (gate->pod_reader_token_file && gate->shape != SHAPE_API_GATEWAY))
         return fail(
             error,
             "the other --requestheader flags need --requestheader-client-ca-file, and --pod-reader-token-file needs --api-service");
@@ -204,11 +217,11 @@ static bool validate(struct serve_options *options, const struct raw_flags *raw,
         return fail(error, "--audit-log-path may be empty only with --audit-webhook-config-file");
     if (gate->recorder.key_file && !gate->recorder.store.folder)
         return fail(error, "--record-sessions-key needs --record-sessions-dir");
-    if (gate->recorder.store.folder && gate->gateway)
+    if (gate->recorder.store.folder && shape_is_gateway(gate->shape))
         return fail(error, "--record-sessions-dir: a gateway serves no exec or attach; record on the nodes");
     if (options->ready_path && !is_request_target(options->ready_path))
         return fail(error, "--upstream-ready-check: give a path such as /healthz");
-    if (!note_sandbox_ports(&raw->sandbox_ports, gate->gateway, error))
+    if (!note_sandbox_ports(&raw->sandbox_ports, shape_is_gateway(gate->shape), error))
         return false;
     return validate_listeners(options, raw->socket_mode, error) && validate_upstream(gate, raw, error) &&
            validate_account(options, raw->service_account, error) &&
@@ -287,12 +300,12 @@ bool serve_options_parse(const char *command, const char *description, int argc,
              "Have a gateway show the kubelets short-lived tokens of this account, which it requests."),
         FLAG("upstream-ready-check", STRING, options->ready_path, "PATH", NULL,
              "Stay unready until the upstream has once answered a GET of this path, and not with 401, 403 or 5xx."),
-        FLAG("gateway", BOOL, gate->gateway, NULL, NULL, "Serve /api/v1/nodes/NODE/proxy/... for every node."),
+        FLAG("gateway", BOOL, raw.gateway, NULL, NULL, "Serve /api/v1/nodes/NODE/proxy/... for every node."),
         FLAG("kubelet-preferred-address-types", LIST, gate->address_types, "TYPES", ADDRESS_TYPES,
              "Which of a node's addresses a gateway dials."),
 
         HEADING("Aggregated API"),
-        FLAG("api-service", BOOL, gate->api_service, NULL, NULL,
+        FLAG("api-service", BOOL, raw.api_service, NULL, NULL,
              "Have a gateway serve /apis/kubelet-gate/v1 for the API server. The next flag implies it."),
         FLAG("requestheader-client-ca-file", STRING, gate->front_proxy.ca_file, "FILE", NULL,
              "The CA of the API server's front proxy. Unless given, this and the next five come from the ConfigMap "
@@ -318,7 +331,7 @@ bool serve_options_parse(const char *command, const char *description, int argc,
              "Honour nodes/proxy as the last grant, with each route's own verb."),
         FLAG("api-server-users", LIST, gate->api_server_users, "USERS", "kube-apiserver-kubelet-client",
              "The API server's names. Its requests for pods count against limits by namespace, and not all together."),
-        FLAG("observe-only", BOOL, gate->observe_only, NULL, NULL,
+        FLAG("observe-only", BOOL, raw.observe_only, NULL, NULL,
              "Decide as the kubelet would, and only record what enforcing would refuse."),
         FLAG("refuse-relayed-calls", BOOL, gate->refuse_relayed_calls, NULL, NULL,
              "On every route, refuse calls that the API server relays for a holder of nodes/proxy."),
@@ -414,8 +427,8 @@ bool serve_options_parse(const char *command, const char *description, int argc,
         options->secure.text = NULL;
     gate->secure_listener = options->secure.text != NULL;
     gate->serving.tls.http2 = !raw.http2_disabled;
-    gate->api_service |= gate->front_proxy.ca_file != NULL;
-    gate->serving.tls.request_client_certificate = gate->serving.client_ca_file || gate->api_service;
+    raw.api_service |= gate->front_proxy.ca_file != NULL;
+    gate->serving.tls.request_client_certificate = gate->serving.client_ca_file || raw.api_service;
     gate->audit.log.max_size = (uint64_t)raw.log_megabytes * MIB;
     gate->recorder.max_size = (uint64_t)raw.recording_megabytes * MIB;
     gate->recorder.store.max_total = (uint64_t)raw.recordings_megabytes * MIB;
@@ -437,7 +450,7 @@ void serve_options_warn(const struct serve_options *options)
     if (gate->upstream_skip_verification)
         log_warning(
             "--upstream-insecure-skip-verify: whoever answers in the upstream's place gets the gate's credential");
-    if (gate->observe_only)
+    if (gate->shape == SHAPE_OBSERVER)
         log_warning(
             "--observe-only: the kubelet's own rules apply, under which get nodes/proxy runs commands");
     if (gate->legacy_nodes_proxy)

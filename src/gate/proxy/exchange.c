@@ -245,12 +245,12 @@ static void on_audited(struct audit_receipt *receipt, bool written)
         return;
     }
     if (receipt->over_share) {
-        party_note_shed(terms_of(exchange)->party, RESOURCE_REQUESTS);
+        party_note_shed(terms_of(exchange)->payer, RESOURCE_REQUESTS);
         end(exchange, OUTCOME_RATE_LIMITED, "your share of the sensitive audit log is used up; try later");
         return;
     }
     error_set(&error, "the route %s must be audited first, and its event could not be written; try again",
-              terms_of(exchange)->route->name);
+              permit_route(terms_of(exchange))->name);
     end(exchange, OUTCOME_AUDIT_UNAVAILABLE, error.text);
 }
 
@@ -260,7 +260,7 @@ static void on_compared(void *owner, const char *would_refuse)
     struct exchange *exchange = owner;
     exchange->would_refuse = would_refuse;
     exchange->reply.stats->would_refuse += would_refuse != NULL;
-    if (terms_of(exchange)->route->sensitive) {
+    if (permit_route(terms_of(exchange))->sensitive) {
         struct trail trail = trail_of(exchange);
         trail_record_unawaited(exchange->all->gate->audit, &trail, STAGE_REQUEST_RECEIVED);
     }
@@ -280,7 +280,7 @@ static void on_permitted(void *owner, const struct permit *permit)
 {
     struct exchange *exchange = owner;
     const struct permit_terms *terms = permit_terms(permit);
-    const struct route *route = terms->route;
+    const struct route *route = permit_route(terms);
     struct route_stats *stats = exchange->reply.stats = stats_of(exchange);
     stats->legacy += terms->grant && terms->grant->legacy;
     stats->stale += admission_findings(exchange->admission)->stale;

@@ -1,9 +1,9 @@
 #include "gate/proxy/gate.h"
 
+#include "gate/apiservice/gateway_api.h"
 #include "gate/proxy/memory_plan.h"
 #include "lib/base/log.h"
 #include "lib/kube/cluster.h"
-#include "lib/policy/api_routes.h"
 #include "lib/policy/file.h"
 
 #include <stdlib.h>
@@ -85,22 +85,22 @@ static bool describe_pod_reader(const void *context, struct arena *arena, struct
 static bool configure_api_service(struct gate *gate, struct error *error)
 {
     const struct gate_options *options = gate->options;
-    struct remote *reader = gate->sources.pod_reader =
-        remote_new("pod_reader", describe_pod_reader, options, error);
-    if (!reader || !(gate->admitter.api_routes = api_routes_new(error)) ||
+    struct remote *reader = gate->pod_reader = remote_new("pod_reader", describe_pod_reader, options, error);
+    if (!reader || !(gate->admitter.api_service = gateway_api_new(reader, error)) ||
         !(gate->front_proxy = front_proxy_new(&options->front_proxy, &gate->serving.client_trust, error)))
         return false;
     if (reader->token.len > 0 && span_equal(buf_span(&reader->token), buf_span(&gate->upstream->token)))
         log_warning(
             "every node is shown the token that reads pods; give --pod-reader-token-file another account's");
-    return stats_add_routes(&gate->stats, gate->admitter.api_routes) || fail_memory(error);
+    gate->sources.api_service = gate->admitter.api_service;
+    return stats_add_routes(&gate->stats, gate->admitter.api_service->routes) || fail_memory(error);
 }
 
 static bool configure(struct gate *gate, struct error *error)
 {
     const struct gate_options *options = gate->options;
-    gate->sources.kubelets = options->gateway ? kubelets_of_cluster(&options->address_types)
-                                              : kubelets_of_one_node(options->node_name);
+    gate->sources.kubelets = shape_is_gateway(options->shape) ? kubelets_of_cluster(&options->address_types)
+                                                              : kubelets_of_one_node(options->node_name);
     if (!gate->sources.kubelets)
         return fail_memory(error);
     gate->admitter.kubelets = gate->sources.kubelets;
@@ -118,7 +118,7 @@ static bool configure(struct gate *gate, struct error *error)
         !serving_init(&gate->serving, &options->serving, options->node_name, error))
         return false;
 
-    if (options->api_service && !configure_api_service(gate, error))
+    if (options->shape == SHAPE_API_GATEWAY && !configure_api_service(gate, error))
         return false;
     gate->admitter.anonymous =
         identity_new("system:anonymous", &(struct strings){(const char *[]){"system:unauthenticated"}, 1});
@@ -129,7 +129,7 @@ static bool configure(struct gate *gate, struct error *error)
         return fail(error, "--local-user and --local-groups: give names in UTF-8, of at most 64 KiB in all");
     struct audit_options audit = options->audit;
     audit.gate_name = options->node_name;
-    audit.never_refuses = options->observe_only;
+    audit.never_refuses = options->shape == SHAPE_OBSERVER;
     audit.memory_limit = memory_plan_for(options->memory_limit).audit;
     gate->admitter.records_sessions = options->recorder.store.folder != NULL;
     return (gate->audit = audit_new(&audit, error)) &&
@@ -185,7 +185,7 @@ bool gate_start(struct gate *gate, struct error *error)
         !gate->sources.kubelets->ops->start(gate->sources.kubelets, gate->api))
         return fail_memory(error);
     gate->upstream->pool.idle_limit = MIN(gate->upstream->pool.idle_limit, plan.idle_connections);
-    if (options->observe_only && !(gate->admitter.observed = kubelet_features_new(gate->upstream)))
+    if (options->shape == SHAPE_OBSERVER && !(gate->admitter.observed = kubelet_features_new(gate->upstream)))
         return fail_memory(error);
     if (gate->front_proxy && !front_proxy_start(gate->front_proxy, gate->api))
         return fail_memory(error);
@@ -210,8 +210,8 @@ void gate_free(struct gate *gate)
     identity_unref(gate->admitter.anonymous);
     identity_unref(gate->admitter.local_user);
     front_proxy_free(gate->front_proxy);
-    policy_unref(gate->admitter.api_routes);
-    remote_free(gate->sources.pod_reader);
+    api_service_free(gate->admitter.api_service);
+    remote_free(gate->pod_reader);
     serving_free(&gate->serving);
     remote_free(gate->upstream);
     remote_free(gate->api);

@@ -10,8 +10,21 @@
 #include "gate/relay/relay.h"
 #include "gate/relay/stats.h"
 
+enum gate_shape {
+    SHAPE_ONE_UPSTREAM, // a node's kubelet, or an exporter
+    SHAPE_OBSERVER,     // a node's kubelet, under that kubelet's own rules
+    SHAPE_GATEWAY,      // the kubelets of all nodes
+    SHAPE_API_GATEWAY,  // the same, and the aggregated API
+};
+
+static inline bool shape_is_gateway(enum gate_shape shape)
+{
+    return shape == SHAPE_GATEWAY || shape == SHAPE_API_GATEWAY;
+}
+
 // Strings are NULL when not given.
 struct gate_options {
+    enum gate_shape shape;
     const char *node_name, *kubeconfig;
     bool secure_listener;
     struct serving_options serving;
@@ -20,16 +33,14 @@ struct gate_options {
     const char *upstream_ca_file, *upstream_server_name;
     const char *upstream_token_file, *upstream_cert_file, *upstream_key_file;
     bool upstream_skip_verification;
-    bool gateway;
     struct strings address_types;
-    bool api_service;
     struct front_proxy_options front_proxy;
     const char *pod_reader_token_file;
 
     struct policy *policy; // in place of a file
     const char *policy_file;
     struct strings routes, audiences;
-    bool legacy_nodes_proxy, observe_only, refuse_relayed_calls;
+    bool legacy_nodes_proxy, refuse_relayed_calls;
     int64_t identity_ttl, allow_ttl, deny_ttl, stale_ttl;
     const char *local_user;
     struct strings local_groups;
@@ -51,6 +62,7 @@ struct gate {
     struct reviewer *reviewer; // made by gate_start, as are the admitter's authenticator and authorizer
     struct admitter admitter;
     struct front_proxy *front_proxy; // with the aggregated API
+    struct remote *pod_reader;       // likewise: the API server, with the credential that may read pods
     struct audit *audit;
     struct recorder *recorder; // NULL unless sessions are recorded
     struct stats stats;

@@ -79,9 +79,9 @@ static void describe_allow(const struct trail *trail, struct audit_event *event)
     const struct permit_terms *terms = permit_terms(trail->permit);
     const struct grant *grant = terms->grant;
     event->decision = SPAN("allow");
-    event->reason = span_of(grant                     ? trail->findings->reason
-                            : terms->route->anonymous ? "the route is open to anonymous callers"
-                                                      : "the route is open to every user");
+    event->reason = span_of(grant                            ? trail->findings->reason
+                            : permit_route(terms)->anonymous ? "the route is open to anonymous callers"
+                                                             : "the route is open to every user");
     event->grant = span_of(grant ? grant->text : NULL);
     event->legacy = grant && grant->legacy;
     event->own_node = terms->used_own_node;

@@ -2,7 +2,6 @@
 
 #include "gate/relay/upstream_refusal.h"
 #include "gate/relay/view_sender.h"
-#include "gate/upstream/pod_locator.h"
 #include "lib/base/log.h"
 #include "lib/net/party_memory.h"
 
@@ -10,8 +9,6 @@
 
 // A relay ends, and its request stops counting against the caller's limit, only with less than this to send.
 #define FINAL_BACKLOG_LIMIT (4 * KIB)
-// All reads of pods use one account, which the API server queues as one flow. So a party gets only this many.
-#define POD_READS_OF_ONE_PARTY 16
 
 struct relay {
     struct sources *sources;
@@ -26,16 +23,13 @@ struct relay {
     const struct remote *remote;
     bool distrusts_answer;
     bool is_streaming;
-    bool reads_pods; // counted among its party's pod_reads
-    struct pod_locator locator;
+    struct api_lookup lookup;
     struct fetch_node node;
     struct fetch_source own_fetch;
     struct snapshot_reader reader;
     struct view_sender sender;
     struct holding holding; // the view's memory
 };
-
-PARTY_PART(size_t, pod_reads_of)
 
 static void end(struct relay *relay, enum outcome outcome, const char *message)
 {
@@ -48,9 +42,9 @@ static void on_source_failed(void *owner, enum outcome outcome, const char *mess
     struct relay *relay = owner;
     struct error error;
     if (outcomes[outcome].status == 502 || outcomes[outcome].status == 504)
-        log_often("on the route %s, %s", relay->terms->route->name, message);
+        log_often("on the route %s, %s", permit_route(relay->terms)->name, message);
     error_set(&error, "%s", message);
-    if (relay->terms->route->source == SOURCE_NODE_OF_POD && relay->node.name[0])
+    if (relay->terms->view.pod.len > 0 && relay->node.name[0])
         error_prefix(&error, "the pod is on the node %s", relay->node.name);
     end(relay, outcome, error.text);
 }
@@ -72,13 +66,13 @@ static void fail_view(struct relay *relay, enum outcome outcome, struct error *e
 static void note_progress(struct relay *relay)
 {
     if (!relay->is_streaming)
-        timer_start(relay->silence, relay->terms->route->timeout);
+        timer_start(relay->silence, permit_route(relay->terms)->timeout);
 }
 
 static void after_sending(struct relay *relay)
 {
     // A quiet stream is a healthy one.
-    if (relay->terms->route->stream && !relay->is_streaming && relay->reply->status != 0) {
+    if (permit_route(relay->terms)->stream && !relay->is_streaming && relay->reply->status != 0) {
         timer_stop(relay->silence);
         relay->is_streaming = true;
         relay->events->streaming(relay->owner);
@@ -109,16 +103,17 @@ static void on_source_head(void *owner, const struct head *answer)
 {
     struct relay *relay = owner;
     struct error error;
-    enum outcome outcome = read_upstream_refusal(answer, relay->terms, relay->remote, &error);
+    bool bypasses_view = false;
+    enum outcome outcome =
+        relay->remote == relay->sources->kubelets->remote
+            ? read_upstream_refusal(answer, relay->terms, relay->remote, &error)
+            : relay->sources->api_service->ops->read_status(answer->status, &bypasses_view, &error);
     if (outcome != OUTCOME_OK) {
         end(relay, outcome, error.text);
         return;
     }
     relay->stage = answer->status == 101 ? RELAY_TUNNEL : RELAY_RELAYING;
-    // The API server's own Status says best what is wrong with a selector, or that a list must start again.
-    bool is_about_query =
-        relay->terms->route->source == SOURCE_POD_LIST && (answer->status == 400 || answer->status == 410);
-    if (relay->terms->view.kind == VIEW_NONE || is_about_query)
+    if (relay->terms->view.kind == VIEW_NONE || bypasses_view)
         pass_head_on(relay, answer);
     else if ((outcome = view_sender_open(&relay->sender, &relay->terms->view, answer, &error)) != OUTCOME_OK)
         fail_view(relay, outcome, &error);
@@ -160,7 +155,7 @@ static void on_source_end(void *owner)
         return;
     }
     relay->stage = RELAY_FLUSHING;
-    timer_start(relay->silence, relay->terms->route->timeout);
+    timer_start(relay->silence, permit_route(relay->terms)->timeout);
 }
 
 static void send_request(struct relay *relay, struct remote *remote, const struct fetch_node *node)
@@ -168,7 +163,7 @@ static void send_request(struct relay *relay, struct remote *remote, const struc
     const struct permit_terms *terms = relay->terms;
     const struct fetch request = {
         .remote = remote,
-        .party = terms->party,
+        .party = terms->payer,
         .node = node,
         .method = terms->upstream.method,
         .target = buf_span(&terms->upstream.target),
@@ -176,7 +171,8 @@ static void send_request(struct relay *relay, struct remote *remote, const struc
         .body = terms->upstream.body,
         .upgrade = terms->upstream.upgrade,
         .repeatable = terms->upstream.repeatable,
-        .may_stall = terms->route->stream || terms->view.kind != VIEW_NONE, // all that a tenant can ask for
+        .may_stall =
+            permit_route(terms)->stream || terms->view.kind != VIEW_NONE, // all that a tenant can ask for
     };
     relay->stage = RELAY_WAITING;
     relay->remote = remote;
@@ -188,7 +184,8 @@ static void send_to_node(struct relay *relay, struct span node)
 {
     const struct kubelets *kubelets = relay->sources->kubelets;
     struct error error;
-    enum outcome outcome = kubelets->ops->locate(kubelets, node, relay->terms->port, &relay->node, &error);
+    enum outcome outcome =
+        kubelets->ops->locate(kubelets, node, relay->terms->findings->match.named_port, &relay->node, &error);
     if (outcome == OUTCOME_OK)
         send_request(relay, kubelets->remote, relay->node.name[0] ? &relay->node : NULL);
     else if (outcome == OUTCOME_UPSTREAM_FAILED)
@@ -197,35 +194,22 @@ static void send_to_node(struct relay *relay, struct span node)
         end(relay, outcome, error.text);
 }
 
-// False if that ended the relay.
-static bool begin_pod_read(struct relay *relay)
+static void on_found(struct api_lookup *lookup, const struct api_source *source)
 {
-    struct party *party = relay->terms->party;
-    if (*pod_reads_of(party) >= POD_READS_OF_ONE_PARTY) {
-        party_note_shed(party, RESOURCE_REQUESTS);
-        end(relay, OUTCOME_TOO_MANY_OPEN, "too many of your requests wait for the API server; try again");
-        return false;
+    struct relay *relay = CONTAINER_OF(lookup, struct relay, lookup);
+    if (source->api_server) {
+        send_request(relay, source->api_server, NULL);
+    } else if (source->document) {
+        reply_document(relay->reply, span_of(source->document));
+        end(relay, OUTCOME_OK, "");
+    } else {
+        send_to_node(relay, source->node);
     }
-    ++*pod_reads_of(party);
-    relay->reads_pods = true;
-    return true;
 }
 
-static void end_pod_read(struct relay *relay)
+static void on_not_found(struct api_lookup *lookup, enum outcome outcome, const char *message)
 {
-    if (relay->reads_pods)
-        --*pod_reads_of(relay->terms->party);
-    relay->reads_pods = false;
-}
-
-static void on_located(struct pod_locator *locator, enum outcome outcome, const char *text)
-{
-    struct relay *relay = CONTAINER_OF(locator, struct relay, locator);
-    end_pod_read(relay);
-    if (outcome == OUTCOME_OK)
-        send_to_node(relay, span_of(text));
-    else
-        end(relay, outcome, text);
+    end(CONTAINER_OF(lookup, struct relay, lookup), outcome, message);
 }
 
 void relay_start(struct relay *relay, const struct permit *permit, struct reply *reply, struct source *tunnel)
@@ -241,31 +225,19 @@ void relay_start(struct relay *relay, const struct permit *permit, struct reply 
         relay->source = fetch_source_init(&relay->own_fetch);
     else
         relay->source = snapshot_reader_init(&relay->reader, &relay->sources->shelf, terms->upstream.max_age,
-                                             terms->route->timeout);
+                                             permit_route(terms)->timeout);
     relay->source->events = &events;
     relay->source->owner = relay;
     relay->is_streaming = relay->distrusts_answer = false;
     relay->node.name[0] = '\0';
-    holding_assign(&relay->holding, terms->party);
+    holding_assign(&relay->holding, terms->payer);
 
-    switch (terms->route->source) {
-    case SOURCE_NODE:
-        send_to_node(relay, terms->node);
-        break;
-    case SOURCE_NODE_OF_POD:
+    if (terms->findings->is_api_call) {
+        const struct api_service *service = relay->sources->api_service;
         relay->stage = RELAY_LOCATING;
-        if (begin_pod_read(relay) && !pod_locator_start(&relay->locator, relay->sources->pod_reader,
-                                                        terms->party, terms->view.namespace, terms->view.pod))
-            end(relay, OUTCOME_OUT_OF_MEMORY, "");
-        break;
-    case SOURCE_POD_LIST:
-        if (begin_pod_read(relay))
-            send_request(relay, relay->sources->pod_reader, NULL);
-        break;
-    case SOURCE_DOCUMENT:
-        reply_document(reply, span_of(terms->document));
-        end(relay, OUTCOME_OK, "");
-        break;
+        service->ops->look_up(service, &relay->lookup, &terms->findings->match, terms->payer);
+    } else {
+        send_to_node(relay, terms->findings->facts.node);
     }
 }
 
@@ -284,7 +256,7 @@ static void on_silence(void *context)
     struct relay *relay = context;
     char problem[64];
     snprintf(problem, sizeof problem, "it sent nothing for %gs",
-             (double)relay->terms->route->timeout / SECOND);
+             (double)permit_route(relay->terms)->timeout / SECOND);
     if (relay->source->ops->is_held_back(relay->source))
         note_progress(relay);
     else if (relay->reply->status != 0 && call_backlog(relay->reply->call) > 0)
@@ -307,8 +279,8 @@ void relay_stop(struct relay *relay)
 {
     relay->stage = RELAY_IDLE;
     timer_stop(relay->silence);
-    end_pod_read(relay);
-    pod_locator_cancel(&relay->locator);
+    if (relay->sources->api_service)
+        relay->sources->api_service->ops->stop(&relay->lookup);
     if (relay->source)
         relay->source->ops->stop(relay->source, relay->distrusts_answer);
     relay->source = NULL;
@@ -326,7 +298,7 @@ struct relay *relay_new(struct sources *sources, const struct relay_events *even
     if (!relay)
         return NULL;
     *relay = (struct relay){.sources = sources,
-                            .locator.done = on_located,
+                            .lookup = {on_found, on_not_found},
                             .events = events,
                             .owner = owner,
                             .holding.cut = on_cut};

@@ -2,7 +2,7 @@
 // source (source.h) is a fetch, a tunnel, or a snapshot that it shares with others.
 //
 //   Stage     Next      When
-//   IDLE      LOCATING  the permit is for the kubelet of a pod, so the API server is asked where that runs
+//   IDLE      LOCATING  the permit is for the aggregated API, which is asked where the answer comes from
 //   LOCATING  WAITING   it has answered, and the request is sent
 //   IDLE      WAITING   relay_start has sent the request
 //   WAITING   RELAYING  the head of the answer comes
@@ -15,6 +15,7 @@
 #pragma once
 
 #include "gate/admission/permit.h"
+#include "gate/apiservice/api_service.h"
 #include "gate/relay/reply.h"
 #include "gate/relay/snapshot.h"
 #include "gate/upstream/kubelets.h"
@@ -32,7 +33,7 @@ enum relay_stage {
 struct sources {
     struct kubelets *kubelets;
     struct shelf shelf;
-    struct remote *pod_reader; // the API server, with the credential that may read pods
+    const struct api_service *api_service; // or NULL
 };
 
 struct relay_events {

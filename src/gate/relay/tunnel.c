@@ -104,7 +104,7 @@ static void open_tunnel(struct tunnel *tunnel, const struct head *answer)
         subprotocol = head_get(answer, HEADER_STREAM_PROTOCOL);
     snprintf(protocol, sizeof protocol, "%.*s %.*s", SPAN_ARG(upstream->upgrade), SPAN_ARG(subprotocol));
     record(tunnel, LINE_PROTOCOL, span_of(protocol));
-    const char *subresource = tunnel->terms->route->pod_subresource;
+    const char *subresource = permit_route(tunnel->terms)->pod_subresource;
     if (span_is(span_of(subresource), "exec") || span_is(span_of(subresource), "attach"))
         session_frames_begin(&tunnel->frames, upstream->upgrade, subprotocol);
     tunnel->stage = OPEN;
@@ -325,7 +325,7 @@ struct tunnel *tunnel_new(const struct permit_terms *terms, struct reply *reply)
         free(tunnel);
         return NULL;
     }
-    holding_assign(&tunnel->holding, terms->party);
+    holding_assign(&tunnel->holding, terms->payer);
     return tunnel;
 }
 
@@ -337,7 +337,7 @@ bool tunnel_record(struct tunnel *tunnel, struct recorder *recorder, const struc
     const char *problem;
     tunnel->recorded = recorded;
     tunnel->owner = owner;
-    tunnel->recording = recording_start(recorder, request, tunnel->terms->party, &events, tunnel, &problem);
+    tunnel->recording = recording_start(recorder, request, tunnel->terms->payer, &events, tunnel, &problem);
     return tunnel->recording || fail(error, UNRECORDABLE, problem);
 }
 

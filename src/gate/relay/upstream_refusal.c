@@ -7,7 +7,7 @@ static void explain_own_refusal(int status, const struct permit_terms *terms, co
                                 struct error *error)
 {
     AUTO_BUF struct buf text = {0};
-    struct check right = route_upstream_right(terms->route, terms->upstream.method);
+    struct check right = route_upstream_right(permit_route(terms), terms->upstream.method);
     buf_printf(&text, "the upstream refused the gate itself with %d", status);
     const char *out_of_date = status == 401 ? tls_client_certificate_problem(remote->tls) : NULL;
     if (out_of_date)
@@ -38,16 +38,8 @@ enum outcome read_upstream_refusal(const struct head *answer, const struct permi
                          "offer one that it does, such as v4.channel.k8s.io");
         return OUTCOME_NO_COMMON_PROTOCOL;
     }
-    if (answer->status == 429 && terms->route->source == SOURCE_POD_LIST) {
-        error_set(error, "the API server is throttling the gateway; try again");
-        return OUTCOME_RATE_LIMITED;
-    }
-    if ((answer->status != 401 && answer->status != 403) || terms->route->is_transparent)
+    if ((answer->status != 401 && answer->status != 403) || permit_route(terms)->is_transparent)
         return OUTCOME_OK;
-    if (terms->route->source == SOURCE_POD_LIST)
-        error_set(error, "the API server refused the gateway itself with %d; it needs list pods",
-                  answer->status);
-    else
-        explain_own_refusal(answer->status, terms, remote, error);
+    explain_own_refusal(answer->status, terms, remote, error);
     return OUTCOME_UPSTREAM_REFUSED;
 }

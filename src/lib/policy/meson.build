@@ -1,5 +1,4 @@
 sources += files(
-  'api_routes.c',
   'decide.c',
   'file.c',
   'load.c',

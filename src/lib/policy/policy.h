@@ -39,27 +39,18 @@ struct grant {
     const char *text; // "create nodes.kubelet-gate/exec, create pods/exec"
 };
 
-// Where a route's answer comes from. All but the first are for the aggregated API alone.
-enum route_source {
-    SOURCE_NODE,        // the upstream, or the kubelet of the node that the path names
-    SOURCE_NODE_OF_POD, // the kubelet that runs the path's pod
-    SOURCE_POD_LIST,    // the API server
-    SOURCE_DOCUMENT,    // the path's own text
-};
-
 struct route_path {
     struct pattern pattern;
     struct pattern upstream;
     enum view_kind view;
     bool legacy;          // whether legacy grants count here
     int64_t max_age;      // its own or the route's, or NOT_SHARED if neither has one
-    const char *document; // JSON, for SOURCE_DOCUMENT
+    const char *document; // JSON that is the answer, in an aggregated API; or NULL
     size_t line;
 };
 
 struct route {
     const char *name;
-    enum route_source source;
     unsigned methods; // method_bit of each
     struct route_path *paths;
     size_t path_count;
@@ -74,6 +65,9 @@ struct route {
     bool is_observe_only; // stands for the kubelet's own rule: see admission/kubelet_rules.h
     bool forwards_as_get; // whatever the caller's method
     bool node_scoped;     // some check is of SCOPE_NODE
+    // These two are for an aggregated API, and no policy file can set them.
+    bool is_open_to_users; // it needs a credential, and no grant
+    bool writes_own_query; // the caller's is not forwarded, and the answer is not shared
     int64_t timeout;
     size_t max_concurrent;       // 0 for no limit
     const char *pod_subresource; // for the audit events of a path that names a pod

@@ -1,0 +1,4 @@
+sources += files(
+  'api_service.c',
+  'gateway_api.c',
+)
