@@ -7,6 +7,7 @@ fuzz_targets = {
   'device_metrics': [],
   'device_query': [],
   'devices': [],
+  'frames': [],
   'http1_server': conversation,
   'http2_server': conversation,
   'jwks': [],

@@ -196,3 +196,27 @@ tests:
             exp_annotations:
               summary: The disk for the audit logs of bad has less than 256 MiB free.
               description: Once it is full, events are dropped and every exec is refused.
+
+  - interval: 1m
+    input_series:
+      - {series: 'kubelet_gate_recording_capacity_bytes{instance="bad"}', values: 1000x20}
+      - {series: 'kubelet_gate_recording_capacity_bytes{instance="good"}', values: 1000x20}
+      - {series: 'kubelet_gate_recording_room_bytes{instance="bad"}', values: 600-50x10 100x10}
+      - {series: 'kubelet_gate_recording_room_bytes{instance="good"}', values: 400x20}
+      - {series: 'kubelet_gate_recordings_removed_total{instance="bad", reason="young"}', values: 0x15 1x5}
+      - {series: 'kubelet_gate_recordings_removed_total{instance="good", reason="old"}', values: 0+9x20}
+    alert_rule_test:
+      - alertname: KubeletGateRecordingRoomLow
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: bad}
+            exp_annotations:
+              summary: The gate bad has little room left for recordings.
+              description: Large sessions will soon lose their output. Raise sessionRecording.maxTotal, or lower sessionRecording.minAge.
+      - alertname: KubeletGateRecordingsRemovedEarly
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: critical, instance: bad, reason: young}
+            exp_annotations:
+              summary: The gate bad has removed recordings before sessionRecording.minAge.
+              description: Its folder was full, and a caller that held little needed room. Its log names the files.

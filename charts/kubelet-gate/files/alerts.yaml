@@ -76,6 +76,21 @@ groups:
           summary: The gate {{ $labels.instance }} keeps answering 429.
           description: Its audit events name the caller that is over --caller-qps or --max-requests-per-caller.
 
+      - alert: KubeletGateRecordingRoomLow
+        expr: kubelet_gate_recording_room_bytes < 0.15 * kubelet_gate_recording_capacity_bytes
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The gate {{ $labels.instance }} has little room left for recordings.
+          description: Large sessions will soon lose their output. Raise sessionRecording.maxTotal, or lower sessionRecording.minAge.
+
+      - alert: KubeletGateRecordingsRemovedEarly
+        expr: increase(kubelet_gate_recordings_removed_total{reason="young"}[1h]) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: The gate {{ $labels.instance }} has removed recordings before sessionRecording.minAge.
+          description: Its folder was full, and a caller that held little needed room. Its log names the files.
+
       - alert: KubeletGateShedding
         expr: rate(kubelet_gate_shed_total[5m]) > 0
         for: 10m
