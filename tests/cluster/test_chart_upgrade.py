@@ -168,7 +168,8 @@ def test_the_output_of_helm_template_can_be_applied_again_and_with_other_routes(
         follow(cluster, tmp_path, apply)
         assert release.get("daemonset")["metadata"]["generation"] == 1
 
-        follow(cluster, tmp_path, apply.replace("|", "--set 'routes={healthz,node-logs}' --set 'tls.publishTo={default}' |"))
+        other_values = "--set 'routes={healthz,node-logs}' --set 'tls.publishTo={default}' "
+        follow(cluster, tmp_path, apply.replace("|", other_values + "|"))
         release.cleanup.callback(cluster.api, "DELETE", f"/api/v1/namespaces/default/configmaps/{NAME}-ca")
         gate = release.at(release.wait()["status"]["podIP"])
         assert served_certificate(gate) == certificate

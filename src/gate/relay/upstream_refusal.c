@@ -15,7 +15,7 @@ static void explain_own_refusal(int status, const struct permit_terms *terms, co
     else if (status == 401)
         buf_add_text(&text,
                      remote->issued_token
-                         ? "; the gate needs a valid token from --upstream-node-account-namespace"
+                         ? "; the gate needs a valid token of its account"
                          : "; the gate needs a valid --upstream-token-file or --upstream-client-cert-file");
     if (right.verb.len > 0) {
         buf_add_text(&text, status == 401 ? ", with " : "; the gate lacks ");
