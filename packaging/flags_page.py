@@ -15,7 +15,7 @@ Flags take `--flag value` or `--flag=value`; a switch takes a value only as `--f
 `[$(NODE_IP)]:10250` suits any cluster.
 
 The exit code is 0, 1 for a failure or a finding, and 2 for wrong usage. `packaging/flags_page.py` makes this page from
-`--help`.
+`--help-all`; `--help` leaves out the flags that few people set.
 """
 
 
@@ -41,7 +41,7 @@ def main(binary: str) -> None:
     print(INTRODUCTION, end="")
     seen: dict[str, str] = {}
     for command in COMMAND.findall(output_of(binary, "--help")):
-        text = output_of(binary, *command.split(), "--help")
+        text = output_of(binary, *command.split(), "--help-all")
         first_table = re.search(r"\n\n[A-Z][\w ]*:\n  -", text)
         cut = first_table.start() if first_table else len(text)
         print(f"\n## {command}\n\n```\n{text[:cut].strip()}\n```")

@@ -57,7 +57,8 @@ def completion_case(command: str, help_text: str) -> str:
 
 def main(binary: str, man_template: str, completion_template: str, man_page: str, completion: str) -> None:
     binary = str(Path(binary).resolve())
-    helps = {name: output_of(binary, *name.split(), "--help") for name in COMMAND.findall(output_of(binary, "--help"))}
+    commands = COMMAND.findall(output_of(binary, "--help"))
+    helps = {name: output_of(binary, *name.split(), "--help-all") for name in commands}
     if not helps:
         sys.exit(f"{binary} --help lists no command")
     fields = {

@@ -43,7 +43,7 @@ def test_every_flag_exists_and_every_file_is_mounted(binary, variant):
     chart = Rendered(**VARIANTS[variant])
     for pod in [chart.pod, *(each["spec"] for each in chart.all("Pod"))]:
         container, = pod["containers"]
-        known = re.findall(r"^  (--[\w-]+)", run(binary, container["args"][0], "--help").stdout, re.MULTILINE)
+        known = re.findall(r"^  (--[\w-]+)", run(binary, container["args"][0], "--help-all").stdout, re.MULTILINE)
         mounts = {mount["name"]: mount["mountPath"] for mount in container.get("volumeMounts", [])}
         assert mounts.keys() == {volume["name"] for volume in pod.get("volumes", [])}
         for flag, _, value in (each.partition("=") for each in container["args"][1:]):

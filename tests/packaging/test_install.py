@@ -45,7 +45,8 @@ def commands_and_flags(prefix):
     listed = run(binary, "--help").stdout.split("Commands:\n")[1].split("\n\n")[0]
     commands = [re.split(r"  +", line.strip())[0] for line in listed.splitlines()]
     assert {"serve", "check", "version"} <= set(commands)
-    return {command: re.findall(r"^  (?:-\w, )?(--[\w-]+)", run(binary, *command.split(), "--help").stdout, re.M)
+    return {command: re.findall(r"^  (?:-\w, )?(--[\w-]+)", run(binary, *command.split(), "--help-all").stdout,
+                                re.M)
             for command in commands}
 
 
@@ -88,7 +89,7 @@ def test_completion(prefix, tmp_path):
     for command, flags in commands.items():
         *group, last = command.split()
         assert last in offers(*group, last[:2])
-        assert offers(*command.split(), "--") == {*flags, "--help"}
+        assert offers(*command.split(), "--") == {*flags, "--help", "--help-all"}
     assert offers("serve", "--policy-file", "my") == offers("serve", "--policy-file", "=") == {"my policy.yaml"}
     assert offers("audit", "report", "my") == {"my policy.yaml"}
     assert offers("serve", "--node-name", "") == offers("nonsense", "") == set()

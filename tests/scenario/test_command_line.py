@@ -33,8 +33,20 @@ def test_help_goes_to_standard_output(command):
     assert result.stdout.startswith(" ".join(["Usage: kubelet-gate", *command]))
 
 
+def flags_in(option):
+    return set(re.findall(r"^  --(\S+)", run("serve", option).stdout, re.MULTILINE))
+
+
 def test_help_lists_the_flags_that_manifests_rely_on():
-    assert set(PROMISED_FLAGS) <= set(re.findall(r"^  --(\S+)", run("serve", "--help").stdout, re.MULTILINE))
+    assert set(PROMISED_FLAGS) <= flags_in("--help-all")
+
+
+def test_the_short_help_leaves_out_tuning_and_says_so():
+    usual, every = flags_in("--help"), flags_in("--help-all")
+
+    assert {"kubeconfig", "audit-log-path", "memory-limit"} <= usual and "idle-timeout" in every - usual
+    assert len(usual) < len(every) / 2
+    assert f"--help-all shows {len(every - usual)} more flags" in run("serve", "--help").stdout
 
 
 @pytest.mark.parametrize("arguments, wanted", [

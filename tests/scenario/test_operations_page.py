@@ -23,14 +23,14 @@ def test_the_page_lists_exactly_the_metrics(lab, api, tmp_path):
 
 
 def test_the_page_lists_exactly_the_flags_that_limit_with_their_defaults():
-    section = run("serve", "--help").stdout.split("Limits:")[1].split("Process:")[0]
+    section = run("serve", "--help-all").stdout.split("Limits:")[1].split("Process:")[0]
     defaults = dict(re.findall(r"^  (--[\w-]+) \w+ \(default (\w+)\)", section, re.M))
     assert defaults
     assert dict(re.findall(r"^\| `(--[\w-]+)` \| (\w+) \|", PAGE, re.M)) == defaults
 
 
 def test_the_page_names_only_flags_that_exist():
-    assert set(re.findall(r"`(--[\w-]+)", PAGE)) <= set(re.findall(r"--[\w-]+", run("serve", "--help").stdout))
+    assert set(re.findall(r"`(--[\w-]+)", PAGE)) <= set(re.findall(r"--[\w-]+", run("serve", "--help-all").stdout))
 
 
 def test_the_page_lists_every_outcome():

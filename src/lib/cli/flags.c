@@ -106,17 +106,26 @@ static void print_wrapped(struct span text)
     putchar('\n');
 }
 
-static void print_help(const struct command_line *line)
+static void print_help(const struct command_line *line, bool all)
 {
+    size_t hidden = 0;
+    const char *heading = NULL; // printed before the first flag under it
     printf("Usage: kubelet-gate %s%s%s%s\n\n%s", line->name, line->flag_count > 0 ? " [FLAGS]" : "",
            line->operands ? " " : "", line->operands ? line->operands : "", line->description);
     if (line->flag_count > 0 && line->flags[0].kind != FLAG_HEADING)
         printf("\nFlags:\n");
     for (const struct flag *flag = line->flags; flag < line->flags + line->flag_count; flag++) {
         if (flag->kind == FLAG_HEADING) {
-            printf("\n%s:\n", flag->help);
+            heading = flag->help;
             continue;
         }
+        if (flag->rare && !all) {
+            hidden++;
+            continue;
+        }
+        if (heading)
+            printf("\n%s:\n", heading);
+        heading = NULL;
         printf("  ");
         if (flag->letter)
             printf("-%c, ", flag->letter);
@@ -127,6 +136,8 @@ static void print_help(const struct command_line *line)
         putchar('\n');
         print_wrapped(span_of(flag->help));
     }
+    if (hidden > 0)
+        printf("\n--help-all shows %zu more flags, for tuning and for unusual clusters.\n", hidden);
 }
 
 static struct flag *find_flag(const struct command_line *line, struct span written)
@@ -202,8 +213,9 @@ bool flags_parse(struct command_line *line, int argc, char **argv, int *exit_cod
 {
     struct error error;
     for (int i = 0; i < argc && strcmp(argv[i], "--") != 0; i++) {
-        if (strcmp(argv[i], "--help") == 0 || strcmp(argv[i], "-h") == 0) {
-            print_help(line);
+        bool all = strcmp(argv[i], "--help-all") == 0;
+        if (all || strcmp(argv[i], "--help") == 0 || strcmp(argv[i], "-h") == 0) {
+            print_help(line, all);
             *exit_code = EXIT_OK;
             return false;
         }

@@ -27,6 +27,7 @@ struct flag {
     const char *help;
     enum flag_kind kind;
     bool positive; // refuse 0
+    bool rare;     // only --help-all shows it
     char letter;   // as in -o
     bool given;    // set by flags_parse
 };
