@@ -5,8 +5,8 @@
 static void release(struct task *task)
 {
     struct connection *connection = CONTAINER_OF(task, struct connection, release);
-    if (connection->session)
-        connection->protocol->free(connection->session);
+    if (connection->state)
+        connection->protocol->free(connection->state);
     identity_unref(connection->peer.proof.identity);
     party_unref(connection->peer.address_party);
     party_unref(connection->party);
@@ -20,8 +20,8 @@ void connection_close(struct connection *connection, enum outcome why)
     list_remove(&connection->link);
     list_remove(&connection->stranger);
     connection->ending = true;
-    if (connection->session)
-        connection->protocol->closed(connection->session, why);
+    if (connection->state)
+        connection->protocol->closed(connection->state, why);
     stream_free(connection->stream);
     connection->stream = NULL;
     timer_free(connection->deadline);
@@ -50,7 +50,7 @@ void connection_become_tunnel(struct connection *connection)
 void connection_wind_up(struct connection *connection, enum outcome why)
 {
     if (connection->is_tunnel && !connection->ending)
-        connection->protocol->closed(connection->session, why);
+        connection->protocol->closed(connection->state, why);
     if (!connection->is_tunnel || !connection->ending)
         connection_close(connection, why);
 }
@@ -66,10 +66,10 @@ static void set_party(struct connection *connection, struct party *party)
     party_unref(former);
 }
 
-static void move_to_crowd(struct connection *connection)
+static void move_to_older(struct connection *connection)
 {
-    list_append(&connection->origin->crowd, &connection->stranger);
-    set_party(connection, origin_crowd_party(connection->origin));
+    list_append(&connection->origin->older, &connection->stranger);
+    set_party(connection, origin_older_party(connection->origin));
 }
 
 void connection_welcome(struct connection *connection)
@@ -79,14 +79,14 @@ void connection_welcome(struct connection *connection)
     set_party(connection, origin->party);
     list_append(&origin->newcomers, &connection->stranger);
     if (origin->newcomers.count > NEWCOMER_LIMIT)
-        move_to_crowd(CONTAINER_OF(origin->newcomers.first, struct connection, stranger));
+        move_to_older(CONTAINER_OF(origin->newcomers.first, struct connection, stranger));
 }
 
 void connection_note_request(struct connection *connection)
 {
     const struct list *place = connection->stranger.list;
     if (connection->has_asked && place && place == &connection->origin->newcomers)
-        move_to_crowd(connection);
+        move_to_older(connection);
     connection->has_asked = true;
 }
 
@@ -112,7 +112,7 @@ void connection_take_back(struct connection *connection)
     set_party(connection, connection->party);
 }
 
-bool connection_charge(struct connection *connection, size_t session_bytes)
+bool connection_charge(struct connection *connection, size_t state_bytes)
 {
-    return connection->stream && stream_charge(connection->stream, sizeof *connection + session_bytes);
+    return connection->stream && stream_charge(connection->stream, sizeof *connection + state_bytes);
 }

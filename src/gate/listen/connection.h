@@ -1,5 +1,5 @@
 // A caller's connection: what the server shares with the HTTP versions that speak on it. The server makes it,
-// and anyone may close it; it then frees itself and its protocol's session in a deferred task.
+// and anyone may close it; it then frees itself and its protocol's state in a deferred task.
 //
 //   State        Next     When
 //   handshaking  serving  TLS is up, and the server gives it a `protocol`
@@ -25,7 +25,7 @@ struct connection {
     struct timer *deadline;
     struct peer peer;
     const struct protocol *protocol;
-    void *session;
+    void *state; // the protocol's
     int64_t accepted_at;
     bool draining; // the server is shutting down
     bool is_tunnel;
@@ -33,7 +33,7 @@ struct connection {
     struct task release;
 
     struct origin *origin;
-    struct link stranger; // among the origin's newcomers or crowd, until the caller is known
+    struct link stranger; // among the origin's newcomers or older strangers, until the caller is known
     struct party *party;
     bool has_asked;
     bool lent; // another party pays for the stream just now
@@ -41,13 +41,13 @@ struct connection {
 
 struct protocol {
     void *(*open)(struct connection *connection); // NULL when out of memory
-    void (*data)(void *session, struct span bytes);
-    void (*sent)(void *session);
-    void (*deadline)(void *session);
-    void (*drain)(void *session);
+    void (*data)(void *state, struct span bytes);
+    void (*sent)(void *state);
+    void (*deadline)(void *state);
+    void (*drain)(void *state);
     // Tells the open calls. The stream can still take a last word.
-    void (*closed)(void *session, enum outcome why);
-    void (*free)(void *session);
+    void (*closed)(void *state, enum outcome why);
+    void (*free)(void *state);
 };
 
 // How long to discard input after the last byte, since closing on unread bytes makes TCP destroy what we
@@ -80,8 +80,9 @@ void connection_assign_for_call(struct call *call, struct party *party);
 // For HTTP/1, where the whole connection serves one call: `party` pays for it until it is taken back.
 void connection_lend(struct connection *connection, struct party *party);
 void connection_take_back(struct connection *connection);
-// States what the session holds. If the budget refuses, the connection closes before this round ends.
-bool connection_charge(struct connection *connection, size_t session_bytes);
+// States what the protocol's state holds. If the budget refuses, the connection closes before this round
+// ends.
+bool connection_charge(struct connection *connection, size_t state_bytes);
 
 static inline bool connection_is_shared(const struct connection *connection)
 {

@@ -20,7 +20,7 @@ enum state {
     TUNNEL,
 };
 
-struct session {
+struct http1 {
     struct connection *connection;
     enum state state;
     struct http1_parser parser;
@@ -32,35 +32,35 @@ struct session {
     struct call call;
 };
 
-static struct session *session_of(const struct call *call)
+static struct http1 *http1_of(const struct call *call)
 {
-    return CONTAINER_OF(call, struct session, call);
+    return CONTAINER_OF(call, struct http1, call);
 }
 
-static bool charge(struct session *session)
+static bool charge(struct http1 *http1)
 {
-    const struct request *request = &session->call.request;
-    return connection_charge(session->connection,
-                             sizeof *session + request_memory(request) + session->held.capacity);
+    const struct request *request = &http1->call.request;
+    return connection_charge(http1->connection,
+                             sizeof *http1 + request_memory(request) + http1->held.capacity);
 }
 
 static void lend_connection(struct call *call)
 {
-    connection_lend(session_of(call)->connection, call->party);
+    connection_lend(http1_of(call)->connection, call->party);
 }
 
-static void send_bytes(struct session *session, struct span bytes)
+static void send_bytes(struct http1 *http1, struct span bytes)
 {
-    if (session->connection->stream)
-        stream_write(session->connection->stream, bytes);
+    if (http1->connection->stream)
+        stream_write(http1->connection->stream, bytes);
 }
 
-static void send_header(struct session *session, enum header_id id, struct span value)
+static void send_header(struct http1 *http1, enum header_id id, struct span value)
 {
-    send_bytes(session, header_types[id].name);
-    send_bytes(session, SPAN(": "));
-    send_bytes(session, value);
-    send_bytes(session, SPAN("\r\n"));
+    send_bytes(http1, header_types[id].name);
+    send_bytes(http1, SPAN(": "));
+    send_bytes(http1, value);
+    send_bytes(http1, SPAN("\r\n"));
 }
 
 // Writes `value` so that it ends where `digits` does.
@@ -91,113 +91,113 @@ static struct span reason_phrase(int status)
 
 // HTTP/1.0 has no chunks, so a body of unknown length ends with the connection. Only a reset can then show
 // that it was cut short, and a Unix socket has none.
-static bool prepare_to_end_by_closing(struct session *session)
+static bool prepare_to_end_by_closing(struct http1 *http1)
 {
-    struct stream *stream = session->connection->stream;
+    struct stream *stream = http1->connection->stream;
     if (!stream || stream_reset_unless_ended(stream))
         return true;
     send_bytes(
-        session,
+        http1,
         SPAN(
             "HTTP/1.1 505 HTTP Version Not Supported\r\nContent-Type: text/plain\r\nConnection: close\r\n\r\n"
             "On a Unix socket, an answer of unknown length needs HTTP/1.1\n"));
-    session->bodiless = true;
-    session->cut = OUTCOME_BAD_REQUEST;
-    loop_defer(&session->advance);
+    http1->bodiless = true;
+    http1->cut = OUTCOME_BAD_REQUEST;
+    loop_defer(&http1->advance);
     return false;
 }
 
 static int respond(struct call *call, const struct head *response)
 {
-    struct session *session = session_of(call);
+    struct http1 *http1 = http1_of(call);
     char digits[20];
-    session->keep_alive &= !session->connection->draining;
-    session->bodiless =
+    http1->keep_alive &= !http1->connection->draining;
+    http1->bodiless =
         response->status != 101 && (request_is_head(&call->request) || !status_has_body(response->status));
     bool unsized =
-        status_has_body(response->status) && !session->bodiless && response->length == LENGTH_UNKNOWN;
-    session->chunked = unsized && !call->request.head.is_http10;
-    if (unsized && !session->chunked && !prepare_to_end_by_closing(session))
+        status_has_body(response->status) && !http1->bodiless && response->length == LENGTH_UNKNOWN;
+    http1->chunked = unsized && !call->request.head.is_http10;
+    if (unsized && !http1->chunked && !prepare_to_end_by_closing(http1))
         return 505;
 
-    send_bytes(session, SPAN("HTTP/1.1 "));
-    send_bytes(session, format_number(digits, (uint64_t)response->status, 10));
-    send_bytes(session, SPAN(" "));
-    send_bytes(session, reason_phrase(response->status));
-    send_bytes(session, SPAN("\r\n"));
+    send_bytes(http1, SPAN("HTTP/1.1 "));
+    send_bytes(http1, format_number(digits, (uint64_t)response->status, 10));
+    send_bytes(http1, SPAN(" "));
+    send_bytes(http1, reason_phrase(response->status));
+    send_bytes(http1, SPAN("\r\n"));
     for (size_t i = 0; i < response->count; i++)
-        send_header(session, response->headers[i].id, response->headers[i].value);
-    if (session->chunked)
-        send_header(session, HEADER_TRANSFER_ENCODING, SPAN("chunked"));
+        send_header(http1, response->headers[i].id, response->headers[i].value);
+    if (http1->chunked)
+        send_header(http1, HEADER_TRANSFER_ENCODING, SPAN("chunked"));
     else if (status_has_body(response->status) && response->length != LENGTH_UNKNOWN)
-        send_header(session, HEADER_CONTENT_LENGTH, format_number(digits, (uint64_t)response->length, 10));
+        send_header(http1, HEADER_CONTENT_LENGTH, format_number(digits, (uint64_t)response->length, 10));
 
     if (response->status == 101) {
-        send_header(session, HEADER_CONNECTION, SPAN("Upgrade"));
-        session->state = TUNNEL;
-        connection_become_tunnel(session->connection);
-        session->keep_alive = false;
-        loop_defer(&session->advance);
-    } else if (!session->keep_alive) {
-        send_header(session, HEADER_CONNECTION, SPAN("close"));
+        send_header(http1, HEADER_CONNECTION, SPAN("Upgrade"));
+        http1->state = TUNNEL;
+        connection_become_tunnel(http1->connection);
+        http1->keep_alive = false;
+        loop_defer(&http1->advance);
+    } else if (!http1->keep_alive) {
+        send_header(http1, HEADER_CONNECTION, SPAN("close"));
     }
-    send_bytes(session, SPAN("\r\n"));
+    send_bytes(http1, SPAN("\r\n"));
     return response->status;
 }
 
 static void write_body(struct call *call, struct span bytes)
 {
-    struct session *session = session_of(call);
+    struct http1 *http1 = http1_of(call);
     char digits[20];
-    if (bytes.len == 0 || session->bodiless)
+    if (bytes.len == 0 || http1->bodiless)
         return;
-    if (session->chunked) {
-        send_bytes(session, format_number(digits, bytes.len, 16));
-        send_bytes(session, SPAN("\r\n"));
+    if (http1->chunked) {
+        send_bytes(http1, format_number(digits, bytes.len, 16));
+        send_bytes(http1, SPAN("\r\n"));
     }
-    send_bytes(session, bytes);
-    if (session->chunked)
-        send_bytes(session, SPAN("\r\n"));
+    send_bytes(http1, bytes);
+    if (http1->chunked)
+        send_bytes(http1, SPAN("\r\n"));
 }
 
 static size_t backlog(const struct call *call)
 {
-    const struct stream *stream = session_of(call)->connection->stream;
+    const struct stream *stream = http1_of(call)->connection->stream;
     return stream ? stream_backlog(stream) : 0;
 }
 
 static bool is_delivered(const struct call *call)
 {
-    const struct stream *stream = session_of(call)->connection->stream;
+    const struct stream *stream = http1_of(call)->connection->stream;
     return stream && stream_is_delivered(stream);
 }
 
 static void pause_tunnel(struct call *call, bool paused)
 {
-    struct session *session = session_of(call);
-    session->paused = paused;
-    if (session->connection->stream)
-        stream_set_reading(session->connection->stream, paused ? STREAM_PAUSE : STREAM_READ);
+    struct http1 *http1 = http1_of(call);
+    http1->paused = paused;
+    if (http1->connection->stream)
+        stream_set_reading(http1->connection->stream, paused ? STREAM_PAUSE : STREAM_READ);
 }
 
 static void end_call(struct call *call, bool whole)
 {
-    struct session *session = session_of(call);
-    struct connection *connection = session->connection;
-    enum lingering linger = session->state == TUNNEL || session->held.len > 0 ? LINGER_LONG : LINGER_NOT;
+    struct http1 *http1 = http1_of(call);
+    struct connection *connection = http1->connection;
+    enum lingering linger = http1->state == TUNNEL || http1->held.len > 0 ? LINGER_LONG : LINGER_NOT;
     if (call->request.refusal.outcome != OUTCOME_OK)
         linger = LINGER_BRIEFLY;
     if (connection->ending)
         return;
-    if (whole && session->chunked)
-        send_bytes(session, SPAN("0\r\n\r\n"));
-    session->state = FLUSHING;
+    if (whole && http1->chunked)
+        send_bytes(http1, SPAN("0\r\n\r\n"));
+    http1->state = FLUSHING;
     if (!whole)
-        session->cut = OUTCOME_CALLER_LEFT;
-    if (whole && (!session->keep_alive || connection->draining))
+        http1->cut = OUTCOME_CALLER_LEFT;
+    if (whole && (!http1->keep_alive || connection->draining))
         connection_end(connection, linger);
     else
-        loop_defer(&session->advance);
+        loop_defer(&http1->advance);
 }
 
 static bool take_body(void *context, struct span bytes)
@@ -205,201 +205,201 @@ static bool take_body(void *context, struct span bytes)
     return request_add_body(context, bytes);
 }
 
-static void start_request(struct session *session)
+static void start_request(struct http1 *http1)
 {
-    struct request *request = &session->call.request;
+    struct request *request = &http1->call.request;
     request_reset(request);
-    connection_note_request(session->connection);
-    connection_take_back(session->connection);
-    charge(session);
-    http1_parser_start(&session->parser, &(struct http1_message){
-                                             .type = HTTP_REQUEST,
-                                             .head = &request->head,
-                                             .text = &request->text,
-                                             .refusal = &request->refusal,
-                                             .body = take_body,
-                                             .context = request,
-                                         });
-    session->state = READING;
-    session->chunked = session->bodiless = false;
+    connection_note_request(http1->connection);
+    connection_take_back(http1->connection);
+    charge(http1);
+    http1_parser_start(&http1->parser, &(struct http1_message){
+                                           .type = HTTP_REQUEST,
+                                           .head = &request->head,
+                                           .text = &request->text,
+                                           .refusal = &request->refusal,
+                                           .body = take_body,
+                                           .context = request,
+                                       });
+    http1->state = READING;
+    http1->chunked = http1->bodiless = false;
 }
 
-static void offer_call(struct session *session)
+static void offer_call(struct http1 *http1)
 {
     // After a refusal, nobody knows where the next request would begin.
-    session->keep_alive =
-        session->call.request.refusal.outcome == OUTCOME_OK && http1_keeps_alive(&session->parser);
-    session->state = CALLING;
-    timer_stop(session->connection->deadline);
-    party_unref(session->call.party);
-    session->call.party = party_ref(session->connection->party);
-    connection_offer(session->connection, &session->call);
+    http1->keep_alive =
+        http1->call.request.refusal.outcome == OUTCOME_OK && http1_keeps_alive(&http1->parser);
+    http1->state = CALLING;
+    timer_stop(http1->connection->deadline);
+    party_unref(http1->call.party);
+    http1->call.party = party_ref(http1->connection->party);
+    connection_offer(http1->connection, &http1->call);
 }
 
-static bool has_begun(const struct session *session)
+static bool has_begun(const struct http1 *http1)
 {
-    return session->state == READING && session->call.request.text.len > 0;
+    return http1->state == READING && http1->call.request.text.len > 0;
 }
 
-static bool hold(struct session *session, struct span bytes)
+static bool hold(struct http1 *http1, struct span bytes)
 {
-    buf_add(&session->held, bytes);
-    if (session->held.failed || !charge(session))
-        connection_close(session->connection, OUTCOME_OUT_OF_MEMORY);
-    else if (session->held.len > HELD_INPUT_LIMIT)
-        stream_set_reading(session->connection->stream, STREAM_PAUSE_UNTIL_HANGUP);
-    return session->connection->stream != NULL;
+    buf_add(&http1->held, bytes);
+    if (http1->held.failed || !charge(http1))
+        connection_close(http1->connection, OUTCOME_OUT_OF_MEMORY);
+    else if (http1->held.len > HELD_INPUT_LIMIT)
+        stream_set_reading(http1->connection->stream, STREAM_PAUSE_UNTIL_HANGUP);
+    return http1->connection->stream != NULL;
 }
 
-static void read_request(struct session *session, struct span input)
+static void read_request(struct http1 *http1, struct span input)
 {
-    struct request *request = &session->call.request;
-    bool had_begun = has_begun(session);
-    enum http1_step step = http1_parse(&session->parser, &input);
+    struct request *request = &http1->call.request;
+    bool had_begun = has_begun(http1);
+    enum http1_step step = http1_parse(&http1->parser, &input);
     if (step == HTTP1_HEAD) {
-        step = request_validate(request) ? http1_parse(&session->parser, &input) : HTTP1_ERROR;
+        step = request_validate(request) ? http1_parse(&http1->parser, &input) : HTTP1_ERROR;
         if (step == HTTP1_MORE && !request->head.is_http10 &&
             head_lists(&request->head, HEADER_EXPECT, SPAN("100-continue")))
-            send_bytes(session, SPAN("HTTP/1.1 100 Continue\r\n\r\n"));
+            send_bytes(http1, SPAN("HTTP/1.1 100 Continue\r\n\r\n"));
     }
     if (step == HTTP1_MORE && !had_begun)
-        timer_start(session->connection->deadline, session->connection->options->request_timeout);
+        timer_start(http1->connection->deadline, http1->connection->options->request_timeout);
     if (step == HTTP1_MORE)
-        charge(session);
-    else if (hold(session, input))
-        offer_call(session);
+        charge(http1);
+    else if (hold(http1, input))
+        offer_call(http1);
 }
 
-static void take_input(struct session *session, struct span bytes)
+static void take_input(struct http1 *http1, struct span bytes)
 {
-    if (session->state == READING)
-        read_request(session, bytes);
-    else if (session->state == TUNNEL && session->call.events)
-        session->call.events->data(session->call.owner, bytes);
+    if (http1->state == READING)
+        read_request(http1, bytes);
+    else if (http1->state == TUNNEL && http1->call.events)
+        http1->call.events->data(http1->call.owner, bytes);
     else
-        hold(session, bytes);
+        hold(http1, bytes);
 }
 
 static void on_data(void *context, struct span bytes)
 {
-    struct session *session = context;
-    if (session->held.len > 0)
-        hold(session, bytes);
+    struct http1 *http1 = context;
+    if (http1->held.len > 0)
+        hold(http1, bytes);
     else
-        take_input(session, bytes);
+        take_input(http1, bytes);
 }
 
 static void read_held(struct turn *turn)
 {
-    struct session *session = CONTAINER_OF(turn, struct session, read_held);
-    if (session->connection->ending)
+    struct http1 *http1 = CONTAINER_OF(turn, struct http1, read_held);
+    if (http1->connection->ending)
         return;
-    AUTO_BUF struct buf held = session->held;
-    session->held = (struct buf){.secret = true};
-    if (!session->paused)
-        stream_set_reading(session->connection->stream, STREAM_READ);
+    AUTO_BUF struct buf held = http1->held;
+    http1->held = (struct buf){.secret = true};
+    if (!http1->paused)
+        stream_set_reading(http1->connection->stream, STREAM_READ);
     if (held.len > 0)
-        take_input(session, buf_span(&held));
+        take_input(http1, buf_span(&held));
 }
 
 // Moves on from an answer that has ended, or into a tunnel that has opened.
 static void advance(struct task *task)
 {
-    struct session *session = CONTAINER_OF(task, struct session, advance);
-    struct connection *connection = session->connection;
+    struct http1 *http1 = CONTAINER_OF(task, struct http1, advance);
+    struct connection *connection = http1->connection;
     if (connection->ending)
         return;
-    if (session->cut != OUTCOME_OK) {
-        connection_close(connection, session->cut);
+    if (http1->cut != OUTCOME_OK) {
+        connection_close(connection, http1->cut);
         return;
     }
-    if (session->state != FLUSHING && session->state != TUNNEL)
+    if (http1->state != FLUSHING && http1->state != TUNNEL)
         return;
-    if (session->state == FLUSHING && stream_backlog(connection->stream) > 0) {
+    if (http1->state == FLUSHING && stream_backlog(connection->stream) > 0) {
         timer_start(connection->deadline, STALLED_CALLER_TIMEOUT);
         return;
     }
-    if (session->state == FLUSHING && connection->draining) {
-        connection_end(connection, session->held.len > 0 ? LINGER_BRIEFLY : LINGER_NOT);
+    if (http1->state == FLUSHING && connection->draining) {
+        connection_end(connection, http1->held.len > 0 ? LINGER_BRIEFLY : LINGER_NOT);
         return;
     }
-    if (session->state == FLUSHING) {
-        start_request(session);
+    if (http1->state == FLUSHING) {
+        start_request(http1);
         timer_start(connection->deadline, connection->options->idle_timeout);
     }
     // A request that was sent ahead takes a turn, as if it had been read just now.
-    if (session->held.len > 0)
-        turn_queue(&session->read_held, session->state == TUNNEL ? session->call.party : connection->party);
+    if (http1->held.len > 0)
+        turn_queue(&http1->read_held, http1->state == TUNNEL ? http1->call.party : connection->party);
 }
 
 static void on_sent(void *context)
 {
-    struct session *session = context;
-    if (session->state == FLUSHING)
-        loop_defer(&session->advance);
-    else if (session->call.events && stream_backlog(session->connection->stream) == 0)
-        session->call.events->drained(session->call.owner);
+    struct http1 *http1 = context;
+    if (http1->state == FLUSHING)
+        loop_defer(&http1->advance);
+    else if (http1->call.events && stream_backlog(http1->connection->stream) == 0)
+        http1->call.events->drained(http1->call.owner);
 }
 
 static void on_deadline(void *context)
 {
-    struct session *session = context;
-    if (has_begun(session)) {
-        request_refuse_late(&session->call.request);
-        offer_call(session);
-    } else if (session->state == READING) {
-        connection_end(session->connection, LINGER_NOT);
+    struct http1 *http1 = context;
+    if (has_begun(http1)) {
+        request_refuse_late(&http1->call.request);
+        offer_call(http1);
+    } else if (http1->state == READING) {
+        connection_end(http1->connection, LINGER_NOT);
     } else {
-        connection_close(session->connection, OUTCOME_CALLER_STALLED);
+        connection_close(http1->connection, OUTCOME_CALLER_STALLED);
     }
 }
 
 static void on_drain(void *context)
 {
-    struct session *session = context;
-    if (session->state == READING && !has_begun(session))
-        connection_end(session->connection, session->held.len > 0 ? LINGER_BRIEFLY : LINGER_NOT);
+    struct http1 *http1 = context;
+    if (http1->state == READING && !has_begun(http1))
+        connection_end(http1->connection, http1->held.len > 0 ? LINGER_BRIEFLY : LINGER_NOT);
 }
 
 static void on_closed(void *context, enum outcome why)
 {
-    struct session *session = context;
-    session->keep_alive = false;
-    if (has_begun(session) && session->parser.in_body) {
+    struct http1 *http1 = context;
+    http1->keep_alive = false;
+    if (has_begun(http1) && http1->parser.in_body) {
         // Its head was read, so it is owed an audit event.
-        refuse(&session->call.request.refusal, why, NULL);
-        offer_call(session);
+        refuse(&http1->call.request.refusal, why, NULL);
+        offer_call(http1);
     }
-    call_report_gone(&session->call, why);
+    call_report_gone(&http1->call, why);
 }
 
-static void *open_session(struct connection *connection)
+static void *open_http1(struct connection *connection)
 {
     static const struct call_ops ops = {
         respond,     write_body, backlog, pause_tunnel, end_call, lend_connection, connection_assign_for_call,
         is_delivered};
-    struct session *session = calloc(1, sizeof *session);
-    if (!session)
+    struct http1 *http1 = calloc(1, sizeof *http1);
+    if (!http1)
         return NULL;
-    session->connection = connection;
-    session->held.secret = true;
-    session->advance.run = advance;
-    session->read_held.run = read_held;
-    session->call.ops = &ops;
-    session->call.peer = &connection->peer;
-    start_request(session);
-    return session;
+    http1->connection = connection;
+    http1->held.secret = true;
+    http1->advance.run = advance;
+    http1->read_held.run = read_held;
+    http1->call.ops = &ops;
+    http1->call.peer = &connection->peer;
+    start_request(http1);
+    return http1;
 }
 
-static void free_session(void *context)
+static void free_http1(void *context)
 {
-    struct session *session = context;
-    task_cancel(&session->advance);
-    turn_cancel(&session->read_held);
-    call_free(&session->call);
-    buf_free(&session->held);
-    free(session);
+    struct http1 *http1 = context;
+    task_cancel(&http1->advance);
+    turn_cancel(&http1->read_held);
+    call_free(&http1->call);
+    buf_free(&http1->held);
+    free(http1);
 }
 
-const struct protocol http1_protocol = {open_session, on_data,   on_sent,     on_deadline,
-                                        on_drain,     on_closed, free_session};
+const struct protocol http1_protocol = {open_http1, on_data,   on_sent,   on_deadline,
+                                        on_drain,   on_closed, free_http1};

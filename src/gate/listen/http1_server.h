@@ -1,4 +1,4 @@
-// HTTP/1.1 and 1.0 toward callers: one call at a time on a connection, or one tunnel. The session holds the
+// HTTP/1.1 and 1.0 toward callers: one call at a time on a connection, or one tunnel. Its state holds the
 // one call, and uses it again for each request.
 #pragma once
 

@@ -47,7 +47,7 @@ enum stage {
 
 struct http2_stream {
     struct link link;
-    struct session *session;
+    struct http2 *http2;
     int32_t id;
     enum stage stage;
     bool closed, cut, awaits_drain, bodiless;
@@ -60,7 +60,7 @@ struct http2_stream {
     struct call call;
 };
 
-struct session {
+struct http2 {
     struct connection *connection;
     nghttp2_session *nghttp2;
     struct list streams;
@@ -68,7 +68,7 @@ struct session {
     unsigned continuations;
     size_t decoded_block_size;
     struct rate early_resets, stray_resets;
-    bool failed;          // after a fatal error, nghttp2 allows nothing but the end of its session
+    bool failed;          // after a fatal error, nghttp2 allows nothing but its own end
     bool drained_streams; // some were open at shutdown, and their caller may still be reading
     int64_t idle_deadline;
     struct task pump;
@@ -79,27 +79,27 @@ static struct http2_stream *stream_of(const struct call *call)
     return CONTAINER_OF(call, struct http2_stream, call);
 }
 
-static struct http2_stream *find_stream(const struct session *session, int32_t id)
+static struct http2_stream *find_stream(const struct http2 *http2, int32_t id)
 {
-    return nghttp2_session_get_stream_user_data(session->nghttp2, id);
+    return nghttp2_session_get_stream_user_data(http2->nghttp2, id);
 }
 
 // Takes the result of a call that may have given nghttp2 something to send.
-static void submitted(struct session *session, int result)
+static void submitted(struct http2 *http2, int result)
 {
-    session->failed |= nghttp2_is_fatal(result) != 0;
-    loop_defer(&session->pump);
+    http2->failed |= nghttp2_is_fatal(result) != 0;
+    loop_defer(&http2->pump);
 }
 
 static bool is_gone(const struct http2_stream *stream)
 {
-    return stream->closed || stream->cut || stream->session->failed;
+    return stream->closed || stream->cut || stream->http2->failed;
 }
 
 static void submit_reset(struct http2_stream *stream, uint32_t code)
 {
-    submitted(stream->session,
-              nghttp2_submit_rst_stream(stream->session->nghttp2, NGHTTP2_FLAG_NONE, stream->id, code));
+    submitted(stream->http2,
+              nghttp2_submit_rst_stream(stream->http2->nghttp2, NGHTTP2_FLAG_NONE, stream->id, code));
 }
 
 // Memory
@@ -111,7 +111,7 @@ static void cut_stream(struct http2_stream *stream)
     if (stream->stage < CALLING)
         refuse(&stream->call.request.refusal, OUTCOME_OUT_OF_MEMORY, NULL);
     stream->cut = true;
-    loop_defer(&stream->session->pump);
+    loop_defer(&stream->http2->pump);
 }
 
 static void on_cut(struct holding *holding)
@@ -181,8 +181,8 @@ static int respond(struct call *call, const struct head *response)
     }
     stream->bodiless = request_is_head(&call->request) || !status_has_body(response->status);
     nghttp2_data_provider body = {.read_callback = provide_data};
-    submitted(stream->session,
-              nghttp2_submit_response(stream->session->nghttp2, stream->id, fields, count, &body));
+    submitted(stream->http2,
+              nghttp2_submit_response(stream->http2->nghttp2, stream->id, fields, count, &body));
     return response->status;
 }
 
@@ -196,7 +196,7 @@ static void write_body(struct call *call, struct span bytes)
     buf_add(&stream->pending, bytes);
     charge_stream(stream);
     stream->awaits_drain = true;
-    submitted(stream->session, nghttp2_session_resume_data(stream->session->nghttp2, stream->id));
+    submitted(stream->http2, nghttp2_session_resume_data(stream->http2->nghttp2, stream->id));
 }
 
 static size_t backlog(const struct call *call)
@@ -225,7 +225,7 @@ static void end_call(struct call *call, bool whole)
     }
     stream->stage = FINISHED;
     stream->deadline = loop_now() + STALLED_CALLER_TIMEOUT;
-    submitted(stream->session, nghttp2_session_resume_data(stream->session->nghttp2, stream->id));
+    submitted(stream->http2, nghttp2_session_resume_data(stream->http2->nghttp2, stream->id));
 }
 
 // Receiving
@@ -233,23 +233,23 @@ static void end_call(struct call *call, bool whole)
 // CVE-2023-44487: a reset costs the caller nothing, whichever side is made to send it. One that ends an
 // answer under way is not counted, since that is how a followed log ends. Nor are those of a shared
 // connection, where one party's resets would end every party's calls.
-static void count_reset(struct session *session, struct rate *rate, double per_second, double burst)
+static void count_reset(struct http2 *http2, struct rate *rate, double per_second, double burst)
 {
-    if (connection_is_shared(session->connection) || rate_take(rate, per_second, burst, loop_now()))
+    if (connection_is_shared(http2->connection) || rate_take(rate, per_second, burst, loop_now()))
         return;
     log_often("closing an HTTP/2 connection from %s: too many streams were reset",
-              session->connection->peer.ip);
-    submitted(session, nghttp2_session_terminate_session(session->nghttp2, NGHTTP2_ENHANCE_YOUR_CALM));
+              http2->connection->peer.ip);
+    submitted(http2, nghttp2_session_terminate_session(http2->nghttp2, NGHTTP2_ENHANCE_YOUR_CALM));
 }
 
 static int on_frame_begin(nghttp2_session *nghttp2, const nghttp2_frame_hd *frame, void *context)
 {
     (void)nghttp2;
-    struct session *session = context;
-    if (frame->type == NGHTTP2_RST_STREAM && !find_stream(session, frame->stream_id))
-        count_reset(session, &session->stray_resets, STRAY_RESETS_PER_SECOND, STRAY_RESET_BURST);
-    session->continuations = frame->type == NGHTTP2_CONTINUATION ? session->continuations + 1 : 0;
-    return session->continuations > CONTINUATION_LIMIT ? NGHTTP2_ERR_CALLBACK_FAILURE : 0;
+    struct http2 *http2 = context;
+    if (frame->type == NGHTTP2_RST_STREAM && !find_stream(http2, frame->stream_id))
+        count_reset(http2, &http2->stray_resets, STRAY_RESETS_PER_SECOND, STRAY_RESET_BURST);
+    http2->continuations = frame->type == NGHTTP2_CONTINUATION ? http2->continuations + 1 : 0;
+    return http2->continuations > CONTINUATION_LIMIT ? NGHTTP2_ERR_CALLBACK_FAILURE : 0;
 }
 
 static int on_headers_begin(nghttp2_session *nghttp2, const nghttp2_frame *frame, void *context)
@@ -263,9 +263,9 @@ static int on_headers_begin(nghttp2_session *nghttp2, const nghttp2_frame *frame
         .assigned = move_holding,
         .assign_connection = connection_assign_for_call,
     };
-    struct session *session = context;
-    struct http2_stream *stream = find_stream(session, frame->hd.stream_id);
-    session->decoded_block_size = 0;
+    struct http2 *http2 = context;
+    struct http2_stream *stream = find_stream(http2, frame->hd.stream_id);
+    http2->decoded_block_size = 0;
     if (frame->headers.cat != NGHTTP2_HCAT_REQUEST) {
         if (stream && stream->stage == RECEIVING)
             refuse(&stream->call.request.refusal, OUTCOME_BAD_REQUEST, "trailers are not supported");
@@ -273,17 +273,17 @@ static int on_headers_begin(nghttp2_session *nghttp2, const nghttp2_frame *frame
     }
     if (!(stream = calloc(1, sizeof *stream)))
         return NGHTTP2_ERR_CALLBACK_FAILURE;
-    stream->session = session;
+    stream->http2 = http2;
     stream->id = frame->hd.stream_id;
-    stream->deadline = loop_now() + session->connection->options->request_timeout;
+    stream->deadline = loop_now() + http2->connection->options->request_timeout;
     stream->call.ops = &ops;
-    stream->call.peer = &session->connection->peer;
+    stream->call.peer = &http2->connection->peer;
     request_reset(&stream->call.request);
-    list_append(&session->streams, &stream->link);
-    connection_note_request(session->connection);
+    list_append(&http2->streams, &stream->link);
+    connection_note_request(http2->connection);
     stream->holding.cut = on_cut;
     // The gate pays for a shared connection, but not for what its many users leave unfinished on it.
-    const struct connection *connection = session->connection;
+    const struct connection *connection = http2->connection;
     call_assign(&stream->call,
                 connection_is_shared(connection) ? connection->peer.address_party : connection->party);
     return nghttp2_session_set_stream_user_data(nghttp2, stream->id, stream);
@@ -293,10 +293,10 @@ static int on_header(nghttp2_session *nghttp2, const nghttp2_frame *frame, const
                      size_t name_len, const uint8_t *value, size_t value_len, uint8_t flags, void *context)
 {
     (void)nghttp2, (void)flags;
-    struct session *session = context;
-    struct http2_stream *stream = find_stream(session, frame->hd.stream_id);
-    session->decoded_block_size += name_len + value_len + FIELD_OVERHEAD;
-    if (session->decoded_block_size > DECODED_BLOCK_LIMIT)
+    struct http2 *http2 = context;
+    struct http2_stream *stream = find_stream(http2, frame->hd.stream_id);
+    http2->decoded_block_size += name_len + value_len + FIELD_OVERHEAD;
+    if (http2->decoded_block_size > DECODED_BLOCK_LIMIT)
         return NGHTTP2_ERR_CALLBACK_FAILURE;
     if (!stream || frame->headers.cat != NGHTTP2_HCAT_REQUEST)
         return 0;
@@ -352,15 +352,15 @@ static int on_frame_sent(nghttp2_session *nghttp2, const nghttp2_frame *frame, v
 static int on_stream_closed(nghttp2_session *nghttp2, int32_t id, uint32_t code, void *context)
 {
     (void)nghttp2;
-    struct session *session = context;
-    struct http2_stream *stream = find_stream(session, id);
+    struct http2 *http2 = context;
+    struct http2_stream *stream = find_stream(http2, id);
     if (!stream)
         return 0;
     stream->closed = true;
     if (code == NGHTTP2_PROTOCOL_ERROR && stream->stage < CALLING)
         refuse(&stream->call.request.refusal, OUTCOME_BAD_REQUEST, "the request is not well-formed HTTP/2");
     if (!stream->answered && !stream->cut && stream->stage != RESETTING)
-        count_reset(session, &session->early_resets, EARLY_RESETS_PER_SECOND, EARLY_RESET_BURST);
+        count_reset(http2, &http2->early_resets, EARLY_RESETS_PER_SECOND, EARLY_RESET_BURST);
     return 0;
 }
 
@@ -370,7 +370,7 @@ static void offer_call(struct http2_stream *stream)
 {
     stream->stage = CALLING;
     stream->deadline = 0;
-    connection_offer(stream->session->connection, &stream->call);
+    connection_offer(stream->http2->connection, &stream->call);
 }
 
 // Tells the call's owner. A request that never had one is still owed its audit event.
@@ -395,13 +395,13 @@ static void free_stream(struct http2_stream *stream)
 
 static void settle_stream(struct http2_stream *stream)
 {
-    struct session *session = stream->session;
+    struct http2 *http2 = stream->http2;
     if (stream->closed || stream->cut) {
         // A stream that was cut does not wait for its reset to be sent, which the caller could put off.
         if (!stream->closed)
-            nghttp2_session_set_stream_user_data(session->nghttp2, stream->id, NULL);
+            nghttp2_session_set_stream_user_data(http2->nghttp2, stream->id, NULL);
         abandon_stream(stream, stream->cut ? OUTCOME_OUT_OF_MEMORY : OUTCOME_CALLER_LEFT);
-        session->idle_deadline = loop_now() + session->connection->options->idle_timeout;
+        http2->idle_deadline = loop_now() + http2->connection->options->idle_timeout;
         free_stream(stream);
     } else if (stream->stage == RECEIVED) {
         offer_call(stream);
@@ -411,38 +411,38 @@ static void settle_stream(struct http2_stream *stream)
     }
 }
 
-static void settle_streams(struct session *session)
+static void settle_streams(struct http2 *http2)
 {
-    LIST_EACH (link, &session->streams)
+    LIST_EACH (link, &http2->streams)
         settle_stream(CONTAINER_OF(link, struct http2_stream, link));
 }
 
-static void set_deadline(struct session *session)
+static void set_deadline(struct http2 *http2)
 {
-    int64_t soonest = session->streams.count == 0 ? session->idle_deadline : INT64_MAX;
-    LIST_EACH (link, &session->streams) {
+    int64_t soonest = http2->streams.count == 0 ? http2->idle_deadline : INT64_MAX;
+    LIST_EACH (link, &http2->streams) {
         const struct http2_stream *stream = CONTAINER_OF(link, struct http2_stream, link);
         if (stream->stage != CALLING)
             soonest = MIN(soonest, stream->deadline);
     }
     if (soonest == INT64_MAX)
-        timer_stop(session->connection->deadline);
+        timer_stop(http2->connection->deadline);
     else
-        timer_start(session->connection->deadline, soonest - loop_now());
+        timer_start(http2->connection->deadline, soonest - loop_now());
 }
 
-static bool charge_session(struct session *session)
+static bool charge_http2(struct http2 *http2)
 {
-    return connection_charge(session->connection, sizeof *session + session->nghttp2_bytes);
+    return connection_charge(http2->connection, sizeof *http2 + http2->nghttp2_bytes);
 }
 
-static void send_frames(struct session *session)
+static void send_frames(struct http2 *http2)
 {
-    struct stream *socket = session->connection->stream;
-    while (!session->failed && stream_backlog(socket) < SOCKET_BACKLOG_LIMIT) {
+    struct stream *socket = http2->connection->stream;
+    while (!http2->failed && stream_backlog(socket) < SOCKET_BACKLOG_LIMIT) {
         const uint8_t *bytes;
-        ssize_t len = nghttp2_session_mem_send(session->nghttp2, &bytes);
-        session->failed |= len < 0;
+        ssize_t len = nghttp2_session_mem_send(http2->nghttp2, &bytes);
+        http2->failed |= len < 0;
         if (len <= 0)
             break;
         stream_write(socket, (struct span){(const char *)bytes, (size_t)len});
@@ -454,90 +454,90 @@ static void send_frames(struct session *session)
 
 static void end_calls(void *context, enum outcome why)
 {
-    struct session *session = context;
-    LIST_EACH (link, &session->streams) {
+    struct http2 *http2 = context;
+    LIST_EACH (link, &http2->streams) {
         struct http2_stream *stream = CONTAINER_OF(link, struct http2_stream, link);
         stream->closed = true;
         abandon_stream(stream, why);
-        if (session->connection->ending)
+        if (http2->connection->ending)
             holding_release(&stream->holding); // it is as good as freed, and others need not be cut for it
     }
 }
 
 // Only when nghttp2 will call back no more.
-static void free_streams(struct session *session)
+static void free_streams(struct http2 *http2)
 {
-    LIST_EACH (link, &session->streams)
+    LIST_EACH (link, &http2->streams)
         free_stream(CONTAINER_OF(link, struct http2_stream, link));
 }
 
-static bool is_over(const struct session *session)
+static bool is_over(const struct http2 *http2)
 {
-    return !nghttp2_session_want_read(session->nghttp2) && !nghttp2_session_want_write(session->nghttp2);
+    return !nghttp2_session_want_read(http2->nghttp2) && !nghttp2_session_want_write(http2->nghttp2);
 }
 
 static void pump(struct task *task)
 {
-    struct session *session = CONTAINER_OF(task, struct session, pump);
-    struct connection *connection = session->connection;
+    struct http2 *http2 = CONTAINER_OF(task, struct http2, pump);
+    struct connection *connection = http2->connection;
     if (connection->ending)
         return;
-    send_frames(session);
-    if (session->failed) {
+    send_frames(http2);
+    if (http2->failed) {
         connection_close(connection, OUTCOME_CALLER_LEFT);
-    } else if (is_over(session)) {
-        end_calls(session, OUTCOME_CALLER_LEFT);
-        free_streams(session); // now, since no pump would free one that the budget cut while it lingers
-        connection_end(connection, session->drained_streams ? LINGER_LONG : LINGER_BRIEFLY);
+    } else if (is_over(http2)) {
+        end_calls(http2, OUTCOME_CALLER_LEFT);
+        free_streams(http2); // now, since no pump would free one that the budget cut while it lingers
+        connection_end(connection, http2->drained_streams ? LINGER_LONG : LINGER_BRIEFLY);
     } else {
-        settle_streams(session);
-        set_deadline(session);
-        if (nghttp2_session_want_write(session->nghttp2) && stream_backlog(connection->stream) == 0)
-            send_frames(session);
-        charge_session(session);
+        settle_streams(http2);
+        set_deadline(http2);
+        if (nghttp2_session_want_write(http2->nghttp2) && stream_backlog(connection->stream) == 0)
+            send_frames(http2);
+        charge_http2(http2);
     }
 }
 
 static void on_data(void *context, struct span bytes)
 {
-    struct session *session = context;
-    if (session->failed ||
-        nghttp2_session_mem_recv(session->nghttp2, (const uint8_t *)bytes.ptr, bytes.len) < 0) {
-        connection_close(session->connection, OUTCOME_CALLER_LEFT);
+    struct http2 *http2 = context;
+    if (http2->failed ||
+        nghttp2_session_mem_recv(http2->nghttp2, (const uint8_t *)bytes.ptr, bytes.len) < 0) {
+        connection_close(http2->connection, OUTCOME_CALLER_LEFT);
         return;
     }
-    loop_defer(&session->pump);
+    loop_defer(&http2->pump);
     // Here and not in the pump, so that the work which the requests cause is done in their party's turn.
-    if (charge_session(session) && nghttp2_session_want_read(session->nghttp2))
-        settle_streams(session);
+    if (charge_http2(http2) && nghttp2_session_want_read(http2->nghttp2))
+        settle_streams(http2);
 }
 
 static void on_sent(void *context)
 {
-    struct session *session = context;
-    loop_defer(&session->pump);
+    struct http2 *http2 = context;
+    loop_defer(&http2->pump);
 }
 
 static void on_drain(void *context)
 {
-    struct session *session = context;
-    if (session->failed)
+    struct http2 *http2 = context;
+    if (http2->failed)
         return;
-    session->drained_streams = session->streams.count > 0;
-    int32_t last = nghttp2_session_get_last_proc_stream_id(session->nghttp2);
-    submitted(session,
-              nghttp2_submit_goaway(session->nghttp2, NGHTTP2_FLAG_NONE, last, NGHTTP2_NO_ERROR, NULL, 0));
+    http2->drained_streams = http2->streams.count > 0;
+    int32_t last = nghttp2_session_get_last_proc_stream_id(http2->nghttp2);
+    submitted(http2,
+              nghttp2_submit_goaway(http2->nghttp2, NGHTTP2_FLAG_NONE, last, NGHTTP2_NO_ERROR, NULL, 0));
 }
 
 static void on_deadline(void *context)
 {
-    struct session *session = context;
-    bool stuck = session->streams.count == 0;
+    struct http2 *http2 = context;
+    bool stuck = http2->streams.count == 0;
     if (stuck) {
-        on_drain(session);
-        send_frames(session);
+        on_drain(http2);
+        send_frames(http2);
     }
-    LIST_EACH (link, &session->streams) {
+    LIST_EACH (link, &http2->streams) {
         struct http2_stream *stream = CONTAINER_OF(link, struct http2_stream, link);
         if (stream->deadline == 0 || stream->deadline > loop_now() || stream->closed)
             continue;
@@ -551,26 +551,26 @@ static void on_deadline(void *context)
             reset_stream(stream, NGHTTP2_CANCEL);
     }
     if (stuck)
-        connection_close(session->connection, OUTCOME_CALLER_STALLED);
+        connection_close(http2->connection, OUTCOME_CALLER_STALLED);
     else
-        loop_defer(&session->pump);
+        loop_defer(&http2->pump);
 }
 
-static void free_session(void *context)
+static void free_http2(void *context)
 {
-    struct session *session = context;
-    task_cancel(&session->pump);
-    nghttp2_session_del(session->nghttp2);
-    free_streams(session);
-    free(session);
+    struct http2 *http2 = context;
+    task_cancel(&http2->pump);
+    nghttp2_session_del(http2->nghttp2);
+    free_streams(http2);
+    free(http2);
 }
 
-static bool start_nghttp2(struct session *session)
+static bool start_nghttp2(struct http2 *http2)
 {
     nghttp2_session_callbacks *callbacks = NULL;
     nghttp2_option *option = NULL;
     nghttp2_session *nghttp2 = NULL;
-    nghttp2_mem allocator = http2_allocator(&session->nghttp2_bytes);
+    nghttp2_mem allocator = http2_allocator(&http2->nghttp2_bytes);
     if (nghttp2_session_callbacks_new(&callbacks) == 0 && nghttp2_option_new(&option) == 0) {
         nghttp2_session_callbacks_set_on_begin_frame_callback(callbacks, on_frame_begin);
         nghttp2_session_callbacks_set_on_begin_headers_callback(callbacks, on_headers_begin);
@@ -581,40 +581,40 @@ static bool start_nghttp2(struct session *session)
         nghttp2_session_callbacks_set_on_stream_close_callback(callbacks, on_stream_closed);
         nghttp2_option_set_stream_reset_rate_limit(option, UINT32_MAX, UINT32_MAX); // see count_reset
         nghttp2_option_set_no_closed_streams(option, 1);
-        if (nghttp2_session_server_new3(&nghttp2, callbacks, session, option, &allocator) == 0)
-            session->nghttp2 = nghttp2;
+        if (nghttp2_session_server_new3(&nghttp2, callbacks, http2, option, &allocator) == 0)
+            http2->nghttp2 = nghttp2;
     }
     nghttp2_option_del(option);
     nghttp2_session_callbacks_del(callbacks);
 
     // A stream's window is wider than the largest body, so that a larger one is refused instead of stuck.
     const nghttp2_settings_entry settings[] = {
-        {NGHTTP2_SETTINGS_MAX_CONCURRENT_STREAMS, (uint32_t)session->connection->options->http2_max_streams},
+        {NGHTTP2_SETTINGS_MAX_CONCURRENT_STREAMS, (uint32_t)http2->connection->options->http2_max_streams},
         {NGHTTP2_SETTINGS_INITIAL_WINDOW_SIZE, 2 * REQUEST_BODY_LIMIT},
         {NGHTTP2_SETTINGS_MAX_HEADER_LIST_SIZE, HTTP2_FIELD_LIMIT},
     };
-    return session->nghttp2 &&
+    return http2->nghttp2 &&
            nghttp2_submit_settings(nghttp2, NGHTTP2_FLAG_NONE, settings, COUNT_OF(settings)) == 0 &&
            nghttp2_session_set_local_window_size(nghttp2, NGHTTP2_FLAG_NONE, 0, CONNECTION_WINDOW) == 0;
 }
 
-static void *open_session(struct connection *connection)
+static void *open_http2(struct connection *connection)
 {
-    struct session *session = malloc(sizeof *session);
-    if (!session)
+    struct http2 *http2 = malloc(sizeof *http2);
+    if (!http2)
         return NULL;
-    *session = (struct session){
+    *http2 = (struct http2){
         .connection = connection,
         .idle_deadline = loop_now() + connection->options->request_timeout,
         .pump.run = pump,
     };
-    if (!start_nghttp2(session)) {
-        free_session(session);
+    if (!start_nghttp2(http2)) {
+        free_http2(http2);
         return NULL;
     }
-    loop_defer(&session->pump);
-    return session;
+    loop_defer(&http2->pump);
+    return http2;
 }
 
-const struct protocol http2_protocol = {open_session, on_data,   on_sent,     on_deadline,
-                                        on_drain,     end_calls, free_session};
+const struct protocol http2_protocol = {open_http2, on_data,   on_sent,   on_deadline,
+                                        on_drain,   end_calls, free_http2};

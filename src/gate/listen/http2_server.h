@@ -1,4 +1,4 @@
-// HTTP/2 toward callers. The session owns its streams, each of which holds one call and is charged to that
+// HTTP/2 toward callers. A connection owns its streams, each of which holds one call and is charged to that
 // call's party. The rest is charged to the connection's party.
 #pragma once
 

@@ -26,16 +26,16 @@ void origin_leave(struct origin *origin)
         return;
     table_remove(origin->table, &origin->entry);
     party_unref(origin->party);
-    party_unref(origin->crowd_party);
+    party_unref(origin->older_party);
     free(origin);
 }
 
-struct party *origin_crowd_party(struct origin *origin)
+struct party *origin_older_party(struct origin *origin)
 {
-    if (!origin->crowd_party) {
+    if (!origin->older_party) {
         char name[sizeof "strangers at " + INET6_ADDRSTRLEN];
         snprintf(name, sizeof name, "strangers at %s", origin->party->name);
-        origin->crowd_party = party_of_address(name);
+        origin->older_party = party_of_address(name);
     }
-    return origin->crowd_party ? origin->crowd_party : origin->party;
+    return origin->older_party ? origin->older_party : origin->party;
 }

@@ -42,22 +42,22 @@ static void on_ready(void *owner)
     }
     connection->protocol = tls_chose_http2(connection->tls) ? &http2_protocol : &http1_protocol;
     timer_start(connection->deadline, connection->options->request_timeout);
-    connection->session = connection->protocol->open(connection);
-    if (!connection->session)
+    connection->state = connection->protocol->open(connection);
+    if (!connection->state)
         connection_close(connection, OUTCOME_OUT_OF_MEMORY);
 }
 
 static void on_data(void *owner, struct span bytes)
 {
     struct connection *connection = owner;
-    connection->protocol->data(connection->session, bytes);
+    connection->protocol->data(connection->state, bytes);
 }
 
 static void on_sent(void *owner)
 {
     struct connection *connection = owner;
     if (!connection->ending)
-        connection->protocol->sent(connection->session);
+        connection->protocol->sent(connection->state);
 }
 
 static void on_closed(void *owner, enum failure failure, const char *problem)
@@ -82,14 +82,14 @@ static void on_deadline(void *context)
     struct connection *connection = context;
     connection->server->failed_handshakes += !connection->protocol;
     if (connection->protocol && !connection->ending)
-        connection->protocol->deadline(connection->session);
+        connection->protocol->deadline(connection->state);
     else
         connection_close(connection, OUTCOME_CALLER_STALLED);
 }
 
 static bool may_be_evicted(const struct connection *connection)
 {
-    return !connection->peer.authenticated && (connection->stranger.list == &connection->origin->crowd ||
+    return !connection->peer.authenticated && (connection->stranger.list == &connection->origin->older ||
                                                loop_now() - connection->accepted_at >= EVICTION_AGE);
 }
 
@@ -252,7 +252,7 @@ void server_drain(struct server *server, void (*drained)(void *context), void *c
         if (!connection->protocol)
             connection_close(connection, OUTCOME_SHUTDOWN);
         else if (!connection->ending)
-            connection->protocol->drain(connection->session);
+            connection->protocol->drain(connection->state);
     }
     server->drained = drained;
     server->drained_context = context;

@@ -46,21 +46,21 @@ static void write_value(struct allow_copy *copy, struct filter *filter, struct j
         return;
     }
     copy->levels[copy->depth++] = (struct allow_level){.field = field, .is_array = is_array};
-    sink_add(copy->out, (struct span){&json->type, 1});
+    capped_add(copy->out, (struct span){&json->type, 1});
     json_enter(json);
 }
 
 static void write_separator(struct allow_copy *copy, struct allow_level *level)
 {
     if (level->wrote_any)
-        sink_add(copy->out, SPAN(","));
+        capped_add(copy->out, SPAN(","));
     level->wrote_any = true;
 }
 
-static void write_name(struct sink *out, const struct json_scanner *json)
+static void write_name(struct capped_buf *out, const struct json_scanner *json)
 {
-    sink_add(out, json_quoted_name(json));
-    sink_add(out, SPAN(":"));
+    capped_add(out, json_quoted_name(json));
+    capped_add(out, SPAN(":"));
 }
 
 static void wait_for_guard(struct allow_copy *copy, struct filter *filter, struct json_scanner *json,
@@ -69,9 +69,9 @@ static void wait_for_guard(struct allow_copy *copy, struct filter *filter, struc
     if (json->type == JSON_OBJECT || json->type == JSON_ARRAY)
         filter_fail(filter, UNEXPECTED_TYPE);
     if (!level->has_waiting)
-        copy->waiting_sink = sink_over(&copy->waiting, WAITING_LIMIT);
+        copy->waiting_sink = capped_over(&copy->waiting, WAITING_LIMIT);
     level->has_waiting = true;
-    sink_add(&copy->waiting_sink, SPAN(","));
+    capped_add(&copy->waiting_sink, SPAN(","));
     write_name(&copy->waiting_sink, json);
     json_pass(json, &copy->waiting_sink);
 }
@@ -84,11 +84,11 @@ static void meet_guard(struct allow_copy *copy, struct filter *filter, struct al
     if (copy->waiting_sink.overflowed)
         filter_fail(filter, "a figure over the size limit");
     write_separator(copy, level);
-    sink_add(copy->out, span_skip(buf_span(&copy->waiting), 1));
+    capped_add(copy->out, span_skip(buf_span(&copy->waiting), 1));
 }
 
 void allow_start(struct allow_copy *copy, struct filter *filter, struct json_scanner *json,
-                 const struct field *field, struct sink *out)
+                 const struct field *field, struct capped_buf *out)
 {
     copy->out = out;
     copy->depth = 0;
@@ -122,5 +122,5 @@ void allow_close(struct allow_copy *copy, struct filter *filter)
 {
     if (copy->waiting.failed)
         filter_fail(filter, OUT_OF_MEMORY);
-    sink_add(copy->out, copy->levels[--copy->depth].is_array ? SPAN("]") : SPAN("}"));
+    capped_add(copy->out, copy->levels[--copy->depth].is_array ? SPAN("]") : SPAN("}"));
 }

@@ -43,11 +43,11 @@ struct allow_level {
 
 // Starts zeroed.
 struct allow_copy {
-    struct sink *out;
+    struct capped_buf *out;
     size_t depth;
     struct allow_level levels[ALLOW_DEPTH_LIMIT];
     struct buf waiting; // guarded members that came before their guard, each after a comma
-    struct sink waiting_sink;
+    struct capped_buf waiting_sink;
 };
 
 // Each answers an event of the scanner. They fail the filter on an object where a scalar belongs or the
@@ -55,7 +55,7 @@ struct allow_copy {
 
 // JSON_VALUE, for the outermost value. `field` and `out` must last until that value ends.
 void allow_start(struct allow_copy *copy, struct filter *filter, struct json_scanner *json,
-                 const struct field *field, struct sink *out);
+                 const struct field *field, struct capped_buf *out);
 // JSON_VALUE, for a value inside it.
 void allow_value(struct allow_copy *copy, struct filter *filter, struct json_scanner *json);
 // JSON_CLOSED

@@ -35,7 +35,7 @@ static void start_header(struct envelope *envelope, struct filter *filter, const
                          struct buf *kept)
 {
     envelope->place = IN_HEADER;
-    envelope->out = sink_over(kept, HEADER_LIMIT);
+    envelope->out = capped_over(kept, HEADER_LIMIT);
     allow_start(&envelope->copy, filter, &envelope->json, field, &envelope->out);
 }
 
@@ -76,7 +76,7 @@ static void start_item(struct envelope *envelope, struct filter *filter)
     envelope->namespace.len = 0;
     envelope->owner_end = 0;
     envelope->out =
-        sink_over(&envelope->held, format->convert ? ENVELOPE_CONVERTED_LIMIT : ENVELOPE_HELD_LIMIT);
+        capped_over(&envelope->held, format->convert ? ENVELOPE_CONVERTED_LIMIT : ENVELOPE_HELD_LIMIT);
     allow_start(&envelope->copy, filter, &envelope->json, &format->item, &envelope->out);
 }
 
@@ -106,7 +106,8 @@ static void start_item_value(struct envelope *envelope, struct filter *filter)
     } else if (is_namespace || is_name) {
         // The allow-list has written the member's name. Its value follows in end_key().
         envelope->place = is_name ? IN_POD_NAME : IN_NAMESPACE;
-        envelope->key_sink = sink_over(is_name ? &envelope->pod_name : &envelope->namespace, JSON_NAME_LIMIT);
+        envelope->key_sink =
+            capped_over(is_name ? &envelope->pod_name : &envelope->namespace, JSON_NAME_LIMIT);
         json_pass(json, &envelope->key_sink);
     }
 }
@@ -122,20 +123,20 @@ static void keep_item(struct envelope *envelope, struct filter *filter)
         filter_start_item(filter);
         buf_add(filter->out, buf_span(&envelope->held));
         empty_and_shrink(&envelope->held);
-        envelope->out = (struct sink){filter->out, SIZE_MAX, false};
+        envelope->out = (struct capped_buf){filter->out, SIZE_MAX, false};
     }
 }
 
 // The pod's namespace or name has been read. This is where a pod is dropped or kept.
 static void end_key(struct envelope *envelope, struct filter *filter)
 {
-    const struct sink *key = &envelope->key_sink;
+    const struct capped_buf *key = &envelope->key_sink;
     bool is_namespace = envelope->place == IN_NAMESPACE;
     struct span text = key->overflowed ? SPAN("") : json_unquote(buf_span(key->buf));
     struct span wanted = is_namespace ? filter->options.namespace : filter->options.pod;
     envelope->place = IN_OWNER;
     if (envelope->fate == UNDECIDED)
-        sink_add(&envelope->out, buf_span(key->buf));
+        capped_add(&envelope->out, buf_span(key->buf));
 
     if (key->buf->failed || envelope->held.failed) {
         filter_fail(filter, OUT_OF_MEMORY);

@@ -79,7 +79,7 @@ struct envelope {
     enum item_fate fate;
     size_t owner_end; // the length of `held` once the owner member was whole, or 0
     struct buf header, paging, held, namespace, pod_name;
-    struct sink out, key_sink;
+    struct capped_buf out, key_sink;
 };
 
 // Returns how much of `input` it has read: all but a few bytes that need more to follow.

@@ -27,10 +27,10 @@ static inline enum json_event move_to(struct run *run, enum json_state state)
 }
 
 // Sends what has been read to the present copy, and what follows to `next`.
-static inline void switch_copy(struct run *run, struct sink *next)
+static inline void switch_copy(struct run *run, struct capped_buf *next)
 {
     if (run->scanner->copy)
-        sink_add(run->scanner->copy, span_between(run->uncopied, run->at));
+        capped_add(run->scanner->copy, span_between(run->uncopied, run->at));
     run->uncopied = run->at;
     run->scanner->copy = next;
 }
@@ -73,7 +73,7 @@ static inline enum json_event open_container(struct run *run, bool is_object)
     if (scanner->depth == JSON_COPIED_DEPTH && scanner->copy) {
         scanner->cut_copy = scanner->copy;
         switch_copy(run, NULL);
-        sink_add(scanner->cut_copy, SPAN(JSON_TOO_DEEP));
+        capped_add(scanner->cut_copy, SPAN(JSON_TOO_DEEP));
     }
     scanner->depth++;
     scanner->closer = is_object ? '}' : ']';
@@ -127,10 +127,10 @@ static bool read_special_character(struct run *run)
         refuse(run);
         return false;
     }
-    struct sink *copy = run->scanner->copy;
+    struct capped_buf *copy = run->scanner->copy;
     switch_copy(run, copy);
     if (copy)
-        sink_add(copy, REPLACEMENT_CHARACTER);
+        capped_add(copy, REPLACEMENT_CHARACTER);
     run->uncopied = run->at += len;
     return true;
 }
@@ -286,7 +286,7 @@ static inline enum json_event find_name(struct run *run)
     if (*run->at != '"')
         return refuse(run);
     if (!scanner->passing) {
-        scanner->name_sink = sink_over(&scanner->name, JSON_NAME_LIMIT);
+        scanner->name_sink = capped_over(&scanner->name, JSON_NAME_LIMIT);
         scanner->name_is_plain = true;
         switch_copy(run, &scanner->name_sink);
     }

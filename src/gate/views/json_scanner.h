@@ -5,8 +5,8 @@
 // in its pod: text that is not Unicode becomes U+FFFD, and what is nested too deeply becomes a marker.
 #pragma once
 
+#include "gate/views/capped_buf.h"
 #include "gate/views/filter.h"
-#include "gate/views/sink.h"
 
 #define JSON_NAME_LIMIT 1024 // the longest that Kubernetes allows, a label's, has 317 bytes
 #define JSON_DEPTH_LIMIT MIB // deeper than an object that etcd takes could be
@@ -58,9 +58,9 @@ struct json_scanner {
     char closer;               // the byte that ends the innermost one
     bool passing;
     size_t passing_depth;
-    struct sink *copy;     // where the bytes go as they are read, if anywhere
-    struct sink *cut_copy; // the same, set aside below JSON_COPIED_DEPTH
-    struct sink name_sink;
+    struct capped_buf *copy;     // where the bytes go as they are read, if anywhere
+    struct capped_buf *cut_copy; // the same, set aside below JSON_COPIED_DEPTH
+    struct capped_buf name_sink;
 };
 
 // Reads up to the next event, and takes what it has read off `input`.
@@ -75,7 +75,7 @@ static inline void json_enter(struct json_scanner *scanner)
 }
 
 // Copies the value to `copy`, which must last until JSON_PASSED, or with NULL skips it.
-static inline void json_pass(struct json_scanner *scanner, struct sink *copy)
+static inline void json_pass(struct json_scanner *scanner, struct capped_buf *copy)
 {
     scanner->passing = true;
     scanner->passing_depth = scanner->depth;
