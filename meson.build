@@ -56,6 +56,7 @@ versions = {
     'libmicrohttpd': '>= 0.9.71', # for enum MHD_Result
     'libjwt': '< 3', # version 3 has another API
     'zlib': [],
+    'libnftables': '>= 1.0',
     'libseccomp': '>= 2.4.2', # the first that knows io_uring and clone3
   },
   'tools': {

@@ -70,17 +70,14 @@ tls:
 
 # The CA whose client certificates identify callers. Set at most one.
 clientCA:
-  configMap: "" # with the key ca.crt. Inline, empty means kube-root-ca.crt
+  configMap: "" # with the key ca.crt. Inline, with neither, the kubelet's own is found
   hostPath: "" # a file on the node
 
 kubelet:
   port: 10250 # a gateway reads it from each Node instead
-  # Its serving pair on the node, for tls.source=kubelet and upstream.trust=kubelet-certificate.
-  certFile: /var/lib/kubelet/pki/kubelet.crt
-  keyFile: /var/lib/kubelet/pki/kubelet.key
-  # With serverTLSBootstrap, set this, and name kubelet-server-current.pem as both files. The whole folder is then
-  # mounted, and it also holds the node's client certificate.
-  rotatesCertificate: false
+  certFile: /var/lib/kubelet/pki/kubelet.crt # its certificate, for the node shape's upstream.trust=kubelet-certificate
+  keyFile: /var/lib/kubelet/pki/kubelet.key # an inline gate looks for its key in this file's folder, and the usual ones
+  rotatesCertificate: false # true rules that trust out. An inline gate follows a rotation by itself
   # Whether it knows nodes/pods, nodes/healthz and nodes/configz. null: from Kubernetes 1.33.
   fineGrainedAuthorization: null
 
@@ -109,7 +106,7 @@ upstream:
     secretName: ""
     user: kubelet-gate
 
-# Reach the API server here instead of through the Service `kubernetes`. Inline needs it.
+# Reach the API server here instead of through the Service `kubernetes`.
 apiServer:
   host: ""
   port: 6443
@@ -133,7 +130,7 @@ sessionRecording:
   maxAge: 720h # older recordings are removed; "0" keeps them
   minAge: 24h # younger ones are never removed to make room
 
-port: 10270 # inline uses kubelet.port
+port: 10270 # inline, kubelet.port leads here, and a second gate on the node takes the port two above each of these
 adminPort: 10271 # probes and the gate's own metrics, in plain HTTP
 
 node:
@@ -145,10 +142,16 @@ node:
   trafficPolicy: Local
 
 inline:
-  # The gate runs only on nodes where this label is "true". Empty: on all nodes.
-  nodeLabel: kubelet-gate/inline
-  # The common name of the API server's --kubelet-client-certificate.
+  # For a staged rollout: the gate runs only on nodes where this label is "true". Empty: on all nodes.
+  nodeLabel: ""
+  # How long a node's port stays closed without a gate, before the kubelet gets it back. "0": for ever.
+  lease: 10m
+  # How long a gate that was replaced may finish its sessions.
+  drain: 1h
+  # A gate finds out the API server's user by itself. If your API servers have different names, list them all.
   apiServerUsers: [kube-apiserver-kubelet-client]
+  steer:
+    resources: {requests: {cpu: 5m, memory: 12Mi}, limits: {memory: 128Mi}}
 
 gateway:
   replicas: 2

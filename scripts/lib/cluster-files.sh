@@ -4,6 +4,10 @@
 
 # Every node has its serving certificate and key here too, so that one DaemonSet can mount them on all nodes.
 SERVING_PAIR=/var/lib/kubelet/pki/serving
+K3S_AGENT=/var/lib/rancher/k3s/agent
+
+like_k3s() { [[ -f $K3S_HOSTS ]]; }
+api_server_user() { if like_k3s; then echo system:apiserver; else echo kube-apiserver-kubelet-client; fi; }
 
 # What parse_kubelet_options sets.
 KUBELET_ADDRESS=0.0.0.0
@@ -30,17 +34,40 @@ write_cluster_certificates() {
   issue ca apiserver /CN=kube-apiserver "$here,IP:10.96.0.1,DNS:kubernetes.default.svc"
   issue ca gate /CN=kubelet-gate "$here,DNS:$FIRST_NODE"
   issue ca admin /O=system:masters/CN=admin
-  issue ca apiserver-kubelet-client /CN=kube-apiserver-kubelet-client
+  if like_k3s; then
+    new_certificate "$PKI/client-ca" /CN=k3s-client-ca -addext keyUsage=keyCertSign
+    issue client-ca apiserver-kubelet-client "/CN=$(api_server_user)"
+  else
+    issue ca apiserver-kubelet-client "/CN=$(api_server_user)"
+  fi
   issue front-proxy-ca front-proxy-client /CN=front-proxy-client
 }
 
 write_node_certificates() {
-  local subject=/O=system:nodes/CN=system:node:$NODE suffix
+  local subject=/O=system:nodes/CN=system:node:$NODE suffix pair=$SERVING_PAIR
   issue ca kubelet "$subject"
   issue ca kubelet-serving "$subject" "IP:$NODE_IP,DNS:$NODE" # real ones name no loopback address
+  if like_k3s; then
+    pair=$K3S_AGENT/serving-kubelet
+    install -D "$PKI/client-ca.crt" "$NODE_STATE/root$K3S_AGENT/client-ca.crt"
+  fi
   for suffix in crt key; do
-    install -D -m 600 "$NODE_STATE/pki/kubelet-serving.$suffix" "$NODE_STATE/root$SERVING_PAIR.$suffix"
+    install -D -m 600 "$NODE_STATE/pki/kubelet-serving.$suffix" "$NODE_STATE/root$pair.$suffix"
   done
+  # On a real node, the node's own credential lies beside that pair.
+  cat "$NODE_STATE"/pki/kubelet.{crt,key} >"$NODE_STATE/root${pair%/*}/kubelet-client-current.pem"
+}
+
+# Lays a certificate out as the kubelet does. Most of its life is over, so the kubelet asks for the next one at once.
+write_rotating_certificate() {
+  local work=$NODE_STATE/pki/rotating pair=$NODE_STATE/pki/kubelet-serving file=/var/lib/kubelet/pki/kubelet-server
+  rm -rf "$work" && mkdir "$work" && touch "$work/index"
+  printf '%s\n' '[here]' "database=$work/index" "serial=$work/serial" copy_extensions=copy policy=any '[any]' >"$work/conf"
+  openssl x509 -x509toreq -copy_extensions copy -ext subjectAltName,extendedKeyUsage -in "$pair.crt" -key "$pair.key" |
+    openssl ca -batch -config "$work/conf" -name here -md sha256 -rand_serial -preserveDN -notext -outdir "$work" \
+      -cert "$PKI/ca.crt" -keyfile "$PKI/ca.key" -startdate "$(date -ud '30 days ago' +%y%m%d%H%M%SZ)" -days 1 \
+      -in /dev/stdin 2>"$work/log" | cat - "$pair.key" >"$NODE_STATE/root$file-first.pem"
+  ln -sf "$file-first.pem" "$NODE_STATE/root$file-current.pem"
 }
 
 write_kubeconfig() { # USER FOLDER_OF_ITS_CERTIFICATE
@@ -61,6 +88,7 @@ parse_kubelet_options() {
     case $1 in
     --address) KUBELET_ADDRESS=${2:-} && shift ;;
     --self-signed) KUBELET_CERTIFICATE=self-signed ;;
+    --rotating) KUBELET_CERTIFICATE=rotating ;;
     *) usage_error "there is no option '$1'" ;;
     esac
     shift || true
@@ -70,11 +98,13 @@ parse_kubelet_options() {
 }
 
 write_kubelet_config() {
+  local client_ca=$PKI/ca.crt pair=$SERVING_PAIR
+  ! like_k3s || client_ca=$K3S_AGENT/client-ca.crt pair=$K3S_AGENT/serving-kubelet
   cat >"$NODE_STATE/kubelet.yaml" <<YAML
 apiVersion: kubelet.config.k8s.io/v1beta1
 kind: KubeletConfiguration
 address: $KUBELET_ADDRESS
-authentication: {x509: {clientCAFile: $PKI/ca.crt}}
+authentication: {x509: {clientCAFile: $client_ca}}
 containerRuntimeEndpoint: unix:///run/containerd/containerd.sock
 volumePluginDir: /run/flex
 nodeStatusUpdateFrequency: 3s # new devices show sooner; it is also the timeout of those updates
@@ -90,10 +120,10 @@ makeIPTablesUtilChains: false
 oomScoreAdj: 0
 resolvConf: ""
 YAML
-  [[ $KUBELET_CERTIFICATE == self-signed ]] || cat >>"$NODE_STATE/kubelet.yaml" <<YAML
-tlsCertFile: $SERVING_PAIR.crt
-tlsPrivateKeyFile: $SERVING_PAIR.key
-YAML
+  case $KUBELET_CERTIFICATE in
+  cluster-signed) printf '%s\n' "tlsCertFile: $pair.crt" "tlsPrivateKeyFile: $pair.key" ;;
+  rotating) write_rotating_certificate && echo "serverTLSBootstrap: true" ;;
+  esac >>"$NODE_STATE/kubelet.yaml"
 }
 
 write_runtime_config() {

@@ -15,6 +15,7 @@ isolate_files() {
     mkdir -p "$NODE_STATE/root$folder"
     mount --bind "$NODE_STATE/root$folder" "$folder"
   done
+  ! like_k3s || mount --bind "$K3S_HOSTS" /etc/hosts
 }
 
 # The kubelet insists on these host-wide settings. It is shown plain files, so the host's stay as they are.
@@ -39,6 +40,7 @@ create_network() {
     ip route add default dev pods0 # a Service's address needs some route before kube-proxy's rules can rewrite it
   else
     await "the link to $FIRST_NODE" ip link set uplink up
+    ip address add "fd88:$NODE_NUMBER::1/64" dev uplink nodad
     ip route add default via "$FIRST_NODE_IP" dev uplink onlink src "$NODE_IP"
   fi
 }
@@ -47,6 +49,8 @@ start() { "${@:2}" >>"$NODE_STATE/log/$1.log" 2>&1 & } # NAME COMMAND...
 
 # As on kubeadm, the API server does not verify the kubelet's certificate, so a self-signed one works too.
 start_api_server() {
+  local to_kubelets=(--kubelet-preferred-address-types InternalIP)
+  ! like_k3s || to_kubelets=(--kubelet-preferred-address-types Hostname --kubelet-certificate-authority "$PKI/ca.crt")
   start etcd etcd --data-dir /run/etcd --listen-client-urls http://127.0.0.1:2379 \
     --advertise-client-urls http://127.0.0.1:2379 --listen-peer-urls http://127.0.0.1:2380
   start apiserver kube-apiserver "$FEATURE_GATES" --etcd-servers http://127.0.0.1:2379 \
@@ -54,7 +58,7 @@ start_api_server() {
     --authorization-mode Node,RBAC --allow-privileged --client-ca-file "$PKI/ca.crt" \
     --tls-cert-file "$PKI/apiserver.crt" --tls-private-key-file "$PKI/apiserver.key" \
     --kubelet-client-certificate "$PKI/apiserver-kubelet-client.crt" \
-    --kubelet-client-key "$PKI/apiserver-kubelet-client.key" --kubelet-preferred-address-types InternalIP \
+    --kubelet-client-key "$PKI/apiserver-kubelet-client.key" "${to_kubelets[@]}" \
     --service-account-issuer https://kubernetes.default.svc --service-account-key-file "$PKI/service-accounts.key" \
     --service-account-signing-key-file "$PKI/service-accounts.key" \
     --requestheader-client-ca-file "$PKI/front-proxy-ca.crt" --requestheader-allowed-names front-proxy-client \
@@ -81,7 +85,7 @@ start_controllers() {
     --flex-volume-plugin-dir /run/flex --controllers "$CONTROLLERS"
   start scheduler kube-scheduler --kubeconfig "$KUBECONFIG" --leader-elect=false --secure-port 0
   kubectl create clusterrolebinding apiserver-kubelet-client --clusterrole system:kubelet-api-admin \
-    --user kube-apiserver-kubelet-client
+    --user "$(api_server_user)"
 }
 
 start_runtime() {

@@ -5,7 +5,8 @@
 # The first node's is the cluster's own, and the others have nodes/NAME in it, with the same layout.
 #
 # Node number N has the address 10.88.N.1, and its pods have the rest of 10.88.N.0/24. The first node is number 0. It
-# has a link to each other node, and routes between them. None of these addresses exists outside the cluster.
+# has a link to each other node, and routes between them. On that link, the node also has the IPv6 address fd88:N::1.
+# None of these addresses exists outside the cluster.
 
 FIRST_NODE=node-a
 FIRST_NODE_IP=10.88.0.1
@@ -101,6 +102,7 @@ connect_node() { # CLUSTER_PID
   nsenter --target "$1" --net ip -batch - <<COMMANDS
 link add $link type veth peer name uplink netns $pid
 link set $link up
+address add fd88:$NODE_NUMBER::2/64 dev $link nodad
 route add $POD_SUBNET via $NODE_IP dev $link onlink src $FIRST_NODE_IP
 COMMANDS
 }
@@ -124,25 +126,46 @@ add_node() { # NAME OPTION...
   claim_node_number
   select_node "$NODE"
   write_node_files "${labels[@]}"
+  ! like_k3s || echo "$NODE_IP $NODE" >>"$K3S_HOSTS"
   launch_node nsenter --target "$cluster_pid" --pid # so that it cannot outlive the cluster
   connect_node "$cluster_pid"
   await_node
   describe_node
 }
 
-# Does what a cloud provider does when a machine goes away, but at once.
-remove_node() { # NAME
-  (($# == 1)) || usage_error "remove-node takes one name"
+await_link_gone() {
+  await "the link to $NODE to go" on_node "$FIRST_NODE" inside test ! -e "/sys/class/net/node$NODE_NUMBER"
+}
+
+select_added_node() { # NAME
+  (($# == 1)) || usage_error "name one node"
   running_pid >/dev/null
   select_node "$1"
   [[ $NODE != "$FIRST_NODE" ]] || die "$NODE runs the control plane, so it goes only with: scripts/cluster down"
   [[ -d $NODE_STATE ]] || die "there is no node $NODE in $STATE"
+}
+
+reboot_node() { # NAME
+  local cluster_pid
+  cluster_pid=$(running_pid)
+  select_added_node "$@"
+  stop_node
+  await_link_gone
+  rm "$NODE_STATE/ready"
+  launch_node nsenter --target "$cluster_pid" --pid
+  connect_node "$cluster_pid"
+  await_node
+}
+
+# Does what a cloud provider does when a machine goes away, but at once.
+remove_node() { # NAME
+  select_added_node "$@"
   stop_node
   on_node "$FIRST_NODE" inside kubectl delete node "$NODE" --ignore-not-found
   on_node "$FIRST_NODE" inside kubectl delete pods --all-namespaces --field-selector "spec.nodeName=$NODE" \
     --force --grace-period 0 2>/dev/null
   if [[ -n $NODE_NUMBER ]]; then
-    await "the link to $NODE to go" on_node "$FIRST_NODE" inside test ! -e "/sys/class/net/node$NODE_NUMBER"
+    await_link_gone
     rm "$STATE/numbers/$NODE_NUMBER"
   fi
   rm -rf --one-file-system "$NODE_STATE"
@@ -156,6 +179,6 @@ restart_kubelet() { # OPTION...
   old=$(<"$NODE_STATE/kubelet.pid")
   inside sh -c "kill -KILL $old" # the node's first process starts the next one
   await "the kubelet to stop" inside test ! -e "/proc/$old"
-  await "the kubelet" inside curl --silent --fail --insecure --cert "$PKI/admin.crt" --key "$PKI/admin.key" \
-    "https://${KUBELET_ADDRESS/0.0.0.0/127.0.0.1}:10250/healthz"
+  await "the kubelet" inside curl --silent --fail --insecure --cert "$PKI/apiserver-kubelet-client.crt" \
+    --key "$PKI/apiserver-kubelet-client.key" "https://${KUBELET_ADDRESS/0.0.0.0/127.0.0.1}:10250/healthz"
 }

@@ -72,14 +72,14 @@ def network_of(pid):
 
 
 @contextlib.contextmanager
-def running_cluster(borrow=True):
+def running_cluster(*options, borrow=True):
     """Starts a cluster, or borrows the one that $KUBELET_GATE_CLUSTER names if it is up, and joins its network."""
     named = borrow and os.environ.get("KUBELET_GATE_CLUSTER")
     cluster = Cluster(named or tempfile.mkdtemp(prefix="kubelet-gate-cluster-"))
     with contextlib.ExitStack() as stack:
         if cluster.script("status", check=False).returncode != 0:
             stack.callback(cluster.script, "down")
-            cluster.script("up")
+            cluster.script("up", *options)
         unshare = (cluster.state / "pid").read_text().strip()
         stack.enter_context(network_of(unshare))
         yield cluster
@@ -92,6 +92,7 @@ class Node:
         self.name = name
         self.state = cluster.state if name == NODE else cluster.state / "nodes" / name
         self.address = NODE_IP if name == NODE else f"10.88.{(self.state / 'number').read_text().strip()}.1"
+        self.address6 = f"fd88:{self.address.split('.')[2]}::1"  # only added nodes have one
         self.kubelet = Server(f"https://{self.address}:10250", cluster.ca)
 
     def path(self, path):
@@ -107,7 +108,7 @@ class Cluster:
         self.self_signed_kubelet_certificate = self.state / "root/var/lib/kubelet/pki/kubelet.crt"
         self.admin = Caller("admin", certificate=(self.pki / "admin.crt", self.pki / "admin.key"))
         self.api_server = Server("https://127.0.0.1:6443", self.ca)
-        self.kubelet = Server("https://127.0.0.1:10250", self.ca, NODE)  # bypasses an inline gate too
+        self.kubelet = Server("https://127.0.0.1:10250", self.ca, NODE)
         self.env = {name: value for name, value in os.environ.items() if not name.lower().endswith("_proxy")}
         self.env.update(KUBELET_GATE_CLUSTER=str(self.state), KUBECONFIG=str(self.state / "admin.kubeconfig"),
                         KUBECACHEDIR=str(self.state / "kubectl-cache"), PATH=f"{self.state}/bin:{os.environ['PATH']}")
@@ -173,11 +174,14 @@ class Cluster:
     def node(self, name=NODE):
         return Node(self, name)
 
-    def add_node(self, name=None, labels=None, kubelet_address="0.0.0.0", self_signed=False):
-        """Starts a real node, and returns it once it is Ready. Prefer added_nodes(), which also removes it."""
+    def add_node(self, name=None, labels=None, certificate=None):
+        """Starts a real node, and returns it once it is Ready. Prefer added_nodes(), which also removes it.
+
+        Its kubelet's `certificate` is signed by the cluster, or else "self-signed" or "rotating".
+        """
         name = name or unique("node")
         options = [word for pair in (labels or {}).items() for word in ("--label", "=".join(pair))]
-        options += ["--address", kubelet_address, *(["--self-signed"] if self_signed else [])]
+        options += [f"--{certificate}"] if certificate else []
         self.script("add-node", name, *options, timeout=300)
         return self.node(name)
 

@@ -1,12 +1,10 @@
-"""The manual's two ways to a credential for one node, where a reader would start: certificates, and a shared token."""
+"""The manual's recipe for a client certificate that is good on one node."""
 import re
 import textwrap
 
-from calls import Caller, wait_for
-from chart import NAME, Release
+from calls import Caller
+from chart import NAME
 from kube import NODE, ROOT
-from node_accounts import Accounts
-from test_chart_inline import VALUES, guarded_node, hostname_by_exec
 
 
 def commands_about(page, word):
@@ -28,22 +26,3 @@ def test_the_recipe_for_a_certificate(cluster, tenants, start_gate, tmp_path):
         assert gate.get("/containerLogs/team-a/web/main", cluster.admin).text == "hello-team-a\n"
     finally:
         revoke()
-
-
-def test_an_inline_release_moves_from_a_shared_token_to_node_accounts(cluster, tenants):
-    keep, remove = (commands_about("node-accounts.md", word) for word in ("resource-policy", "kubectl delete cluster"))
-    with Release(cluster, "privileged") as release:
-        def pods_may_proxy():
-            return cluster.review(f"system:serviceaccount:{release.namespace}:{NAME}", "get nodes/proxy")["allowed"]
-
-        release.install(**VALUES)
-        cluster.run("bash", "-euc", keep)
-        try:
-            Accounts(release, shape="inline", apiServer=VALUES["apiServer"]).install()
-            assert pods_may_proxy()
-        finally:
-            cluster.run("bash", "-euc", remove)
-        wait_for("the shared right to go", lambda: not pods_may_proxy())
-        with guarded_node(release, self_signed=True):
-            assert hostname_by_exec(cluster) == "web"
-            assert cluster.kubectl("logs", "--namespace=team-a", "web", "--container=main").stdout == "hello-team-a\n"

@@ -10,11 +10,10 @@ import struct
 import termios
 
 from calls import wait_for
-from chart import Release
 from gates import BINARY
+from guarding import API_SERVER_USER, InlineRelease
 from kube import NODE, unique
 from streams import STDIN, STDOUT, WebSocket
-from test_chart_inline import API_SERVER_USER, VALUES, guarded_node
 
 PROTOCOLS = {"websocket": {"KUBECTL_REMOTE_COMMAND_WEBSOCKETS": "true"},
              "spdy": {"KUBECTL_REMOTE_COMMAND_WEBSOCKETS": "false"}}
@@ -60,27 +59,26 @@ def test_the_evidence_says_who_typed_what_after_an_upgrade(cluster, tenants, tmp
     folder, group = f"/var/lib/{unique('evidence')}", unique("people")
     certificate, key = cluster.issue("/CN=reviewer")
     people = [cluster.certificate(unique(name), group) for name in ("alice", "bob")]
-    values = VALUES | dict(
-        kubelet={"certFile": f"{cluster.pki}/kubelet-serving.crt", "keyFile": f"{cluster.pki}/kubelet-serving.key"},
-        tls={"caBundle": cluster.ca.read_text()}, audit={"hostPath": f"{folder}/audit"},
+    values = dict(
+        audit={"hostPath": f"{folder}/audit"},
         sessionRecording={"enabled": True, "hostPath": f"{folder}/recordings", "publicKey": certificate.read_text()})
     work = {unique("word"): (person, protocol, 3 + index) for index, (person, protocol) in enumerate(
         (person, protocol) for person in people for protocol in PROTOCOLS)}
 
-    with Release(cluster, "privileged") as release:
+    with InlineRelease(cluster) as release:
         release.cleanup.callback(cluster.grant(group, "get pods", "* pods/exec", namespace="team-a", kind="Group"))
         release.install(**values)
-        with guarded_node(release) as first:
-            for word, (person, protocol, exit_code) in work.items():
-                kubectl = ["kubectl", f"--kubeconfig={cluster.kubeconfig(person)}", "--namespace=team-a"]
-                work_in_a_shell(cluster, kubectl, PROTOCOLS[protocol], word, exit_code)
-                (tmp_path / word).mkdir()
-                (tmp_path / word / "file").write_text(f"copied by {person.user}\n")
-                cluster.run(*kubectl, "exec", "web", "--container=main", "--", "mkdir", f"/tmp/{word}")
-                cluster.run(*kubectl, "cp", tmp_path / word / "file", f"web:/tmp/{word}/file", "--container=main",
-                            env=PROTOCOLS[protocol])
-            release.install(**values, podLabels={"upgraded": "yes"})
-            assert release.wait()["metadata"]["uid"] != first["metadata"]["uid"]
+        first = release.wait()
+        for word, (person, protocol, exit_code) in work.items():
+            kubectl = ["kubectl", f"--kubeconfig={cluster.kubeconfig(person)}", "--namespace=team-a"]
+            work_in_a_shell(cluster, kubectl, PROTOCOLS[protocol], word, exit_code)
+            (tmp_path / word).mkdir()
+            (tmp_path / word / "file").write_text(f"copied by {person.user}\n")
+            cluster.run(*kubectl, "exec", "web", "--container=main", "--", "mkdir", f"/tmp/{word}")
+            cluster.run(*kubectl, "cp", tmp_path / word / "file", f"web:/tmp/{word}/file", "--container=main",
+                        env=PROTOCOLS[protocol])
+        release.install(**values, podLabels={"upgraded": "yes"})
+        assert release.wait()["metadata"]["uid"] != first["metadata"]["uid"]
 
     evidence = ["--key", key, cluster.node(NODE).path(folder), cluster.state / "log/audit.log"]
     sessions = json.loads(cluster.run(BINARY, "session", "list", "-ojson", *evidence).stdout)["sessions"]

@@ -57,7 +57,7 @@ class Rendered:
         self.workload, = (each for each in self.all("DaemonSet") + self.all("Deployment")
                           if each["metadata"]["labels"]["app.kubernetes.io/component"] in SHAPES)
         self.pod = self.workload["spec"]["template"]["spec"]
-        self.container, = self.pod["containers"]
+        self.container = self.pod["containers"][0]
         self.flags = {name: value for name, _, value in (each.partition("=") for each in self.container["args"][1:])}
 
     def all(self, kind):

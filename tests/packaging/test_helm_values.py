@@ -42,14 +42,18 @@ def test_lint_is_clean(variant):
 def test_every_flag_exists_and_every_file_is_mounted(binary, variant):
     chart = Rendered(**VARIANTS[variant])
     for pod in [chart.pod, *(each["spec"] for each in chart.all("Pod"))]:
-        container, = pod["containers"]
-        known = re.findall(r"^  (--[\w-]+)", run(binary, container["args"][0], "--help-all").stdout, re.MULTILINE)
-        mounts = {mount["name"]: mount["mountPath"] for mount in container.get("volumeMounts", [])}
-        assert mounts.keys() == {volume["name"] for volume in pod.get("volumes", [])}
-        for flag, _, value in (each.partition("=") for each in container["args"][1:]):
-            assert flag in known
-            places = (*mounts.values(), "/var/run/secrets/kubernetes.io/", "/usr/share/kubelet-gate/policy/")
-            assert not flag.endswith(("-file", "-path", "-dir", "-key")) or value.startswith(places)
+        assert {mount["name"] for container in pod["containers"] for mount in container.get("volumeMounts", [])} == {
+            volume["name"] for volume in pod.get("volumes", [])}
+        for container in pod["containers"]:
+            known = re.findall(r"^  (--[\w-]+)", run(binary, container["args"][0], "--help-all").stdout, re.MULTILINE)
+            places = (*(mount["mountPath"] for mount in container.get("volumeMounts", [])),
+                      "/var/run/secrets/kubernetes.io/", "/usr/share/kubelet-gate/policy/")
+            for flag, _, value in (each.partition("=") for each in container["args"][1:]):
+                assert flag in known
+                if flag == "--steer-dir":
+                    assert {f"{value}/steer", f"{value}/serve"} <= set(places)
+                elif flag.endswith(("-file", "-files", "-path", "-dir", "-dirs", "sessions-key")):
+                    assert value.startswith(places)
 
 
 def test_versions_agree(binary):
@@ -80,7 +84,7 @@ def test_values_that_a_released_chart_lacks_get_their_defaults(tmp_path, version
     reusing = shutil.copytree(CHART, tmp_path / "chart")
     (reusing / "values.yaml").write_text(released)
     for values in VARIANTS.values():
-        values = {"tls": {"source": "cert-manager"}, "tests": {"create": values != INLINE}} | values
+        values = {"tls": {"source": "cert-manager"}, "inline": {"nodeLabel": "guard"}} | values
         assert len({helm("template", chart, values=values).stdout for chart in (CHART, reusing)}) == 1
 
 
@@ -152,9 +156,11 @@ def test_docs_name_only_values_that_exist():
     ({"shape": "gateway", "routes": ["checkpoint"]}, "no sensitive route"),
     ({"shape": "gateway", "upstream": {"trust": "kubelet-certificate"}}, "one node's files"),
     (INLINE | {"rbac": {}, "upstream": SHARED}, "acceptRootInEveryPod"),
-    (INLINE | {"apiServer": {}}, "must start without Services"),
+    (INLINE | {"port": 10248}, "the port two above"),
+    (INLINE | {"routes": ["stats"]}, "needs container-logs"),
     (INLINE | {"apiServer": {"host": "https://192.0.2.1:6443"}}, "host"),
-    (INLINE | {"kubelet": ROTATING | {"rotatesCertificate": False}}, "set kubelet.rotatesCertificate"),
+    ({"kubelet": ROTATING | {"rotatesCertificate": False}, "upstream": {"trust": "kubelet-certificate"}},
+     "one that the kubelet replaces"),
     (INLINE | {"hostUsers": False}, "hostUsers=false cannot"),
     (INLINE | {"networkPolicy": {"create": True}}, "does not apply"),
 ], ids=lambda each: each if isinstance(each, str) else "")
@@ -192,23 +198,35 @@ def test_cert_manager_issues_what_the_pods_mount():
     assert chart.all("Issuer") == [] and chart.one("Certificate")["spec"]["issuerRef"] == issuer
 
 
-def test_inline_needs_no_service_and_sees_only_the_kubelets_pair():
-    chart = Rendered(**INLINE)
+def test_inline_needs_no_value_and_only_steer_sees_the_nodes_files():
+    chart = Rendered(shape="inline")
+    gate, steer = chart.pod["containers"]
     assert (chart.all("Service"), chart.pod["dnsPolicy"]) == ([], "Default")
+    assert chart.pod["nodeSelector"] == {"kubernetes.io/os": "linux"}
+    assert [mount["name"] for mount in gate["volumeMounts"]] == ["steer-notes", "serve-notes"]
+    assert [each["securityContext"]["capabilities"] for each in (gate, steer)] == [
+        {"drop": ["ALL"]}, {"drop": ["ALL"], "add": ["NET_ADMIN"]}]
+    assert {mount["name"] for mount in steer["volumeMounts"] if not mount.get("readOnly")} == {
+        "steer-notes", "node-claim"}
+
+
+def test_inline_still_takes_what_it_would_find_as_values():
+    chart = Rendered(**INLINE, clientCA={"hostPath": "/ca.crt"}, kubelet={"keyFile": "/opt/pki/tls.key"},
+                     inline={"nodeLabel": "guard", "drain": "1h30m"})
+    steer = chart.pod["containers"][1]
     assert {"name": "KUBERNETES_SERVICE_HOST", "value": "192.0.2.1"} in chart.container["env"]
-    assert [volume["hostPath"] for volume in chart.pod["volumes"] if "hostPath" in volume] == [
-        {"path": f"/var/lib/kubelet/pki/kubelet.{each}", "type": "File"} for each in ("crt", "key")]
-    assert chart.pod["nodeSelector"]["kubelet-gate/inline"] == "true"
-    assert Rendered(**INLINE, inline={"nodeLabel": ""}).pod["nodeSelector"] == {"kubernetes.io/os": "linux"}
+    assert "--key-dirs=/host/opt/pki" in steer["args"] and "--client-ca-files" not in str(steer["args"])
+    assert {"name": "node-key", "mountPath": "/host/opt/pki", "readOnly": True} in steer["volumeMounts"]
+    assert (chart.pod["nodeSelector"]["guard"], chart.pod["terminationGracePeriodSeconds"]) == ("true", 5460)
 
 
 @pytest.mark.parametrize("values, surges", [
-    ({}, True), ({"node": {"hostPort": True}}, False), ({"node": {"hostNetwork": True}}, False), (INLINE, False)])
+    ({}, True), ({"node": {"hostPort": True}}, False), ({"node": {"hostNetwork": True}}, False), (INLINE, True)])
 def test_an_update_surges_only_without_a_host_port(values, surges):
     chart = Rendered(**values)
     update = chart.workload["spec"]["updateStrategy"]["rollingUpdate"]
     assert (update["maxSurge"] != 0, update["maxUnavailable"] == 0) == (surges, surges)
-    assert ("hostPort" in chart.container["ports"][0]) != surges
+    assert ("hostPort" in str(chart.pod["containers"])) != surges
 
 
 def test_an_update_never_has_two_gates_write_the_same_files():

@@ -17,7 +17,8 @@ def test_neither_program_holds_a_right_at_a_kubelet():
 
 
 def test_an_inline_gates_controller_takes_nothing_from_the_host():
-    chart = Rendered(upstream=ON, shape="inline", apiServer={"host": "localhost"}, podMonitor={"create": True})
+    chart = Rendered(upstream=ON, shape="inline", apiServer={"host": "localhost"}, podMonitor={"create": True},
+                     inline={"nodeLabel": "kubelet-gate/inline"})
     template = chart.one("Deployment", "-enroll")["spec"]["template"]
     pod, (container,) = template["spec"], template["spec"]["containers"]
     assert pod["securityContext"]["runAsNonRoot"] and not {"hostNetwork", "volumes"} & pod.keys()

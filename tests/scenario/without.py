@@ -1,10 +1,11 @@
-"""without.py landlock|seccomp PROGRAM...: runs a program as on a kernel that lacks the feature."""
+"""without.py landlock|seccomp|nftables PROGRAM...: runs a program as on a kernel that lacks the feature."""
 import ctypes
 import errno
 import os
 import sys
 
 ALLOW, ERRNO, EQUALS, PR_SET_SECCOMP = 0x7fff0000, 0x50000, 4, 22
+NETLINK_NETFILTER = 12
 
 
 class Comparison(ctypes.Structure):
@@ -12,6 +13,7 @@ class Comparison(ctypes.Structure):
 
 
 REFUSALS = {
+    "nftables": [(b"socket", errno.EPROTONOSUPPORT, [Comparison(2, EQUALS, (NETLINK_NETFILTER, 0))])],
     "landlock": [(b"landlock_create_ruleset", errno.ENOSYS, [])],
     "seccomp": [(b"seccomp", errno.ENOSYS, []), (b"prctl", errno.EINVAL, [Comparison(0, EQUALS, (PR_SET_SECCOMP, 0))])],
 }

@@ -64,7 +64,7 @@ as a choice only together with an answer to what it now costs.
 name: {{ quote $name }}
 serverName: {{ printf "%s.%s.svc" $name .Release.Namespace | quote }}
 serviceAccount: {{ default $name $v.serviceAccount.name | quote }}
-port: {{ ternary $v.kubelet.port $v.port $inline | quote }}
+port: {{ quote $v.port }}
 hostNetwork: {{ $hostNetwork }}
 holdsHostPort: {{ or $hostNetwork (and (eq $v.shape "node") $v.node.hostPort) }}
 
@@ -83,7 +83,7 @@ servingSecret: {{ quote $v.tls.secretName }}
 {{- else }}
 servingSecret: {{ $name }}-{{ ternary "tls" "serving" (eq $tlsSource "generated") }}
 {{- end }}
-trust: {{ default (ternary "cluster-ca" $shape.trust $v.kubelet.rotatesCertificate) $v.upstream.trust }}
+trust: {{ default $shape.trust $v.upstream.trust }}
 
 # What the gate shows the kubelet.
 {{- /* OpenShift asks for a token of every account, which the accounts' policy would refuse for ever. */}}

@@ -1,10 +1,10 @@
 {{/* What the chart's pods and containers share. */}}
 
-{{/* Takes root, serviceAccount, and perhaps runsAsRoot. */}}
+{{/* Takes root, serviceAccount, and perhaps runsAsRoot with a group. */}}
 {{- define "kubelet-gate.podBasics" -}}
 {{- $v := .root.Values -}}
 {{- $context := dict "runAsNonRoot" true "runAsUser" 65532 "runAsGroup" 65532 "fsGroup" 65532 -}}
-{{- if .runsAsRoot }}{{ $context = dict "runAsUser" 0 "runAsGroup" 0 }}{{ end -}}
+{{- if .runsAsRoot }}{{ $context = dict "runAsUser" 0 "runAsGroup" (default 0 .group | int) }}{{ end -}}
 {{- $_ := set $context "seccompProfile" (dict "type" "RuntimeDefault") -}}
 {{- /* A null removes a field, for platforms that choose the user themselves. */ -}}
 {{- range $key, $value := $v.podSecurityContext -}}
@@ -28,7 +28,7 @@ imagePullSecrets:
 {{- define "kubelet-gate.gatePod" -}}
 {{- $gate := .root.Gate -}}
 {{ include "kubelet-gate.podBasics" (dict "root" .root "serviceAccount" (default $gate.serviceAccount .serviceAccount)
-                                          "runsAsRoot" (dig "runsAsRoot" $gate.runsAsRoot .)) }}
+                                          "runsAsRoot" (dig "runsAsRoot" $gate.runsAsRoot .) "group" $gate.group) }}
 {{- if $gate.hostNetwork }}
 hostNetwork: true
 dnsPolicy: {{ ternary "Default" "ClusterFirstWithHostNet" (eq .root.Values.shape "inline") }}
@@ -66,7 +66,7 @@ spec:
     - {key: node.kubernetes.io/unreachable, operator: Exists, effect: NoExecute, tolerationSeconds: 30}
 {{- end }}
 
-{{/* Takes root. A container of a servicePod also gives its resources, and servicePod: true. */}}
+{{/* Takes root, and perhaps a capability. A container of a servicePod also gives its resources, and servicePod: true. */}}
 {{- define "kubelet-gate.container" -}}
 {{- $v := .root.Values -}}
 {{- if $v.image.digest -}}
@@ -77,7 +77,7 @@ image: {{ print $v.image.repository ":" (default .root.Chart.AppVersion $v.image
 imagePullPolicy: {{ $v.image.pullPolicy }}
 securityContext:
   allowPrivilegeEscalation: false
-  capabilities: {drop: [ALL]}
+  capabilities: {drop: [ALL]{{ with .capability }}, add: [{{ . }}]{{ end }}}
   readOnlyRootFilesystem: true
 resources: {{- dig "resources" .root.Gate.resources . | toYaml | nindent 2 }}
 terminationMessagePolicy: FallbackToLogsOnError

@@ -2,6 +2,7 @@
 {{- include "kubelet-gate.load" . }}
 {{- $v := .Values }}
 {{- $gateway := eq $v.shape "gateway" }}
+{{- $inline := eq $v.shape "inline" }}
 apiVersion: apps/v1
 kind: {{ ternary "Deployment" "DaemonSet" $gateway }}
 {{ include "kubelet-gate.metadata" (dict "root" .) }}
@@ -14,7 +15,7 @@ spec:
   {{ ternary "strategy" "updateStrategy" $gateway }}:
     type: RollingUpdate
     rollingUpdate:
-      {{- if or $.Gate.holdsHostPort $.Gate.writesToHost }}
+      {{- if and (not $inline) (or $.Gate.holdsHostPort $.Gate.writesToHost) }}
       {{- /* A second pod on the node could never get the port, and two must not write the same files. */}}
       maxSurge: 0
       maxUnavailable: {{ $.Gate.updateBatch }}
@@ -46,10 +47,16 @@ spec:
           labelSelector:
             matchLabels: {{- include "kubelet-gate.selector" (dict "root" .) | nindent 14 }}
       {{- end }}
+      {{- if $inline }}
+      {{- include "kubelet-gate.inlinePod" . | nindent 6 }}
+      {{- end }}
       containers:
         - name: gate
           {{- include "kubelet-gate.container" (dict "root" .) | nindent 10 }}
           args: {{- prepend .Gate.args "serve" | toYaml | nindent 12 }}
+          {{- if $inline }}
+          {{- include "kubelet-gate.inlineLiveness" "serve" | nindent 10 }}
+          {{- else }}
           ports:
             - name: https
               containerPort: {{ $.Gate.port }}
@@ -62,5 +69,9 @@ spec:
               hostPort: {{ $v.adminPort }}
               {{- end }}
           {{- include "kubelet-gate.probes" "/livez" | nindent 10 }}
+          {{- end }}
           volumeMounts: {{- toYaml .Gate.volumeMounts | nindent 12 }}
+        {{- if $inline }}
+        {{- include "kubelet-gate.steerContainer" . | nindent 8 }}
+        {{- end }}
       volumes: {{- toYaml .Gate.volumes | nindent 8 }}

@@ -199,6 +199,12 @@ static void authenticate(struct admission *admission)
     authentication_start(&admission->authentication);
 }
 
+static bool is_seen_api_server(const struct admission *admission)
+{
+    const struct identity *seen = admission->admitter->api_server;
+    return seen && digest_equal(&seen->name_key, &admission->findings.identity->name_key);
+}
+
 // Inline, the API server speaks for every tenant, so its requests for a pod count by the pod's namespace.
 static bool assign_party(struct admission *admission)
 {
@@ -209,6 +215,7 @@ static bool assign_party(struct admission *admission)
         return true;
     }
     bool speaks_for_tenants =
+        is_seen_api_server(admission) ||
         strings_have(&admission->admitter->api_server_users, span_of(identity->username));
     findings->is_api_server = speaks_for_tenants || findings->by_front_proxy;
     bool is_for_tenant = speaks_for_tenants && match_capture(&findings->match, SPAN("pod")).len > 0;
@@ -313,6 +320,7 @@ static void authorize(struct admission *admission)
         return;
     }
     findings->facts.request_path = buf_span(&admission->request_path);
+    findings->facts.legacy |= is_seen_api_server(admission);
     findings->facts.own_node = identity->node_name && span_is(findings->facts.node, identity->node_name);
     admission->authorization = (struct authorization){
         .authorizer = &admission->admitter->authorizer,

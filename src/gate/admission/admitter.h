@@ -18,6 +18,9 @@ struct admitter {
     struct limiter limiter;
     struct identity *anonymous, *local_user;
     struct strings api_server_users; // who speak for all tenants
+    // Whoever was seen to be the API server, or NULL. No role of the chart can name it, so its nodes/proxy
+    // counts.
+    const struct identity *api_server;
     bool honours_nodes_proxy, refuses_relayed_calls;
     struct kubelet_features *observed; // the kubelet whose rules apply under --observe-only, or NULL
     bool records_sessions;

@@ -296,6 +296,22 @@ void audit_record(struct audit *audit, const struct audit_event *event)
         summarize(audit, &audit->summaries[kind], event, (struct delivery){level, lacking});
 }
 
+void audit_record_unguarded(struct audit *audit, struct span node, int64_t from_micros, int64_t until_micros,
+                            struct span reason)
+{
+    char id[AUDIT_ID_SIZE];
+    audit_id_generate(id);
+    const struct audit_event event = {.stage = STAGE_RESPONSE_COMPLETE,
+                                      .id = span_of(id),
+                                      .received_micros = from_micros,
+                                      .stage_micros = until_micros,
+                                      .node = node,
+                                      .mark = SPAN(MARK_UNGUARDED),
+                                      .mark_reason = reason};
+    for (size_t i = 0; i < audit->sink_count; i++)
+        offer(audit, audit->sinks[i], make_line(audit, &event, LEVEL_METADATA));
+}
+
 void audit_record_first(struct audit *audit, const struct audit_event *event, struct audit_receipt *receipt)
 {
     *receipt = (struct audit_receipt){.done = receipt->done, .sinks_left = audit->sink_count};

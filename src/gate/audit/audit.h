@@ -38,6 +38,10 @@ struct audit_receipt {
     bool lost;
 };
 
+// Marks a time in which the node was unguarded, in every sink and whatever the policy says.
+void audit_record_unguarded(struct audit *audit, struct span node, int64_t from_micros, int64_t until_micros,
+                            struct span reason);
+
 // Records a sensitive request's first event, whatever stages the policy omits, and says whether every sink
 // wrote it. The level None counts as written. `done` may be called before this returns.
 void audit_record_first(struct audit *audit, const struct audit_event *event, struct audit_receipt *receipt);

@@ -1,10 +1,11 @@
 // kubelet-gate check-inline: asks the API server for a pod's log and for an exec in it, and reads from the
 // gate's own metrics that each call passed the gate. The chart's `helm test` runs it in the pod that it
-// names.
+// names. It first names the nodes that are not guarded.
 //
 // A call that succeeds proves too little, since the API server may have a way around the gate. It passes on
 // no header of the kubelet's with a log, so the gate's count of requests is the evidence.
 #include "gate/cli/commands.h"
+#include "gate/inline/census.h"
 #include "lib/base/json.h"
 #include "lib/base/log.h"
 #include "lib/cli/flags.h"
@@ -35,6 +36,7 @@ static const struct call_kind call_kinds[] = {
 struct inline_check {
     const char *kubeconfig, *namespace, *pod, *admin_url;
     struct strings routes;
+    struct census_options census;
     struct remote *api, *admin;
 };
 
@@ -162,7 +164,7 @@ static bool print_verdict(const struct call_kind *kind, const struct attempt *at
         printf("ok      %s: the API server's call passed the gate\n", kind->command);
     } else if (worked) {
         printf("FAILED  %s: it works, but the gate never saw the call, so the API server reaches the kubelet "
-               "another way, as through the tunnel of k3s\n",
+               "another way\n",
                kind->command);
     } else {
         AUTO_JSON cJSON *refusal = json_parse(buf_span(&attempt->said));
@@ -224,7 +226,8 @@ static bool check_usage(const struct inline_check *check, struct error *error)
         if (!find_call_kind(check->routes.items[i]))
             return fail(error, "--routes: it can try container-logs and exec, not \"%s\"",
                         check->routes.items[i]);
-    return check->routes.count > 0 || fail(error, "--routes: name container-logs, exec or both");
+    return check->routes.count > 0 || check->census.selector ||
+           fail(error, "--routes: name container-logs, exec or both");
 }
 
 static int run_inline_check(struct inline_check *check)
@@ -235,6 +238,8 @@ static int run_inline_check(struct inline_check *check)
     bool able = (check->api = remote_new("api-server", describe_api_server, check->kubeconfig, &error)) &&
                 (check->admin = remote_new("gate", describe_admin, check->admin_url, &error));
     bool all_passed = true;
+    check->census.namespace = check->namespace;
+    able = able && (!check->census.selector || census_print(check->api, &check->census, &all_passed, &error));
     for (size_t i = 0; able && i < check->routes.count; i++) {
         bool passed;
         able = check_call(check, find_call_kind(check->routes.items[i]), &passed, &error);
@@ -260,6 +265,11 @@ int command_check_inline(int argc, char **argv)
          .help = "The admin listener of the gate on that node, as http://HOST:PORT."},
         {"routes", .kind = FLAG_LIST, .value = &check.routes, .placeholder = "NAMES",
          .initial = "container-logs,exec", .help = "Which of these two calls to try."},
+        {"selector", .kind = FLAG_STRING, .value = &check.census.selector, .placeholder = "LABELS",
+         .help =
+             "Selects the gates' pods in that namespace. With it, every node without a ready one is named."},
+        {"gate-node-labels", .kind = FLAG_LIST, .value = &check.census.node_labels, .placeholder = "LABELS",
+         .help = "The KEY=VALUE labels of the nodes that should have a gate. Others do not fail the check."},
         {"kubeconfig", .kind = FLAG_STRING, .value = &check.kubeconfig, .placeholder = "FILE",
          .help = "How to reach the API server. Unless given, the pod's service account."},
     };

@@ -7,5 +7,7 @@ int command_serve(int argc, char **argv);
 int command_check(int argc, char **argv);
 int command_check_inline(int argc, char **argv);
 int command_enroll(int argc, char **argv);
+int command_steer(int argc, char **argv);
+int command_probe(int argc, char **argv);
 // For a command line that starts with a flag.
 int command_as_rbac_proxy(int argc, char **argv);

@@ -7,4 +7,5 @@ sources += files(
   'rbac_proxy_policy.c',
   'serve.c',
   'serve_options.c',
+  'steer.c',
 )

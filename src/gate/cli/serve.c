@@ -2,6 +2,7 @@
 
 #include "gate/admin/admin.h"
 #include "gate/cli/commands.h"
+#include "gate/inline/steered.h"
 #include "gate/proxy/exchange.h"
 #include "gate/proxy/gate_metrics.h"
 #include "gate/sandbox/sandbox.h"
@@ -33,6 +34,7 @@ struct process {
     struct node_account *node_account;   // or NULL
     struct first_contact *first_contact; // or NULL
     struct exchanges exchanges;
+    struct steered *steered; // or NULL
     struct server *server;
     struct server_options probe_options;
     struct server *probe_server; // or NULL
@@ -64,6 +66,17 @@ static void enter_next_stage(void *context)
     }
 }
 
+// An inline gate lets go of its ports, which the next upgrade needs, while its sessions may run on.
+static void stop_steered(void *context, bool replaced)
+{
+    struct process *process = context;
+    admin_stop(process->admin);
+    process->admin = NULL;
+    if (replaced)
+        process->options.shutdown_timeout = process->options.drain;
+    enter_next_stage(process);
+}
+
 static void on_signal(uv_signal_t *handle, int number)
 {
     struct process *process = handle->data;
@@ -78,7 +91,10 @@ static void on_signal(uv_signal_t *handle, int number)
     }
     if (process->stage == SERVING)
         log_info("shutting down");
-    enter_next_stage(process);
+    if (process->stage == SERVING && process->steered)
+        steered_leave(process->steered);
+    else
+        enter_next_stage(process);
 }
 
 static void do_upkeep(void *context)
@@ -111,6 +127,7 @@ static void write_metrics(void *context, struct buf *out)
     metrics_write_sample(out, "build_info", 1, "version=\"%s\"", KUBELET_GATE_VERSION);
     server_write_metrics(process->server, out);
     gate_write_metrics(process->gate, out);
+    steered_write_metrics(process->steered, out);
     node_account_write_metrics(process->node_account, out);
 }
 
@@ -121,13 +138,38 @@ static bool bind_listener(struct listen_option *option, unsigned mode, int *fd, 
     return !option->text || *fd >= 0 || fail_in(error, "%s %s", option->flag, option->text);
 }
 
+static void take_call(void *context, struct call *call)
+{
+    struct process *process = context;
+    if (process->steered)
+        steered_take_call(process->steered, call);
+    else
+        exchanges_take_call(&process->exchanges, call);
+}
+
+static bool meet_steer(struct process *process, struct error *error)
+{
+    const struct serve_options *options = &process->options;
+    const struct steered_options steered = {
+        .dir = options->gate.steer_dir,
+        .gate = process->gate,
+        .exchanges = &process->exchanges,
+        .port = address_port(&options->secure.address),
+        .admin_port = options->admin.text ? address_port(&options->admin.address) : 0,
+        .why_unready = why_unready,
+        .may_stop = stop_steered,
+        .context = process,
+    };
+    return !steered.dir || (process->steered = steered_new(&steered, error)) || fail_in(error, "--steer-dir");
+}
+
 static bool listen_for_callers(struct process *process, struct error *error)
 {
     struct serve_options *options = &process->options;
     int fd;
     exchanges_init(&process->exchanges, process->gate);
-    options->server.take_call = exchanges_take_call;
-    options->server.context = &process->exchanges;
+    options->server.take_call = take_call;
+    options->server.context = process;
     if (!(process->server = server_new(&options->server)))
         return fail_memory(error);
     if (!bind_listener(&options->secure, 0, &fd, error))
@@ -200,6 +242,7 @@ static bool confine(const struct process *process, struct error *error)
             (!audit_log || sandbox_allow_writing(&confinement.sandbox, audit_log, error)) &&
             (!recordings || sandbox_allow_writing_in(&confinement.sandbox, recordings, error)) &&
             (!sensitive_log || sandbox_allow_writing(&confinement.sandbox, sensitive_log, error)) &&
+            (!process->steered || steered_allow_files(process->steered, &confinement.sandbox, error)) &&
             sandbox_enter(&confinement.sandbox, error)) ||
            fail_in(error, "--sandbox (set it to false to run unconfined)");
 }
@@ -229,9 +272,13 @@ static bool start(struct process *process, struct error *error)
     struct serve_options *options = &process->options;
     int admin_fd;
     raise_file_limit();
+    if (options->gate.steer_dir) {
+        steered_await_files(options->gate.steer_dir);
+        steered_choose_ports(&options->secure.address, options->admin.text ? &options->admin.address : NULL);
+    }
     if (!handle_signals(process, error) || !(process->gate = gate_new(&options->gate, error)) ||
         !listen_for_callers(process, error) || !listen_for_probes(process, error) ||
-        !bind_listener(&options->admin, 0, &admin_fd, error))
+        !bind_listener(&options->admin, 0, &admin_fd, error) || !meet_steer(process, error))
         return false;
     if ((options->sandbox && !confine(process, error)) || !gate_start(process->gate, error))
         return false;
@@ -270,6 +317,7 @@ static void stop(struct process *process)
     timer_free(process->next_stage);
     server_free(process->probe_server);
     server_free(process->server);
+    steered_free(process->steered);
     exchanges_free(&process->exchanges);
     if (process->gate) {
         recorder_flush(process->gate->recorder, RECORDING_FLUSH_TIMEOUT);

@@ -213,6 +213,9 @@ static bool validate(struct serve_options *options, const struct raw_flags *raw,
         return fail(
             error,
             "the other --requestheader flags need --requestheader-client-ca-file, and --pod-reader-token-file needs --api-service");
+    if (options->gate.steer_dir && (raw->gateway || !gate->node_name || !options->secure.text))
+        return fail(error, "--steer-dir stands in for one node's kubelet; give --node-name and the TLS "
+                           "listener, and not --gateway");
     if (!gate->audit.log.path && !gate->audit.webhook_config_file)
         return fail(error, "--audit-log-path may be empty only with --audit-webhook-config-file");
     if (gate->recorder.key_file && !gate->recorder.store.folder)
@@ -305,6 +308,13 @@ bool serve_options_parse(const char *command, const char *description, int argc,
         FLAG("gateway", BOOL, raw.gateway, NULL, NULL, "Serve /api/v1/nodes/NODE/proxy/... for every node."),
         RARE_FLAG("kubelet-preferred-address-types", LIST, gate->address_types, "TYPES", ADDRESS_TYPES,
                   "Which of a node's addresses a gateway dials."),
+
+        HEADING("Inline"),
+        FLAG("steer-dir", STRING, options->gate.steer_dir, "DIR", NULL,
+             "Work with kubelet-gate steer through this folder. It names the upstream, and while another gate has this one's ports, "
+             "each is 2 higher."),
+        FLAG("drain", DURATION, options->drain, "DURATION", "1h",
+             "How long open requests have to end once another gate has taken over."),
 
         HEADING("Aggregated API"),
         FLAG("api-service", BOOL, raw.api_service, NULL, NULL,

@@ -21,6 +21,7 @@ struct serve_options {
     struct listen_option probe; // kube-rbac-proxy's /healthz, over TLS
     unsigned local_socket_mode;
     int64_t shutdown_delay, shutdown_timeout;
+    int64_t drain; // in place of that timeout, once another inline gate has taken over
     bool sandbox;
     struct arena arena; // the caller frees it, whatever the result
 };

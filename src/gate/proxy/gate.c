@@ -2,6 +2,7 @@
 
 #include "gate/apiservice/gateway_api.h"
 #include "gate/proxy/memory_plan.h"
+#include "gate/steer/notes.h"
 #include "lib/base/log.h"
 #include "lib/kube/cluster.h"
 #include "lib/policy/file.h"
@@ -64,6 +65,8 @@ static bool describe_upstream(const void *context, struct arena *arena, struct f
         .key = {.path = options->upstream_key_file, .origin = "--upstream-client-key-file"},
         .token = {.path = options->upstream_token_file, .origin = "--upstream-token-file"},
     };
+    if (options->steer_dir && !kubelet_url_read(options->steer_dir, files, &config->url, error))
+        return false;
     return !config->url.secure || config->ca.path || config->skip_verification ||
            borrow_cluster_ca(options, arena, files, &config->ca, error);
 }

@@ -30,6 +30,7 @@ struct gate_options {
     struct serving_options serving;
 
     struct url upstream;
+    const char *steer_dir; // where steer names the upstream instead
     const char *upstream_ca_file, *upstream_server_name;
     const char *upstream_token_file, *upstream_cert_file, *upstream_key_file;
     bool upstream_skip_verification;

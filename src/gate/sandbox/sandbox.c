@@ -93,6 +93,12 @@ bool sandbox_allow_writing(struct sandbox *sandbox, const char *file, struct err
     return allow_around(sandbox, file, WRITING, error);
 }
 
+bool sandbox_allow_reading_just(struct sandbox *sandbox, const char *path, struct error *error)
+{
+    bool is_file = file_version_of(path).inode != 0;
+    return allow(sandbox, path, is_file ? LANDLOCK_ACCESS_FS_READ_FILE : READING, error);
+}
+
 bool sandbox_allow_writing_in(struct sandbox *sandbox, const char *folder, struct error *error)
 {
     return allow(sandbox, folder, WRITING, error);
@@ -168,5 +174,5 @@ bool sandbox_enter(struct sandbox *sandbox, struct error *error)
     else if (!sandbox->limits_ports)
         log_info("outgoing connections may go to any port, since %s",
                  ports_need_all() ? "--sandbox-ports names none" : "Linux before 6.7 cannot limit them");
-    return syscall_filter_install(error);
+    return syscall_filter_install(sandbox->sets_firewall, error);
 }

@@ -11,6 +11,7 @@ struct sandbox {
     int why_missing;      // in that case, the errno
     uint64_t file_rights; // those that this kernel's Landlock knows
     bool limits_ports;    // which takes Linux 6.7
+    bool sets_firewall;   // the caller sets it for steer, which gets netlink in place of Unix sockets
 };
 
 // Call before the event loop is made. libuv 1.50 sets up an io_uring with the loop, whatever its environment
@@ -23,6 +24,8 @@ MUST_USE bool sandbox_open(struct sandbox *sandbox, struct error *error);
 // symlink leads to.
 MUST_USE bool sandbox_allow_reading(struct sandbox *sandbox, const char *file, struct error *error);
 MUST_USE bool sandbox_allow_writing(struct sandbox *sandbox, const char *file, struct error *error);
+// That very file, or that folder, and nothing beside it.
+MUST_USE bool sandbox_allow_reading_just(struct sandbox *sandbox, const char *path, struct error *error);
 // That folder alone, for files that are yet to be made.
 MUST_USE bool sandbox_allow_writing_in(struct sandbox *sandbox, const char *folder, struct error *error);
 // Call before any thread starts: Landlock binds only this thread and those that it makes later. What the

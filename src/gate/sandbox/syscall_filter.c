@@ -4,6 +4,7 @@
 #include "lib/base/span.h"
 
 #include <errno.h>
+#include <linux/netlink.h>
 #include <linux/seccomp.h>
 #include <sched.h>
 #include <seccomp.h>
@@ -50,7 +51,6 @@ static int allow_by_argument(scmp_filter_ctx filter)
         unsigned argument;
         scmp_datum_t mask, value;
     } rules[] = {
-        {SCMP_SYS(socket), 0, all, AF_UNIX},
         // Fast Open would connect without connect(), which is where Landlock checks the port.
         {SCMP_SYS(sendto), 3, MSG_FASTOPEN, 0},
         {SCMP_SYS(sendmsg), 2, MSG_FASTOPEN, 0},
@@ -89,6 +89,21 @@ static int allow_ip_sockets(scmp_filter_ctx filter, int family)
     return result;
 }
 
+// steer gets no Unix socket, since it sees folders of the node that hold those of its drivers.
+static int allow_local_sockets(scmp_filter_ctx filter, bool sets_firewall)
+{
+    static const int protocols[] = {NETLINK_NETFILTER, NETLINK_SOCK_DIAG};
+    if (!sets_firewall)
+        return seccomp_rule_add(filter, SCMP_ACT_ALLOW, SCMP_SYS(socket), 1,
+                                SCMP_A0(SCMP_CMP_MASKED_EQ, UINT32_MAX, AF_UNIX));
+    int result = seccomp_rule_add(filter, SCMP_ACT_ALLOW, SCMP_SYS(pselect6), 0); // for libnftables
+    for (size_t i = 0; i < COUNT_OF(protocols) && result == 0; i++)
+        result = seccomp_rule_add(filter, SCMP_ACT_ALLOW, SCMP_SYS(socket), 2,
+                                  SCMP_A0(SCMP_CMP_MASKED_EQ, UINT32_MAX, AF_NETLINK),
+                                  SCMP_A2(SCMP_CMP_MASKED_EQ, UINT32_MAX, protocols[i]));
+    return result;
+}
+
 // Tries to install no filter at all. Only a kernel that has filters gets as far as minding the null pointer.
 static bool kernel_has_filters(void)
 {
@@ -114,7 +129,7 @@ bool syscall_filter_refuse_io_uring(struct error *error)
     return load(filter, result, error);
 }
 
-bool syscall_filter_install(struct error *error)
+bool syscall_filter_install(bool sets_firewall, struct error *error)
 {
     if (!kernel_has_filters()) {
         log_warning("seccomp is not available (%s), so system calls are not confined", strerror(errno));
@@ -124,6 +139,8 @@ bool syscall_filter_install(struct error *error)
     int result = filter ? allow_by_name(filter) : -ENOMEM;
     if (result == 0)
         result = allow_by_argument(filter);
+    if (result == 0)
+        result = allow_local_sockets(filter, sets_firewall);
     if (result == 0)
         result = allow_ip_sockets(filter, AF_INET);
     if (result == 0)

@@ -134,6 +134,7 @@ static void write_annotations(struct buf *out, const struct audit_event *event)
     write_limited(out, ANNOTATION_PREFIX "claimed-kubectl-session", event->kubectl_session, CLAIM_LIMIT);
     write_limited(out, ANNOTATION_PREFIX "api-server-audit-id", event->api_server_audit_id, FOREIGN_ID_LIMIT);
     json_write_member(out, ANNOTATION_PREFIX "mark", event->mark);
+    json_write_member(out, ANNOTATION_PREFIX "reason", event->mark_reason);
     write_recording(out, event);
     if (event->has_exit_code)
         write_number(out, ANNOTATION_PREFIX "exit-code", event->exit_code);

@@ -65,7 +65,7 @@ struct audit_event {
     struct span would_refuse; // under --observe-only, the right that enforcing would have missed
     struct span kubectl_command, kubectl_session; // headers that any caller can make up
     struct span api_server_audit_id;              // that came with an aggregated call
-    struct span mark;                             // if it stands for no request; see sequence.h
+    struct span mark, mark_reason;                // if it stands for no request; see sequence.h
 
     // These three are not written. They choose the queue, the file, and whether a summary may stand in.
     struct span party; // who caused it: a user's name, or before that is known an address

@@ -19,6 +19,8 @@ struct sequence {
 // shows how many came before it where no later event does.
 #define MARK_DROPPED "dropped" // a sink works again, and the last events before this were dropped
 #define MARK_STOPPED "stopped" // the run is over
+// From its first timestamp to its second, an inline gate's kubelet could be reached without passing a gate.
+#define MARK_UNGUARDED "unguarded"
 
 // A gate's name needs no escape in JSON, in YAML or on a terminal.
 bool sequence_name_may_hold(char byte);

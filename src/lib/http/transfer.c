@@ -139,7 +139,9 @@ struct transfer *transfer_start(struct remote *remote, const struct transfer_req
         .context = context,
     };
     transfer_write_target(&transfer->target, remote, request->path);
-    transfer_write_headers(&transfer->headers, request->accept, request->body.len > 0);
+    transfer_write_headers(&transfer->headers, request->accept, request->body.len > 0 && !request->body_type);
+    if (request->body_type)
+        header_write(&transfer->headers, HEADER_CONTENT_TYPE, span_of(request->body_type));
     buf_add(&transfer->request_body, request->body);
     holding_assign(&transfer->holding, request->party);
     if (!transfer->deadline || !charge(transfer) || transfer->target.failed || transfer->headers.failed ||

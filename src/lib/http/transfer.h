@@ -5,10 +5,11 @@
 #include "lib/http/remote.h"
 
 struct transfer_request {
-    struct span path;   // follows the path of the remote's URL
-    struct span body;   // JSON to POST; empty for a GET
-    const char *method; // a constant, to replace that GET or POST; or NULL
-    const char *accept; // NULL for application/json
+    struct span path;      // follows the path of the remote's URL
+    struct span body;      // JSON to POST; empty for a GET
+    const char *method;    // a constant, to replace that GET or POST; or NULL
+    const char *accept;    // NULL for application/json
+    const char *body_type; // likewise
     int64_t timeout;
     size_t size_limit;
     struct party *party; // pays for it; NULL for the gate

@@ -12,12 +12,15 @@ volumes: # a single file, because its folder may hold the CA's key
 volumeMounts:
   - {name: client-ca, mountPath: /etc/kubelet-gate/client-ca/ca.crt, readOnly: true}
 
-{{- else if or $ca.configMap (eq .Values.shape "inline") }}
+{{- else if $ca.configMap }}
 args: [--client-ca-file=/etc/kubelet-gate/client-ca/ca.crt]
 volumes:
   - name: client-ca
-    configMap: {name: {{ default "kube-root-ca.crt" $ca.configMap | quote }}, items: [{key: ca.crt, path: ca.crt}]}
+    configMap: {name: {{ quote $ca.configMap }}, items: [{key: ca.crt, path: ca.crt}]}
 volumeMounts:
   - {name: client-ca, mountPath: /etc/kubelet-gate/client-ca, readOnly: true}
+
+{{- else if eq .Values.shape "inline" }}
+args: [--client-ca-file=/run/kubelet-gate/pod/steer/client-ca.crt]
 {{- end }}
 {{- end }}

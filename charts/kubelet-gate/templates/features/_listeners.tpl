@@ -8,7 +8,7 @@
   {{- fail "port: to take the kubelet's port on the node, use shape=inline" }}
 {{- end }}
 args:
-  - --secure-listen-address={{ if $inline }}[$(NODE_IP)]{{ end }}:{{ .Gate.port }}
+  - --secure-listen-address=:{{ .Gate.port }}
   - --admin-listen-address={{ if .Gate.hostNetwork }}[$(NODE_IP)]{{ end }}:{{ $v.adminPort }}
   {{- if not $inline }}
   - --shutdown-delay-duration=3s # lets Services and scrapers move to the next pod

@@ -1,13 +1,8 @@
 {{/* The certificate that the gate serves. certificates.yaml makes it, unless it is the kubelet's or the user's. */}}
 {{- define "kubelet-gate.feature.serving-certificate" }}
 {{- $v := .Values }}
-{{- $kubelet := $v.kubelet }}
 {{- $source := .Gate.tlsSource }}
-{{- if and $kubelet.rotatesCertificate (ne $kubelet.certFile $kubelet.keyFile) }}
-  {{- fail "kubelet.rotatesCertificate: name the kubelet-server-current.pem as both kubelet.certFile and kubelet.keyFile" }}
-{{- else if and (eq $kubelet.certFile $kubelet.keyFile) (not $kubelet.rotatesCertificate) (contains "-current." $kubelet.certFile) }}
-  {{- fail "kubelet.certFile is one that the kubelet replaces; set kubelet.rotatesCertificate=true" }}
-{{- else if ne (eq $source "secret") (not (empty $v.tls.secretName)) }}
+{{- if ne (eq $source "secret") (not (empty $v.tls.secretName)) }}
   {{- fail "tls.source=secret and tls.secretName go together" }}
 {{- else if and $v.tls.certManager.issuerRef (ne $source "cert-manager") }}
   {{- fail "tls.certManager.issuerRef needs tls.source=cert-manager" }}
@@ -30,27 +25,10 @@ volumes:
 volumeMounts:
   - {name: tls, mountPath: /etc/kubelet-gate/tls, readOnly: true}
 
-{{- else if $kubelet.rotatesCertificate }}
-runsAsRoot: true
-args:
-  - {{ print "--tls-cert-file=" $kubelet.certFile | quote }}
-  - {{ print "--tls-private-key-file=" $kubelet.keyFile | quote }}
-volumes:
-  - {name: kubelet-pki, hostPath: {path: {{ dir $kubelet.certFile | quote }}, type: Directory}}
-volumeMounts: # the file is an absolute link, so its folder keeps its path
-  - {name: kubelet-pki, mountPath: {{ dir $kubelet.certFile | quote }}, readOnly: true}
-
 {{- else }}
-runsAsRoot: true
-args:
-  - --tls-cert-file=/etc/kubelet-gate/kubelet/tls.crt
-  - --tls-private-key-file=/etc/kubelet-gate/kubelet/tls.key
-volumes: # single files, because their folder holds the node's credential
-  - {name: kubelet-cert, hostPath: {path: {{ quote $kubelet.certFile }}, type: File}}
-  - {name: kubelet-key, hostPath: {path: {{ quote $kubelet.keyFile }}, type: File}}
-volumeMounts:
-  - {name: kubelet-cert, mountPath: /etc/kubelet-gate/kubelet/tls.crt, readOnly: true}
-  - {name: kubelet-key, mountPath: /etc/kubelet-gate/kubelet/tls.key, readOnly: true}
+args: # steer keeps this copy current
+  - --tls-cert-file=/run/kubelet-gate/pod/steer/serving.pem
+  - --tls-private-key-file=/run/kubelet-gate/pod/steer/serving.pem
 {{- end }}
 {{- end }}
 

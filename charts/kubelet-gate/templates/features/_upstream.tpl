@@ -6,8 +6,10 @@
   {{- fail "upstream.trust=kubelet-certificate: a gateway talks to all nodes, so it cannot use one node's files" }}
 {{- else if ne (eq $trust "config-map") (not (empty $v.upstream.caConfigMap)) }}
   {{- fail "upstream.trust=config-map and upstream.caConfigMap go together" }}
-{{- else if and $v.kubelet.rotatesCertificate (eq $trust "kubelet-certificate") }}
+{{- else if and $v.kubelet.rotatesCertificate (eq $trust "kubelet-certificate") (eq $v.shape "node") }}
   {{- fail "upstream.trust: a kubelet's rotated certificate is signed by a CA; use cluster-ca or config-map" }}
+{{- else if and (contains "-current." $v.kubelet.certFile) (eq $trust "kubelet-certificate") (eq $v.shape "node") }}
+  {{- fail "kubelet.certFile is one that the kubelet replaces; set upstream.trust=cluster-ca" }}
 {{- end }}
 {{- /* For each right, a path that needs it and costs the kubelet little. The first that the gate holds is tried. */}}
 {{- $paths := list }}
@@ -21,13 +23,14 @@ args:
   - --upstream-ready-check={{ first $paths | default "/" }}
   {{- if eq $v.shape "gateway" }}
   - --gateway
-  {{- else if eq $v.shape "inline" }}
-  - --upstream=https://127.0.0.1:{{ $v.kubelet.port }}
-  {{- else }}
+  {{- else if eq $v.shape "node" }}
   - --upstream=https://[$(NODE_IP)]:{{ $v.kubelet.port }}
   {{- end }}
 
-{{- if eq $trust "kubelet-certificate" }}
+{{- if and (eq $trust "kubelet-certificate") (eq $v.shape "inline") }}
+  - --upstream-ca-file=/run/kubelet-gate/pod/steer/kubelet-ca.crt
+
+{{- else if eq $trust "kubelet-certificate" }}
   - --upstream-ca-file=/etc/kubelet-gate/kubelet/tls.crt
 volumes:
   - {name: kubelet-cert, hostPath: {path: {{ quote $v.kubelet.certFile }}, type: File}}

@@ -1,12 +1,12 @@
 {{- /*
-As a user of kubectl: do logs and exec work through the API server, and does the gate see them? The pod calls itself,
-with an account that has rights on this one pod and nothing else.
+Is every node guarded? And as a user of kubectl: do logs and exec work through the API server, and does the gate see
+them? The pod calls itself, with an account that may call no other.
 */}}
 {{- include "kubelet-gate.load" . }}
 {{- $v := .Values }}
 {{- $routes := list }}
 {{- range list "container-logs" "exec" }}{{ if has . $.Gate.routes }}{{ $routes = append $routes . }}{{ end }}{{ end }}
-{{- if and $v.tests.create (eq $v.shape "inline") $routes }}
+{{- if and $v.tests.create (eq $v.shape "inline") }}
 {{- $name := print $.Gate.name "-test-inline" }}
 {{- $metadata := dict "root" . "suffix" "-test-inline" "component" "test" }}
 {{- $account := ternary $name .Gate.serviceAccount $v.serviceAccount.create }}
@@ -18,20 +18,14 @@ kind: ServiceAccount
 automountServiceAccountToken: false
 {{- end }}
 {{- if $v.rbac.create }}
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: Role
-{{ include "kubelet-gate.metadata" $metadata }}
+{{ include "kubelet-gate.boundRole" (merge (dict "account" $account) $metadata) }}
 rules:
+  - {apiGroups: [""], resources: [nodes], verbs: [list]}
+{{ include "kubelet-gate.boundLocalRole" (merge (dict "account" $account) $metadata) }}
+rules:
+  - {apiGroups: [""], resources: [pods], verbs: [list]}
   - {apiGroups: [""], resources: [pods/log], resourceNames: [{{ quote $name }}], verbs: [get]}
   - {apiGroups: [""], resources: [pods/exec], resourceNames: [{{ quote $name }}], verbs: [create]}
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: RoleBinding
-{{ include "kubelet-gate.metadata" $metadata }}
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ quote $name }}}
-subjects:
-  - {kind: ServiceAccount, name: {{ quote $account }}, namespace: {{ quote .Release.Namespace }}}
 {{- end }}
 ---
 apiVersion: v1
@@ -49,4 +43,8 @@ spec:
         - --pod={{ $name }}
         - --admin-url=http://[$(NODE_IP)]:{{ $v.adminPort }}
         - --routes={{ join "," $routes }}
+        - --selector={{ include "kubelet-gate.gateSelector" . }}
+        {{- range $key, $value := .Gate.nodeSelector }}
+        - {{ print "--gate-node-labels=" $key "=" $value | quote }}
+        {{- end }}
 {{- end }}

@@ -1,6 +1,6 @@
 {{- /* With the gate's own flags and files: can it reach the API server and the kubelet, with every right it needs? */}}
 {{- include "kubelet-gate.load" . }}
-{{- if .Values.tests.create }}
+{{- if and .Values.tests.create (ne .Values.shape "inline") }}
 apiVersion: v1
 kind: Pod
 {{ include "kubelet-gate.metadata" (dict "root" . "suffix" "-test-rights" "annotations" (dict "helm.sh/hook" "test") "component" "test") }}

@@ -4,10 +4,9 @@ than `check`, which with a policy that names no kubelet right makes just one req
 */}}
 {{- include "kubelet-gate.load" . }}
 {{- $v := .Values }}
-{{- $kubeletsPair := eq $.Gate.tlsSource "kubelet" }}
 {{- /* The kubelet's variable for the Service, which works without cluster DNS. */}}
-{{- $host := ternary "NODE_IP" (print ($.Gate.name | upper | replace "-" "_") "_SERVICE_HOST") (eq $v.shape "inline") }}
-{{- if .Values.tests.create }}
+{{- $host := print ($.Gate.name | upper | replace "-" "_") "_SERVICE_HOST" }}
+{{- if and $v.tests.create (ne $v.shape "inline") }}
 apiVersion: v1
 kind: Pod
 {{ include "kubelet-gate.metadata" (dict "root" . "suffix" "-test-serving" "annotations" (dict "helm.sh/hook" "test") "component" "test") }}
@@ -25,29 +24,16 @@ spec:
         - --local-user=unused
         - --upstream=https://[$({{ $host }})]:{{ $.Gate.port }}
         - --upstream-token-file=/etc/kubelet-gate/caller/token
-        {{- if not $kubeletsPair }}
         - --upstream-server-name={{ $.Gate.serverName }}
         - --upstream-ca-file=/etc/kubelet-gate/caller/ca.crt
-        {{- else if not $v.kubelet.rotatesCertificate }}
-        - --upstream-ca-file=/etc/kubelet-gate/kubelet/tls.crt
-        {{- end }}
       volumeMounts:
         - {name: caller, mountPath: /etc/kubelet-gate/caller, readOnly: true}
-        {{- if and $kubeletsPair (not $v.kubelet.rotatesCertificate) }}
-        - {name: kubelet-cert, mountPath: /etc/kubelet-gate/kubelet/tls.crt, readOnly: true}
-        {{- end }}
   volumes:
     - name: caller
       projected:
         sources:
           - serviceAccountToken: {path: token, expirationSeconds: 600, audience: {{ first $v.tokenAudiences | default "" | quote }}}
-          {{- if not $kubeletsPair }}
           {{- range $kind, $source := include "kubelet-gate.caReference" . | fromYaml }}
           - {{ $kind }}: {name: {{ quote $source.name }}, items: [{key: ca.crt, path: ca.crt}]}
           {{- end }}
-          {{- end }}
-    {{- if and $kubeletsPair (not $v.kubelet.rotatesCertificate) }}
-    - name: kubelet-cert
-      hostPath: {path: {{ quote $v.kubelet.certFile }}, type: File}
-    {{- end }}
 {{- end }}

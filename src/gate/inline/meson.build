@@ -1,0 +1,5 @@
+sources += files(
+  'census.c',
+  'probe.c',
+  'steered.c',
+)
