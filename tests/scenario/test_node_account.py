@@ -173,3 +173,10 @@ def test_a_gateway_shows_the_nodes_a_token_of_another_account(lab, server):
     for wrong in {"upstream_service_account": "shown"}, {"gateway": None}, {"upstream_token_file": "token"}:
         result = run("serve", **lab.flags(**flags | wrong))
         assert result.returncode == 2 and "--upstream-service-account" in result.stderr
+
+
+def test_a_refusal_that_the_kubelet_remembers_does_not_keep_a_new_gate_unready(lab, server):
+    lab.kubelet.on("/healthz", lambda request: request.reply(
+        "", 403 if request.headers.get("Authorization") == f"Bearer {server.tokens[0]}" else 200))
+    ready_gate(lab, upstream_ready_check="/healthz")
+    assert len(server.tokens) == 2

@@ -34,6 +34,10 @@ static void on_head(void *owner, const struct head *response)
     struct first_contact *contact = owner;
     struct error problem;
     error_set(&problem, "it answered %d to GET %s", response->status, contact->path);
+    // A role may be a moment behind its gate. The kubelet remembers a refusal for 30 s, but for that token
+    // only.
+    if (response->status == 403)
+        contact->kubelets->remote->unauthorized_answers++;
     if (response->status == 401 || response->status == 403) {
         try_again(contact, problem.text, "; check the gate's credential and its rights");
     } else if (response->status >= 500) {
