@@ -92,7 +92,7 @@ static bool match_route(struct admission *admission, const struct request *reque
     struct findings *findings = &admission->findings;
     struct refusal refusal = request->refusal;
     admission->request = request;
-    findings->policy = admission->policy = policy_ref(admitter->policy);
+    admission->policy = policy_ref(admitter->policy);
     findings->facts =
         (struct request_facts){.match = &findings->match, .legacy = admitter->honours_nodes_proxy};
 
@@ -344,11 +344,9 @@ static void issue_permit(struct admission *admission, const struct decision *dec
     struct findings *findings = &admission->findings;
     struct permit_terms *terms = &admission->permit.terms;
     *terms = (struct permit_terms){
-        .identity = findings->identity,
         .findings = findings,
         .payer = findings->identity == admission->admitter->anonymous ? admission->credentials.payer
                                                                       : findings->party,
-        .route = findings->match.route,
         .grant = decision->grant,
         .used_own_node = decision->used_own_node,
         .upstream = {.target = terms->upstream.target, .headers = terms->upstream.headers},
@@ -393,6 +391,11 @@ static void on_deadline(void *context)
 const struct findings *admission_findings(const struct admission *admission)
 {
     return &admission->findings;
+}
+
+bool admission_has_current_policy(const struct admission *admission)
+{
+    return admission->policy == admission->admitter->policy;
 }
 
 static size_t admission_size(const struct admitter *admitter)

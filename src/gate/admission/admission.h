@@ -40,6 +40,8 @@ void admission_recheck(struct admission *admission, const struct permit *earlier
 void admission_recheck_enforcing(struct admission *admission, const struct permit *earlier);
 
 const struct findings *admission_findings(const struct admission *admission);
+// False once a reload has replaced the policy that it decided by.
+bool admission_has_current_policy(const struct admission *admission);
 // What it holds because of this request, itself included.
 size_t admission_memory(const struct admission *admission);
 // NULL unless it has ended in a permit.

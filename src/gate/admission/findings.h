@@ -15,7 +15,6 @@ enum admission_stage {
 // Zeroed memory has found nothing.
 struct findings {
     enum admission_stage stage; // stays where it was after a refusal
-    const struct policy *policy;
     struct match match;
     struct request_facts facts;
     const struct identity *identity; // NULL until it is known

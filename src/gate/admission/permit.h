@@ -11,8 +11,6 @@ struct permit;
 
 struct permit_terms {
     const struct findings *findings; // who asked for what, on which node
-    const struct identity *identity;
-    const struct route *route;
     struct party *payer;       // of the relay: the caller's party, or for an anonymous one its connection's
     const struct grant *grant; // NULL on a route that needs none
     bool used_own_node;

@@ -8,7 +8,7 @@
 
 void recheck_after_reload(struct recheck *recheck)
 {
-    if (recheck->permit && permit_terms(recheck->permit)->route->stream)
+    if (recheck->permit && permit_route(permit_terms(recheck->permit))->stream)
         timer_start(recheck->due, 0);
 }
 
@@ -17,7 +17,7 @@ static void schedule(struct recheck *recheck, const struct admission *latest)
     recheck->failures = 0;
     int64_t expires = permit_terms(admission_permit(latest))->expires;
     timer_start(recheck->due, MAX(expires - RECHECK_LEAD - loop_now(), SHORTEST_INTERVAL));
-    if (admission_findings(latest)->policy != recheck->admitter->policy)
+    if (!admission_has_current_policy(latest))
         recheck_after_reload(recheck);
 }
 
@@ -33,9 +33,10 @@ static void on_refused(void *owner, enum outcome outcome, const char *message)
         return;
     }
     struct error error;
-    error_set(&error, "%.256s lost the right to the route %s", terms->identity->username, terms->route->name);
-    log_often("ended a request of %s on the route %s: its right was revoked", terms->identity->username,
-              terms->route->name);
+    error_set(&error, "%.256s lost the right to the route %s", terms->findings->identity->username,
+              permit_route(terms)->name);
+    log_often("ended a request of %s on the route %s: its right was revoked",
+              terms->findings->identity->username, permit_route(terms)->name);
     recheck->revoked(recheck, error.text);
 }
 
