@@ -6,6 +6,7 @@
 int command_serve(int argc, char **argv);
 int command_check(int argc, char **argv);
 int command_check_inline(int argc, char **argv);
+int command_collect(int argc, char **argv);
 int command_enroll(int argc, char **argv);
 int command_steer(int argc, char **argv);
 int command_probe(int argc, char **argv);

@@ -42,6 +42,7 @@ int main(int argc, char **argv)
         {"check", "Try the flags of serve, and name the rights that the gate lacks", command_check},
         {"check-inline", "Confirm that kubectl logs and exec pass an inline gate", command_check_inline},
         {"enroll", "Keep an account for each node, with rights at that node alone", command_enroll},
+        {"collect", "Name sessions, and keep the gates' evidence off their nodes", command_collect},
         {"steer", "Lead a node's kubelet port to the inline gate beside it", command_steer},
         {"probe", "Say whether an inline gate's pod guards its node", command_probe},
         TOOL_COMMANDS(HANDED_OVER) // each with its comma

@@ -1,6 +1,7 @@
 sources += files(
   'check.c',
   'check_inline.c',
+  'collect.c',
   'daemon.c',
   'enroll.c',
   'rbac_proxy.c',

@@ -12,7 +12,6 @@
 
 #include <malloc.h>
 #include <signal.h>
-#include <sys/resource.h>
 
 #define UPKEEP_INTERVAL SECOND
 #define TRIM_SLACK MIB
@@ -247,15 +246,6 @@ static bool confine(const struct process *process, struct error *error)
            fail_in(error, "--sandbox (set it to false to run unconfined)");
 }
 
-static void raise_file_limit(void)
-{
-    struct rlimit limit;
-    if (getrlimit(RLIMIT_NOFILE, &limit) == 0) {
-        limit.rlim_cur = limit.rlim_max;
-        setrlimit(RLIMIT_NOFILE, &limit);
-    }
-}
-
 static void announce(const char *what, const struct listen_option *option)
 {
     char ip[INET6_ADDRSTRLEN];
@@ -271,7 +261,7 @@ static bool start(struct process *process, struct error *error)
 {
     struct serve_options *options = &process->options;
     int admin_fd;
-    raise_file_limit();
+    listener_raise_file_limit();
     if (options->gate.steer_dir) {
         steered_await_files(options->gate.steer_dir);
         steered_choose_ports(&options->secure.address, options->admin.text ? &options->admin.address : NULL);

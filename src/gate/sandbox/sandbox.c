@@ -104,6 +104,13 @@ bool sandbox_allow_writing_in(struct sandbox *sandbox, const char *folder, struc
     return allow(sandbox, folder, WRITING, error);
 }
 
+bool sandbox_allow_tree(struct sandbox *sandbox, const char *folder, struct error *error)
+{
+    sandbox->makes_folders = true;
+    return allow(sandbox, folder, WRITING | LANDLOCK_ACCESS_FS_MAKE_DIR | LANDLOCK_ACCESS_FS_REMOVE_DIR,
+                 error);
+}
+
 // Not all of /etc, which on a node holds the cluster's keys.
 static bool allow_resolver(struct sandbox *sandbox, struct error *error)
 {
@@ -174,5 +181,5 @@ bool sandbox_enter(struct sandbox *sandbox, struct error *error)
     else if (!sandbox->limits_ports)
         log_info("outgoing connections may go to any port, since %s",
                  ports_need_all() ? "--sandbox-ports names none" : "Linux before 6.7 cannot limit them");
-    return syscall_filter_install(sandbox->sets_firewall, error);
+    return syscall_filter_install(sandbox->sets_firewall, sandbox->makes_folders, error);
 }

@@ -11,6 +11,7 @@ struct sandbox {
     int why_missing;      // in that case, the errno
     uint64_t file_rights; // those that this kernel's Landlock knows
     bool limits_ports;    // which takes Linux 6.7
+    bool makes_folders;   // set by sandbox_allow_tree
     bool sets_firewall;   // the caller sets it for steer, which gets netlink in place of Unix sockets
 };
 
@@ -28,6 +29,8 @@ MUST_USE bool sandbox_allow_writing(struct sandbox *sandbox, const char *file, s
 MUST_USE bool sandbox_allow_reading_just(struct sandbox *sandbox, const char *path, struct error *error);
 // That folder alone, for files that are yet to be made.
 MUST_USE bool sandbox_allow_writing_in(struct sandbox *sandbox, const char *folder, struct error *error);
+// The same, and folders may be made and removed in it.
+MUST_USE bool sandbox_allow_tree(struct sandbox *sandbox, const char *folder, struct error *error);
 // Call before any thread starts: Landlock binds only this thread and those that it makes later. What the
 // kernel lacks is logged and skipped.
 MUST_USE bool sandbox_enter(struct sandbox *sandbox, struct error *error);

@@ -129,7 +129,7 @@ bool syscall_filter_refuse_io_uring(struct error *error)
     return load(filter, result, error);
 }
 
-bool syscall_filter_install(bool sets_firewall, struct error *error)
+bool syscall_filter_install(bool sets_firewall, bool makes_folders, struct error *error)
 {
     if (!kernel_has_filters()) {
         log_warning("seccomp is not available (%s), so system calls are not confined", strerror(errno));
@@ -141,6 +141,8 @@ bool syscall_filter_install(bool sets_firewall, struct error *error)
         result = allow_by_argument(filter);
     if (result == 0)
         result = allow_local_sockets(filter, sets_firewall);
+    if (result == 0 && makes_folders)
+        result = seccomp_rule_add(filter, SCMP_ACT_ALLOW, SCMP_SYS(mkdirat), 0);
     if (result == 0)
         result = allow_ip_sockets(filter, AF_INET);
     if (result == 0)

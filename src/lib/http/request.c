@@ -37,9 +37,18 @@ bool request_refuse_url(struct refusal *refusal)
                   "send a URL of at most 16 KiB, or for a command in a pod, 400 KiB (63 KiB over HTTP/2)");
 }
 
+static size_t body_limit = REQUEST_BODY_LIMIT;
+static const char *body_advice = "send a body of at most 64 KiB";
+
+void request_set_body_limit(size_t limit, const char *advice)
+{
+    body_limit = limit;
+    body_advice = advice;
+}
+
 static bool refuse_body(struct request *request)
 {
-    return refuse(&request->refusal, OUTCOME_BODY_TOO_LARGE, "send a body of at most 64 KiB");
+    return refuse(&request->refusal, OUTCOME_BODY_TOO_LARGE, body_advice);
 }
 
 static bool malformed(struct request *request, const char *detail)
@@ -129,14 +138,14 @@ bool request_validate(struct request *request)
         return malformed(request, "send Authorization and Upgrade at most once each");
     if (request->head.is_http10 && head_has(&request->head, HEADER_TRANSFER_ENCODING))
         return malformed(request, "HTTP/1.0 has no Transfer-Encoding; send Content-Length, or use HTTP/1.1");
-    if (request->head.length > (int64_t)REQUEST_BODY_LIMIT)
+    if (request->head.length > (int64_t)body_limit)
         return refuse_body(request);
     return read_connection(request);
 }
 
 bool request_add_body(struct request *request, struct span bytes)
 {
-    if (request->body.len + bytes.len > REQUEST_BODY_LIMIT)
+    if (request->body.len + bytes.len > body_limit)
         return refuse_body(request);
     buf_add(&request->body, bytes);
     return !request->body.failed || refuse(&request->refusal, OUTCOME_OUT_OF_MEMORY, NULL);

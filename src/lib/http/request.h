@@ -20,6 +20,9 @@ struct request {
     struct head head;
 };
 
+// For a process that takes more than REQUEST_BODY_LIMIT, before it listens. `advice` is a constant.
+void request_set_body_limit(size_t limit, const char *advice);
+
 // Readies zeroed or used memory for the next request.
 void request_reset(struct request *request);
 void request_free(struct request *request);

@@ -9,6 +9,9 @@
 // A Unix socket gets `mode`, and replaces one that nobody listens on.
 int listener_bind(struct address *address, mode_t mode, struct error *error);
 
+// Lets the process have as many connections as the hard limit on open files allows.
+void listener_raise_file_limit(void);
+
 // The callee owns `fd`.
 typedef void listener_accept_fn(void *context, int fd, const struct address *peer);
 
