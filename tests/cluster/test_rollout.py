@@ -6,13 +6,15 @@ certificates, as on kubeadm, so the page's commands run as they are printed.
 import collections
 import concurrent.futures
 import json
+import subprocess
 
 import pytest
 
 from calls import Server, wait_for
 from chart import NAME, SERVICE_ACCOUNT, load_image, prometheus_with, query
 from gates import BINARY
-from kube import NODE, NODE_IP, RBAC, running_cluster
+from guarding import never_failing
+from kube import NODE, RBAC, running_cluster
 from pages import blocks, follow
 
 PAGE = "inline.md"
@@ -27,7 +29,7 @@ def fleet(real_cluster_possible):
     """A new cluster of three nodes."""
     with running_cluster(borrow=False) as fleet:
         with concurrent.futures.ThreadPoolExecutor() as pool:
-            list(pool.map(lambda name: fleet.add_node(name, self_signed=True), ["node-b", "node-c"]))
+            list(pool.map(lambda name: fleet.add_node(name, certificate="self-signed"), ["node-b", "node-c"]))
         fleet.script("kubelet", "--self-signed")
         load_image(fleet)
         yield fleet
@@ -37,6 +39,11 @@ def port_10250(cluster, name):
     """The kubelet, or the gate in its place, since both serve the same certificate."""
     node = cluster.node(name)
     return Server(node.kubelet.url, node.path("/var/lib/kubelet/pki/kubelet.crt"), name)
+
+
+def echoes(session):
+    session.stdin.write(b"here\n")
+    return session.stdout.readline() == b"here\n"
 
 
 def nodes_by_holder_of_nodes_proxy(cluster):
@@ -78,31 +85,33 @@ def test_three_nodes_go_from_observing_to_enforcing_and_a_fourth_joins(fleet, tm
     prometheus.start()
     assert agent_gets("/pods") == [200] * 3
 
-    # Observing changes nothing for anyone.
-    install, = blocks(PAGE, "sh", "Install")
-    label, _ = blocks(PAGE, "sh", "Guard one node, and then the others")
-    run(install.replace("HOST", NODE_IP))
-    for node in nodes:
-        fleet.script("kubelet", "--node", node, "--address", "127.0.0.1", "--self-signed")
-        run(label.splitlines()[0].replace("NODE", node))
-    run(label.splitlines()[1])
-    wait_for("a gate on each node", lambda: agent_gets("/pods") == [200] * 3)
+    # Observing changes nothing for anyone, not even on a connection from before.
+    observe, report, suggest, enforce = blocks(PAGE, "sh", "From observing to enforcing")
+    own_log = f"/api/v1/namespaces/default/pods/{prometheus.name}/log?limitBytes=1"
+    with fleet.background("kubectl", "exec", "-i", prometheus.name, "--", "cat", stdin=subprocess.PIPE,
+                          stdout=subprocess.PIPE, bufsize=0) as session:
+        assert echoes(session)
+        with never_failing(lambda: fleet.api_server.get(own_log, fleet.admin),
+                           lambda: port_10250(fleet, "node-b").get("/pods", agent)):
+            run(observe)
+        assert echoes(session)
+    assert agent_gets("/pods") == [200] * 3
     wait_for_scrapes()
 
     # The report names the agent alone, and the suggested role keeps it working once the gates enforce.
-    report, suggest, enforce = blocks(PAGE, "sh", "From observing to enforcing")
     assert agent.user in run(report)
     summary = json.loads(fleet.run(BINARY, "audit", "report", "-o", "json", tmp_path / "gate.log").stdout)
     assert {(row["user"], row["route"]) for row in summary["wouldBeRefused"]} == {(agent.user, "pods")}
     said = run(suggest, enforce)
-    assert all(line in said for line in blocks(PAGE, "text", "Guard one node, and then the others")[0].splitlines())
+    assert all(line in said for line in blocks(PAGE, "text", "Install")[0].splitlines())
     assert agent_gets("/pods") == [200] * 3
     assert agent_gets("/configz") == [403] * 3  # it never used this, so its nodes/proxy no longer opens it
-    assert fleet.api_server.get("/api/v1/nodes/node-b/proxy/configz", agent).status == 200  # as the page warns
+    assert fleet.api_server.get("/api/v1/nodes/node-b/proxy/configz", agent).status == 403
     revoke_nodes_proxy()
 
     # A node joins as an autoscaler would start it, and nobody does anything for it.
-    fleet.add_node("node-d", labels={"kubelet-gate/inline": "true"}, kubelet_address="127.0.0.1", self_signed=True)
+    fleet.add_node("node-d", certificate="self-signed")
+    wait_for("its gate", lambda: "Audit-Id" in port_10250(fleet, "node-d").get("/healthz").headers)
     nodes.append("node-d")
     pod = fleet.start_pod("default", "node-d", "echo joined; sleep 3600")["metadata"]["name"]
     wait_for("its log", lambda: fleet.kubectl("logs", pod, check=False).stdout == "joined\n")

@@ -44,7 +44,7 @@ def test_the_port_is_taken_on_every_address_and_given_back(node, api):
     for client in older:
         with client, pytest.raises((OSError, Broken)):
             node.answers_on(client)
-    assert f'kubelet_gate_node_guarded{{node="{NODE}"}} 1' in node.metrics()
+    wait_for(lambda: f'kubelet_gate_node_guarded{{node="{NODE}"}} 1' in node.metrics(), "the metric")
     assert span_of(pod.wait_for_gap("node_started"))[0] == pytest.approx(
         time.time() - time.clock_gettime(time.CLOCK_BOOTTIME), abs=1)
     copied = b"".join(path.read_bytes() for path in (pod.dir / "steer").iterdir())

@@ -12,6 +12,7 @@
 
 #define TICK 500
 #define SECOND_PAIR_OFFSET 2
+#define PORT_ATTEMPTS 20
 #define PROBE_PAUSE (2 * SECOND)
 // Until the API server has come through once, a call with a client certificate could be its own, and be
 // refused for that. So it waits, which takes milliseconds, within these limits.
@@ -63,19 +64,26 @@ static bool is_free(struct address address)
     return fd >= 0 && close(fd) == 0;
 }
 
-static void move_to_second_pair(struct address *address)
+static struct address raised(struct address address, unsigned offset)
 {
-    in_port_t *port = address->any.sa_family == AF_INET ? &address->v4.sin_port : &address->v6.sin6_port;
-    *port = htons(ntohs(*port) + SECOND_PAIR_OFFSET);
+    in_port_t *port = address.any.sa_family == AF_INET ? &address.v4.sin_port : &address.v6.sin6_port;
+    *port = htons(ntohs(*port) + offset);
+    return address;
 }
 
+// Both pairs are taken for a moment when one rollout follows another.
 void steered_choose_ports(struct address *secure, struct address *admin)
 {
-    if (is_free(*secure) && (!admin || is_free(*admin)))
-        return;
-    move_to_second_pair(secure);
-    if (admin)
-        move_to_second_pair(admin);
+    for (unsigned attempt = 0; attempt < PORT_ATTEMPTS; attempt++) {
+        unsigned offset = attempt % 2 * SECOND_PAIR_OFFSET;
+        if (is_free(raised(*secure, offset)) && (!admin || is_free(raised(*admin, offset)))) {
+            *secure = raised(*secure, offset);
+            if (admin)
+                *admin = raised(*admin, offset);
+            return;
+        }
+        uv_sleep(attempt % 2 * TICK);
+    }
 }
 
 // Calls that wait

@@ -14,6 +14,8 @@
 {{- end }}
 runsAsRoot: true
 group: 64250 # by which the node's firewall tells the gates' own calls to the kubelet
+podAnnotations:
+  kubectl.kubernetes.io/default-container: gate
 args:
   - --steer-dir=/run/kubelet-gate/pod
   - --drain={{ $v.inline.drain }}
