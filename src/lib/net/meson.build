@@ -1,5 +1,6 @@
 sources += files(
   'address.c',
+  'blocking.c',
   'chain.c',
   'listener.c',
   'loop.c',

@@ -1,25 +1,14 @@
 #include "lib/net/resolve.h"
 
-#include "lib/net/loop.h"
+#include "lib/net/blocking.h"
 
 #include <stdlib.h>
-#include <unistd.h>
 
 struct lookup {
     uv_getaddrinfo_t request;
     resolve_done_fn *done;
     void *context;
 };
-
-static size_t running;
-
-// At exit libuv waits for its threads, and a silent name server can hold one for minutes.
-static void leave_without_waiting(int exit_code, void *unused)
-{
-    (void)unused;
-    if (running > 0 && fflush(NULL) == 0)
-        _exit(exit_code);
-}
 
 static void on_resolved(uv_getaddrinfo_t *request, int status, struct addrinfo *results)
 {
@@ -32,7 +21,7 @@ static void on_resolved(uv_getaddrinfo_t *request, int status, struct addrinfo *
         memcpy(&addresses[count].v6, result->ai_addr, addresses[count].len);
         count++;
     }
-    running--;
+    blocking_note_end();
     if (lookup->done)
         lookup->done(lookup->context, addresses, count, status < 0 ? uv_strerror(status) : "no address");
     uv_freeaddrinfo(results);
@@ -53,9 +42,7 @@ struct lookup *resolve_start(const char *host, uint16_t port, resolve_done_fn *d
         free(lookup);
         return NULL;
     }
-    static bool registered;
-    registered = registered || on_exit(leave_without_waiting, NULL) == 0;
-    running++;
+    blocking_note_start();
     return lookup;
 }
 
