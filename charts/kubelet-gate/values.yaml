@@ -125,10 +125,10 @@ sessionRecording:
   hostPath: /var/lib/kubelet-gate/recordings # a folder on each node, for nothing else. It must not be under /var/log
   publicKey: "" # in PEM. With it, only the holder of the private key can read a recording
   unsealed: false # true records without a key, so that root on a node can read that node's recordings
-  maxSize: 1024 # MiB for one recording; its session ends there
+  maxSize: 1024 # MiB for one recording; its output is kept up to here
   maxTotal: 10240 # MiB for the folder
   maxAge: 720h # older recordings are removed; "0" keeps them
-  minAge: 24h # younger ones are never removed to make room
+  minAge: 24h # younger ones count toward their caller's share, and do not make room
 
 port: 10270 # inline, kubelet.port leads here, and a second gate on the node takes the port two above each of these
 adminPort: 10271 # probes and the gate's own metrics, in plain HTTP

@@ -190,3 +190,13 @@ def test_a_second_gate_counts_and_keeps_what_the_first_has_open(lab, kubelet, ad
     assert_echoes(wire)
     wire.close()
     assert notes_of(old, response)["recording-state"] == "whole"
+
+
+def test_five_tenants_cannot_keep_out_one_that_holds_more_than_a_little(lab, kubelet, api, admin, folder):
+    gate = lab.start_gate(record_sessions_dir=folder, record_sessions_maxtotal=32)
+    assert copy(gate, kubelet, admin, 250_000, "up")["outcome"] == "ok"
+    for tenant in [api.user(*EXEC_RIGHTS) for _ in range(5)]:
+        copy(gate, kubelet, tenant, 7 * MIB, "up")
+        while copy(gate, kubelet, tenant, 150_000, "up"):
+            pass
+    echo(open_tunnel(gate, admin)[1], 50_000)

@@ -3,7 +3,9 @@
 
 #include "gate/admission/kubelet_rules.h"
 #include "gate/admission/objections.h"
+#include "gate/admission/person_check.h"
 #include "gate/admission/tokens.h"
+#include "gate/auth/naming.h"
 #include "lib/base/log.h"
 
 #include <stdarg.h>
@@ -36,6 +38,8 @@ struct admission {
     struct authentication authentication;
     bool is_counted; // among its party's open requests
     struct authorization authorization;
+    struct naming naming;
+    struct person_check *person_check;
 
     // Kept:
     struct admitter *admitter;
@@ -51,7 +55,9 @@ struct admission {
 static void authenticate(struct admission *admission);
 static void check_caller(struct admission *admission, const struct identity *identity);
 static void authorize(struct admission *admission);
-static void issue_permit(struct admission *admission, const struct decision *decision, int64_t expires);
+static void write_terms(struct admission *admission, const struct decision *decision, int64_t expires);
+static void find_person(struct admission *admission);
+static void issue_permit(struct admission *admission);
 
 PRINTF_LIKE(3)
 static void turn_away(struct admission *admission, enum outcome outcome, const char *format, ...)
@@ -136,6 +142,7 @@ void admission_recheck(struct admission *admission, const struct permit *earlier
     admission->is_recheck = true;
     admission->findings.by_front_proxy = first->findings.by_front_proxy;
     admission->findings.party = party_ref(first->findings.party);
+    admission->findings.person = first->findings.person;
     if (match_route(admission, first->request))
         check_caller(admission, first->findings.identity);
 }
@@ -206,13 +213,13 @@ static bool is_seen_api_server(const struct admission *admission)
 }
 
 // Inline, the API server speaks for every tenant, so its requests for a pod count by the pod's namespace.
-static bool assign_party(struct admission *admission)
+static void assign_party(struct admission *admission)
 {
     struct findings *findings = &admission->findings;
     const struct identity *identity = findings->identity;
     if (identity == admission->admitter->anonymous) {
         findings->party = party_ref(admission->credentials.address);
-        return true;
+        return;
     }
     bool speaks_for_tenants =
         is_seen_api_server(admission) ||
@@ -227,14 +234,13 @@ static bool assign_party(struct admission *admission)
             identity, is_for_tenant ? match_capture(&findings->match, SPAN("namespace")) : SPAN(""));
     if (findings->party)
         admission->events->identified(admission->owner);
-    return findings->party != NULL;
 }
 
-static bool enter_limits(struct admission *admission)
+// The findings' party is NULL if there was no memory for it.
+static bool enter_limits(struct admission *admission, const struct identity *identity)
 {
     const struct limiter *limiter = &admission->admitter->limiter;
-    const struct identity *identity = admission->findings.identity;
-    enum outcome outcome = assign_party(admission)
+    enum outcome outcome = admission->findings.party
                                ? limiter_enter(limiter, admission->findings.party, loop_now())
                                : OUTCOME_OUT_OF_MEMORY;
     admission->is_counted = outcome == OUTCOME_OK;
@@ -257,8 +263,11 @@ static void check_caller(struct admission *admission, const struct identity *ide
     const struct match *match = &admission->findings.match;
     admission->findings.identity = identity;
     admission->findings.stage = ADMISSION_AUTHORIZING;
-    if (!admission->is_recheck && !enter_limits(admission))
-        return;
+    if (!admission->is_recheck) {
+        assign_party(admission);
+        if (!enter_limits(admission, identity))
+            return;
+    }
 
     struct error error;
     enum outcome objection =
@@ -268,8 +277,8 @@ static void check_caller(struct admission *admission, const struct identity *ide
     else if (!match->route || objection != OUTCOME_OK)
         turn_away(admission, objection, "%s", error.text);
     else if (match->route->anonymous || match->route->is_open_to_users)
-        issue_permit(admission, &(struct decision){.view = match->path->view},
-                     loop_now() + admitter->authorizer.allow_ttl);
+        write_terms(admission, &(struct decision){.view = match->path->view},
+                    loop_now() + admitter->authorizer.allow_ttl);
     else if (identity == admitter->anonymous) // a recheck, after a reload has closed the route
         turn_away(admission, OUTCOME_UNAUTHENTICATED, "the route now needs a credential");
     else
@@ -299,7 +308,7 @@ static void on_authorized(struct authorization *authorization)
     admission->findings.reason = authorization->reason;
     admission->findings.stale |= authorization->stale;
     if (authorization->outcome == OUTCOME_OK)
-        issue_permit(admission, &authorization->decision, authorization->valid_until);
+        write_terms(admission, &authorization->decision, authorization->valid_until);
     else if (authorization->outcome == OUTCOME_FORBIDDEN)
         forbid(admission);
     else if (authorization->outcome == OUTCOME_RATE_LIMITED)
@@ -338,8 +347,7 @@ static void authorize(struct admission *admission)
         authorization_start(&admission->authorization);
 }
 
-// The only place where a permit is made.
-static void issue_permit(struct admission *admission, const struct decision *decision, int64_t expires)
+static void write_terms(struct admission *admission, const struct decision *decision, int64_t expires)
 {
     struct findings *findings = &admission->findings;
     struct permit_terms *terms = &admission->permit.terms;
@@ -371,7 +379,75 @@ static void issue_permit(struct admission *admission, const struct decision *dec
         turn_away(admission, OUTCOME_BAD_REQUEST, "%s", error.text);
         return;
     }
-    findings->stage = ADMISSION_PERMITTED;
+    find_person(admission);
+}
+
+// From here on the session counts as the person's, and no longer as its namespace's.
+static void on_named(struct naming *naming)
+{
+    struct admission *admission = CONTAINER_OF(naming, struct admission, naming);
+    struct findings *findings = &admission->findings;
+    findings->naming = span_of(naming->result);
+    findings->candidates = buf_span(&naming->candidates);
+    findings->person = naming->person;
+    if (findings->person) {
+        limiter_leave(findings->party);
+        party_unref(findings->party);
+        admission->permit.terms.payer = findings->party = party_of_user(findings->person, SPAN(""));
+        if (!enter_limits(admission, findings->person))
+            return;
+        admission->events->identified(admission->owner);
+    }
+    issue_permit(admission);
+}
+
+static void on_person_checked(struct authorization *authorization)
+{
+    struct admission *admission = CONTAINER_OF(authorization, struct person_check, authorization)->owner;
+    struct permit_terms *terms = &admission->permit.terms;
+    if (authorization->outcome != OUTCOME_OK) {
+        turn_away(admission, authorization->outcome, "%s", authorization->reason);
+        return;
+    }
+    terms->expires = MIN(terms->expires, authorization->valid_until);
+    issue_permit(admission);
+}
+
+static bool opens_session_for_someone(const struct findings *findings)
+{
+    static const char *const subresources[] = {"exec", "attach", "portforward"};
+    return findings->is_api_server && !findings->by_front_proxy &&
+           match_capture(&findings->match, SPAN("pod")).len > 0 &&
+           strings_have(&(struct strings){(const char **)subresources, COUNT_OF(subresources)},
+                        span_of(findings->match.route->pod_subresource));
+}
+
+static void find_person(struct admission *admission)
+{
+    struct admitter *admitter = admission->admitter;
+    struct findings *findings = &admission->findings;
+    bool checks = admission->is_recheck && findings->person && !admitter->observed;
+    if (!checks && (admission->is_recheck || !admitter->collector || !opens_session_for_someone(findings))) {
+        issue_permit(admission);
+        return;
+    }
+    findings->stage = ADMISSION_NAMING;
+    timer_stop(admission->deadline);
+    admission->naming.done = on_named;
+    if (!checks)
+        naming_start(&admission->naming, admitter->collector, findings->party,
+                     admission->credentials.audit_id, buf_span(&admission->permit.terms.upstream.target));
+    else if ((admission->person_check =
+                  person_check_new(&admitter->authorizer, findings, on_person_checked, admission)))
+        authorization_start(&admission->person_check->authorization);
+    else
+        turn_away_for_memory(admission);
+}
+
+// The only place where a permit is given out.
+static void issue_permit(struct admission *admission)
+{
+    admission->findings.stage = ADMISSION_PERMITTED;
     admission->is_over = true;
     timer_stop(admission->deadline);
     admission->events->permitted(admission->owner, &admission->permit);
@@ -409,7 +485,8 @@ size_t admission_memory(const struct admission *admission)
     const struct upstream_request *upstream = &admission->permit.terms.upstream;
     return admission_size(admission->admitter) + admission->path.decoded.capacity +
            admission->request_path.capacity + admission->decoded_token.capacity + upstream->target.capacity +
-           upstream->headers.capacity + identity_memory(admission->findings.identity);
+           upstream->headers.capacity + identity_memory(admission->findings.identity) +
+           identity_memory(admission->naming.person);
 }
 
 const struct permit *admission_permit(const struct admission *admission)
@@ -430,6 +507,9 @@ void admission_cancel(struct admission *admission)
     timer_stop(admission->deadline);
     authentication_cancel(&admission->authentication);
     authorization_cancel(&admission->authorization);
+    naming_cancel(&admission->naming);
+    if (admission->person_check)
+        authorization_cancel(&admission->person_check->authorization);
     if (admission->is_counted)
         limiter_leave(admission->findings.party);
     admission->is_counted = false;
@@ -451,6 +531,8 @@ void admission_clear(struct admission *admission)
         return;
     admission_cancel(admission);
     authentication_free(&admission->authentication);
+    naming_free(&admission->naming);
+    free(admission->person_check);
     policy_unref(admission->policy);
     party_unref(admission->findings.party);
     empty_buffers(admission, KEPT_BUFFER_SIZE);

@@ -6,6 +6,10 @@
 //   READING         AUTHORIZING     it needs no credential: an anonymous route, the local listener, a recheck
 //   AUTHENTICATING  AUTHORIZING     a credential names a user
 //   AUTHORIZING     PERMITTED       the caller is within its limits, nothing objects, and a grant is allowed
+//   AUTHORIZING     NAMING          the same, for a session that the API server opens, if there is a
+//   collector NAMING          PERMITTED       the collector has said whose it is, or has not in time; in a
+//   recheck, that person
+//                                   still has the right
 //   any             (refused)       a step fails, or no verdict has come within VERDICT_BUDGET
 //
 // Its owner makes it once, and may use it for one request after another. It owns the permit, and a reference

@@ -6,6 +6,7 @@
 #include "gate/auth/authenticate.h"
 #include "gate/auth/authorize.h"
 #include "gate/auth/limiter.h"
+#include "gate/upstream/collector.h"
 #include "gate/upstream/kubelet_features.h"
 #include "gate/upstream/kubelets.h"
 
@@ -24,6 +25,7 @@ struct admitter {
     bool honours_nodes_proxy, refuses_relayed_calls;
     struct kubelet_features *observed; // the kubelet whose rules apply under --observe-only, or NULL
     bool records_sessions;
+    struct collector_link *collector; // or NULL
 };
 
 // Why nobody may use the route on this gate, or NULL.

@@ -9,6 +9,7 @@ enum admission_stage {
     ADMISSION_READING,
     ADMISSION_AUTHENTICATING,
     ADMISSION_AUTHORIZING,
+    ADMISSION_NAMING,
     ADMISSION_PERMITTED,
 };
 
@@ -26,4 +27,8 @@ struct findings {
     bool tried_certificate, tried_token;
     bool stale;         // an expired identity or allow stood in for a verdict
     const char *reason; // the authorizer's own words, or NULL
+
+    // For a session that the API server opens, if there is a collector. See auth/naming.h.
+    const struct identity *person; // or NULL
+    struct span naming, candidates;
 };

@@ -11,7 +11,7 @@
 #include <stdlib.h>
 #include <sys/utsname.h>
 
-#define SINK_LIMIT 3
+#define SINK_LIMIT 4
 #define DEFAULT_MEMORY (16 * MIB)
 #define LEAST_MEMORY (4 * MIB)
 #define SUMMARY_INTERVAL (5 * SECOND)
@@ -138,6 +138,7 @@ static struct event_line make_line(struct audit *audit, const struct audit_event
 {
     struct event_line line = {.lane = lane_of(event),
                               .number = audit->last_number + 1,
+                              .share_holder = ration_holder(event),
                               .requests = event->mark.len > 0 ? 0 : MAX(1, event->count)};
     buf_clear(&audit->text);
     audit_event_begin(&audit->text, event, level);
@@ -385,9 +386,10 @@ static bool configure(struct audit *audit, const struct audit_options *options, 
     // it.
     size_t memory = options->memory_limit > 0 ? MAX(options->memory_limit, LEAST_MEMORY) : DEFAULT_MEMORY;
     bool has_every_sink = options->log.path && options->sensitive_log_path && options->webhook_config_file;
-    size_t sink_memory = (memory - memory / 8) / (has_every_sink ? SINK_LIMIT : 2);
+    size_t sink_memory = (memory - memory / 8) / (has_every_sink ? 3 : 2);
     audit->summaries[STRANGERS].limit = audit->summaries[USERS].limit = MIN(memory / 32, 512 * KIB);
 
+    add_sink(audit, options->collector_sink);
     audit->hand_back.run = hand_back_receipts;
     audit->never_refuses = options->never_refuses;
     if (!(audit->summary_timer = timer_new(write_summaries, audit)) ||
@@ -410,6 +412,8 @@ static bool configure(struct audit *audit, const struct audit_options *options, 
 struct audit *audit_new(const struct audit_options *options, struct error *error)
 {
     struct audit *audit = calloc(1, sizeof *audit);
+    if (!audit && options->collector_sink)
+        options->collector_sink->ops->free(options->collector_sink);
     if (audit ? configure(audit, options, error) : fail_memory(error))
         return audit;
     audit_free(audit);

@@ -8,7 +8,8 @@
 #include "lib/formats/event.h"
 
 struct audit_options {
-    struct log_options log; // no path: no log
+    struct sink *collector_sink; // or NULL; the audit takes it over, also if it fails
+    struct log_options log;      // no path: no log
     const char *policy_file, *webhook_config_file;
     const char *sensitive_log_path; // rotated like the log; may be NULL
     int64_t sensitive_min_age;      // for which that log keeps each event

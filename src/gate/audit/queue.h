@@ -17,6 +17,8 @@ struct event_line {
     struct span text; // with its newline
     enum lane_kind lane;
     struct digest party;
+    struct span
+        share_holder;  // whose share of a disk it takes; valid only while a sink is being offered the line
     uint64_t number;   // of its sequence
     uint64_t requests; // how many it stands for: more than 1 in a summary, and 0 in a mark
     bool awaited;      // its request is not forwarded until it is written

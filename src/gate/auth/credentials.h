@@ -22,4 +22,5 @@ struct credentials {
     const struct request *headers;   // in which a front proxy names the user
     struct party *address;           // pays for reviews until the user is known
     struct party *payer;             // pays for memory and time until then
+    const char *audit_id;            // by which the collector knows a session
 };

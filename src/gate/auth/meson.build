@@ -7,6 +7,7 @@ sources += files(
   'jwks.c',
   'jwt.c',
   'limiter.c',
+  'naming.c',
   'request_headers.c',
   'review_queue.c',
   'reviewer.c',

@@ -15,8 +15,6 @@
 
 #define UPKEEP_INTERVAL SECOND
 #define TRIM_SLACK MIB
-#define RECORDING_FLUSH_TIMEOUT (2 * SECOND)
-#define AUDIT_FLUSH_TIMEOUT (3 * SECOND)
 
 // SIGTERM or SIGINT moves it one stage on, and so does the end of a stage's time. UNREADY is skipped without
 // --shutdown-delay-duration, and DRAINING also ends with the last connection.
@@ -309,10 +307,8 @@ static void stop(struct process *process)
     server_free(process->server);
     steered_free(process->steered);
     exchanges_free(&process->exchanges);
-    if (process->gate) {
-        recorder_flush(process->gate->recorder, RECORDING_FLUSH_TIMEOUT);
-        audit_flush(process->gate->audit, AUDIT_FLUSH_TIMEOUT);
-    }
+    if (process->gate)
+        gate_flush(process->gate);
     first_contact_free(process->first_contact);
     node_account_free(process->node_account);
     gate_free(process->gate);

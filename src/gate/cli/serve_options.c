@@ -13,7 +13,7 @@
 
 // Flags that are turned into something else before the gate sees them.
 struct raw_flags {
-    const char *upstream, *service_account, *socket_mode, *memory_limit;
+    const char *upstream, *collector, *service_account, *socket_mode, *memory_limit;
     bool gateway, api_service, observe_only;
     bool upstream_given, describes_front_proxy, http2_disabled;
     struct strings curves, sandbox_ports;
@@ -88,6 +88,27 @@ static bool validate_tls(const struct serving_options *serving, const struct str
     bool valid = trial != NULL;
     SSL_CTX_free(trial);
     return valid;
+}
+
+static bool validate_collector(struct gate_options *gate, const char *url, struct error *error)
+{
+    struct remote_config *collector = &gate->collector;
+    collector->ca.origin = "--collector-ca-file";
+    collector->token.origin = "--collector-token-file";
+    if (!(gate->has_collector = url != NULL))
+        return !(collector->ca.path || collector->token.path || collector->server_name) ||
+               fail(
+                   error,
+                   "--collector-ca-file, --collector-token-file and --collector-server-name need --collector");
+    if (!url_parse(url, &collector->url, error))
+        return fail_in(error, "--collector");
+    if (collector->server_name && !host_is_valid(span_of(collector->server_name)))
+        return fail(error, "--collector-server-name must be a host name or an IP address");
+    return (collector->url.secure && collector->ca.path && collector->token.path &&
+            gate->recorder.store.folder && gate->node_name) ||
+           fail(
+               error,
+               "--collector must be https://, and needs --collector-ca-file, --collector-token-file, --record-sessions-dir and --node-name");
 }
 
 static bool validate_upstream(struct gate_options *gate, const struct raw_flags *raw, struct error *error)
@@ -227,6 +248,7 @@ static bool validate(struct serve_options *options, const struct raw_flags *raw,
     if (!note_sandbox_ports(&raw->sandbox_ports, shape_is_gateway(gate->shape), error))
         return false;
     return validate_listeners(options, raw->socket_mode, error) && validate_upstream(gate, raw, error) &&
+           validate_collector(gate, raw->collector, error) &&
            validate_account(options, raw->service_account, error) &&
            validate_tls(&gate->serving, &raw->curves, error);
 }
@@ -379,13 +401,20 @@ bool serve_options_parse(const char *command, const char *description, int argc,
         FLAG("record-sessions-key", STRING, gate->recorder.key_file, "FILE", NULL,
              "Seal recordings to this PEM public key or certificate, RSA or EC."),
         RARE_FLAG("record-sessions-maxsize", COUNT, raw.recording_megabytes, "MIB", "1024",
-                  "End a session when its recording reaches this size.", .positive = true),
+                  "A recording keeps this much output, and is partial if there is more.", .positive = true),
         RARE_FLAG("record-sessions-maxtotal", COUNT, raw.recordings_megabytes, "MIB", "10240",
-                  "Remove the oldest recordings to keep all within this size.", .positive = true),
+                  "Keep all recordings within this size. Whoever holds most loses first.", .positive = true),
         RARE_FLAG("record-sessions-maxage", DURATION, gate->recorder.store.max_age, "DURATION", "720h",
                   "Remove recordings at this age; 0 keeps them until their room is needed."),
         RARE_FLAG("record-sessions-minage", DURATION, gate->recorder.store.min_age, "DURATION", "24h",
-                  "Never remove a younger recording to make room; refuse new sessions instead.", .positive = true),
+                  "A younger recording counts toward its caller's share, and does not make room.", .positive = true),
+        FLAG("collector", STRING, raw.collector, "URL", NULL,
+             "Ask this collector whose each session is, and send it the recordings and the events of sensitive requests."),
+        FLAG("collector-ca-file", STRING, gate->collector.ca.path, "FILE", NULL, "The CA of the collector's certificate."),
+        FLAG("collector-token-file", STRING, gate->collector.token.path, "FILE", NULL,
+             "A token of this pod with the audience kubelet-gate-collector."),
+        RARE_FLAG("collector-server-name", STRING, gate->collector.server_name, "NAME", NULL,
+             "The name in the collector's certificate, if that is not the URL's host."),
 
         HEADING("Limits"),
         FLAG("memory-limit", STRING, raw.memory_limit, "SIZE", "256Mi",

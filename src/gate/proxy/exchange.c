@@ -75,9 +75,8 @@ static const struct permit_terms *terms_of(const struct exchange *exchange)
 static const char *phase_of(const struct exchange *exchange)
 {
     static const char *const admitting[] = {
-        [ADMISSION_READING] = "reading",
-        [ADMISSION_AUTHENTICATING] = "authenticating",
-        [ADMISSION_AUTHORIZING] = "authorizing",
+        [ADMISSION_READING] = "reading",         [ADMISSION_AUTHENTICATING] = "authenticating",
+        [ADMISSION_AUTHORIZING] = "authorizing", [ADMISSION_NAMING] = "authorizing",
         [ADMISSION_PERMITTED] = "authorizing",
     };
     static const char *const relaying[] = {
@@ -459,6 +458,7 @@ void exchanges_take_call(void *context, struct call *call)
         .proof = &peer->proof,
         .address = peer->address_party,
         .payer = call_party(call),
+        .audit_id = exchange->reply.id,
     };
     admission_start(exchange->admission, &call->request, &credentials, peer->local);
     // Admission may have ended the exchange already, but its memory lasts until `release`.

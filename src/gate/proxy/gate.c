@@ -12,6 +12,9 @@
 // A gateway holds a verdict for each node and route.
 #define VERDICT_CAPACITY 131072
 #define POD_VERDICT_CAPACITY 16384
+#define RECORDING_FLUSH_TIMEOUT (2 * SECOND)
+#define AUDIT_FLUSH_TIMEOUT (3 * SECOND)
+#define UPLOAD_FLUSH_TIMEOUT (3 * SECOND)
 
 static bool adopt_policy(struct gate *gate, struct policy *policy, struct error *error)
 {
@@ -99,6 +102,40 @@ static bool configure_api_service(struct gate *gate, struct error *error)
     return stats_add_routes(&gate->stats, gate->admitter.api_service->routes) || fail_memory(error);
 }
 
+static bool describe_collector(const void *context, struct arena *arena, struct file_set *files,
+                               struct remote_config *config, struct error *error)
+{
+    const struct gate_options *options = context;
+    *config = options->collector;
+    (void)arena, (void)files, (void)error;
+    return true;
+}
+
+static bool configure_evidence(struct gate *gate, struct error *error)
+{
+    const struct gate_options *options = gate->options;
+    struct audit_options audit = options->audit;
+    audit.gate_name = options->node_name;
+    audit.never_refuses = options->shape == SHAPE_OBSERVER;
+    audit.memory_limit = memory_plan_for(options->memory_limit).audit;
+    if (options->has_collector) {
+        if (!(gate->collector.remote = remote_new("collector", describe_collector, options, error)))
+            return false;
+        gate->admitter.collector = &gate->collector;
+    }
+    gate->admitter.records_sessions = options->recorder.store.folder != NULL;
+    if (gate->admitter.records_sessions &&
+        !(gate->recorder = recorder_new(&options->recorder, gate->admitter.collector, error)))
+        return false;
+    if (options->has_collector) {
+        size_t memory = audit.memory_limit / 8;
+        audit.memory_limit -= memory;
+        if (!(audit.collector_sink = recorder_new_event_sink(gate->recorder, memory)))
+            return fail_memory(error);
+    }
+    return (gate->audit = audit_new(&audit, error));
+}
+
 static bool configure(struct gate *gate, struct error *error)
 {
     const struct gate_options *options = gate->options;
@@ -130,13 +167,7 @@ static bool configure(struct gate *gate, struct error *error)
     if (options->local_user &&
         !(gate->admitter.local_user = identity_new(options->local_user, &options->local_groups)))
         return fail(error, "--local-user and --local-groups: give names in UTF-8, of at most 64 KiB in all");
-    struct audit_options audit = options->audit;
-    audit.gate_name = options->node_name;
-    audit.never_refuses = options->shape == SHAPE_OBSERVER;
-    audit.memory_limit = memory_plan_for(options->memory_limit).audit;
-    gate->admitter.records_sessions = options->recorder.store.folder != NULL;
-    return (gate->audit = audit_new(&audit, error)) &&
-           (!gate->admitter.records_sessions || (gate->recorder = recorder_new(&options->recorder, error)));
+    return configure_evidence(gate, error);
 }
 
 struct gate *gate_new(const struct gate_options *options, struct error *error)
@@ -196,6 +227,13 @@ bool gate_start(struct gate *gate, struct error *error)
            (!gate->recorder || recorder_start(gate->recorder, plan.recording_backlog, error));
 }
 
+void gate_flush(struct gate *gate)
+{
+    recorder_flush(gate->recorder, RECORDING_FLUSH_TIMEOUT);
+    audit_flush(gate->audit, AUDIT_FLUSH_TIMEOUT);
+    recorder_flush_uploads(gate->recorder, UPLOAD_FLUSH_TIMEOUT);
+}
+
 void gate_free(struct gate *gate)
 {
     if (!gate)
@@ -208,8 +246,9 @@ void gate_free(struct gate *gate)
     authenticator_free(gate->admitter.authenticator);
     cache_free(&gate->admitter.authorizer.cache);
     cache_free(&gate->admitter.authorizer.pod_cache);
-    recorder_free(gate->recorder);
     audit_free(gate->audit);
+    recorder_free(gate->recorder);
+    remote_free(gate->collector.remote);
     identity_unref(gate->admitter.anonymous);
     identity_unref(gate->admitter.local_user);
     front_proxy_free(gate->front_proxy);

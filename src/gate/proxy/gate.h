@@ -51,6 +51,8 @@ struct gate_options {
     double caller_qps, unverified_token_qps;
     struct audit_options audit;
     struct recorder_options recorder;
+    bool has_collector;
+    struct remote_config collector;
 };
 
 struct gate {
@@ -66,11 +68,14 @@ struct gate {
     struct remote *pod_reader;       // likewise: the API server, with the credential that may read pods
     struct audit *audit;
     struct recorder *recorder; // NULL unless sessions are recorded
+    struct collector_link collector;
     struct stats stats;
 };
 
 // Reads every file, and makes no connection and no thread. An error names the flag at fault.
 struct gate *gate_new(const struct gate_options *options, struct error *error);
 MUST_USE bool gate_start(struct gate *gate, struct error *error);
-// No call may be open.
+// For both, no call may be open. The first runs the loop for some seconds at most, until the last evidence is
+// written and sent.
+void gate_flush(struct gate *gate);
 void gate_free(struct gate *gate);

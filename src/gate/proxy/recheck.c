@@ -26,17 +26,17 @@ static void on_refused(void *owner, enum outcome outcome, const char *message)
     (void)message;
     struct recheck *recheck = owner;
     loop_defer(&recheck->drop_again);
-    const struct permit_terms *terms = permit_terms(recheck->permit);
     if (outcome == OUTCOME_NO_VERDICT || outcome == OUTCOME_OUT_OF_MEMORY ||
         outcome == OUTCOME_RATE_LIMITED) {
         timer_start(recheck->due, backoff_pause(BACKOFF, ++recheck->failures, 0));
         return;
     }
     struct error error;
-    error_set(&error, "%.256s lost the right to the route %s", terms->findings->identity->username,
-              permit_route(terms)->name);
-    log_often("ended a request of %s on the route %s: its right was revoked",
-              terms->findings->identity->username, permit_route(terms)->name);
+    const struct findings *first = permit_terms(recheck->permit)->findings;
+    bool is_person = recheck->again && admission_findings(recheck->again)->stage == ADMISSION_NAMING;
+    error_set(&error, "%.256s lost the right to the route %s",
+              (is_person ? first->person : first->identity)->username, first->match.route->name);
+    log_often("ended a request, since its right was revoked: %s", error.text);
     recheck->revoked(recheck, error.text);
 }
 

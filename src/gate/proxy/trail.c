@@ -114,6 +114,9 @@ void trail_describe(const struct trail *trail, enum audit_stage stage, struct ve
         .api_server_audit_id = findings->by_front_proxy ? head_get(head, HEADER_AUDIT_ID) : SPAN(""),
         .local = call->peer->local,
         .is_recorded = trail->is_recorded,
+        .person = span_of(findings->person ? findings->person->username : NULL),
+        .naming = findings->naming,
+        .candidates = findings->candidates,
     };
     if (stage != STAGE_REQUEST_RECEIVED)
         event->stage_micros = MAX(clock_wall_micros(), reply->received_micros);

@@ -11,8 +11,9 @@
 #include <sys/xattr.h>
 #include <unistd.h>
 
-#define NAME_PATTERN "???????\?-???\?-???\?-???\?-????????????" RECORDING_EXTENSION
+#define UUID_PATTERN "???????\?-???\?-???\?-???\?-????????????"
 #define PARTY_ATTRIBUTE "user.kubelet-gate.party"
+#define SENT_ATTRIBUTE "user.kubelet-gate.sent"
 
 bool folder_open(struct folder *folder, const char *path, struct error *error)
 {
@@ -33,6 +34,11 @@ void folder_close(struct folder *folder)
     if (folder->entries)
         closedir(folder->entries);
     folder->entries = NULL;
+}
+
+bool folder_party_of(struct span name, struct digest *party)
+{
+    return EVP_Digest(name.ptr, name.len, (unsigned char *)party, NULL, EVP_sha256(), NULL);
 }
 
 int folder_create(const struct folder *folder, const char *name, const struct digest *party)
@@ -56,14 +62,48 @@ bool folder_still_has(const struct folder *folder, const char *name, int fd)
            fstat(fd, &opened) == 0 && named.st_ino == opened.st_ino && named.st_dev == opened.st_dev;
 }
 
-bool folder_remove_unless_open(const struct folder *folder, const char *name)
+size_t folder_append(int fd, uint64_t size, struct span text)
+{
+    size_t done = 0;
+    while (done < text.len) {
+        ssize_t written = write(fd, text.ptr + done, text.len - done);
+        if (written < 0 && errno != EINTR) {
+            int problem = errno;
+            done = ftruncate(fd, (off_t)size) == 0 ? 0 : done;
+            errno = problem;
+            break;
+        }
+        done += written > 0 ? (size_t)written : 0;
+    }
+    return done;
+}
+
+int folder_open_to_read(const struct folder *folder, const char *name, bool *is_open)
 {
     struct flock lock = {.l_type = F_RDLCK};
     int fd = openat(dirfd(folder->entries), name, O_RDONLY | O_CLOEXEC | O_NOFOLLOW);
-    bool is_open = fd >= 0 && fcntl(fd, F_OFD_GETLK, &lock) == 0 && lock.l_type != F_UNLCK;
+    *is_open = fd >= 0 && fcntl(fd, F_OFD_GETLK, &lock) == 0 && lock.l_type != F_UNLCK;
+    return fd;
+}
+
+void folder_mark_sent(int fd)
+{
+    fsetxattr(fd, SENT_ATTRIBUTE, "", 0, 0);
+}
+
+bool folder_remove_unless_open(const struct folder *folder, const char *name)
+{
+    bool is_open;
+    int fd = folder_open_to_read(folder, name, &is_open);
     if (fd >= 0)
         close(fd);
-    return !is_open && unlinkat(dirfd(folder->entries), name, 0) == 0;
+    return fd >= 0 && !is_open && unlinkat(dirfd(folder->entries), name, 0) == 0;
+}
+
+static bool is_our_name(const char *name)
+{
+    return fnmatch(UUID_PATTERN RECORDING_EXTENSION, name, 0) == 0 ||
+           fnmatch(UUID_PATTERN ".???\?-?\?-??" EVENTS_EXTENSION, name, 0) == 0;
 }
 
 bool folder_next(struct folder *folder, struct folder_entry *entry)
@@ -71,7 +111,7 @@ bool folder_next(struct folder *folder, struct folder_entry *entry)
     for (const struct dirent *found; (found = readdir(folder->entries));) {
         char path[PATH_MAX];
         struct stat status;
-        if (fnmatch(NAME_PATTERN, found->d_name, 0) != 0 ||
+        if (!is_our_name(found->d_name) ||
             fstatat(dirfd(folder->entries), found->d_name, &status, AT_SYMLINK_NOFOLLOW) != 0 ||
             !S_ISREG(status.st_mode))
             continue;
@@ -81,6 +121,7 @@ bool folder_next(struct folder *folder, struct folder_entry *entry)
                                        .age = clock_wall_micros() / 1000 - written};
         snprintf(path, sizeof path, "%s/%s", folder->path, found->d_name);
         lgetxattr(path, PARTY_ATTRIBUTE, &entry->party, sizeof entry->party);
+        entry->is_sent = entry->size == 0 || lgetxattr(path, SENT_ATTRIBUTE, NULL, 0) >= 0;
         return true;
     }
     rewinddir(folder->entries);

@@ -1,6 +1,7 @@
 #include "gate/record/recording.h"
 
 #include "gate/audit/rations.h"
+#include "gate/record/event_files.h"
 #include "gate/record/writer.h"
 #include "lib/base/log.h"
 #include "lib/base/metrics.h"
@@ -14,15 +15,17 @@
 
 #define SHORT_OF_MEMORY "the gate is short of memory"
 #define THREAD_STACK_SIZE (256 * KIB)
-// While a file has been closing for this long, its caller starts no recording. Or stuck threads would pile
-// up.
+// While one of its files has been closing for this long, or this many are, a party starts no recording. Or
+// stuck threads would pile up.
 #define STUCK_AFTER (10 * SECOND)
+#define CLOSING_LIMIT 64
 // A tunnel that is quiet for this long gives its buffers back.
 #define QUIET_AFTER SECOND
 
 struct recorder {
     struct recorder_options options;
     struct store *store;
+    struct uploader *uploader; // or NULL
     X509 *recipient;
     size_t backlog_limit; // of each recording
     struct list ending;   // recordings, in the order in which their tunnels ended
@@ -158,8 +161,10 @@ static void finish(struct recording *recording)
         .omitted_bytes = recording->output_added - writer->output_kept,
         .problem = span_of(failure ? failure : writer->output_left_out),
     };
-    if (note.exists)
+    if (note.exists) {
         ++*(note.is_partial ? &recording->recorder->partial : &recording->recorder->whole);
+        uploader_add(recording->recorder->uploader, writer->name, true);
+    }
     recording->events->closed(recording->owner, &note, failure != NULL);
     if (recording->recorder->flushing && recording->recorder->ending.count == 1)
         loop_stop();
@@ -183,6 +188,7 @@ static void report_batch(struct recording *recording)
             recording->events->input_recorded(recording->owner, piece.data);
         } else if (recording->state == RECORDING_STARTING) {
             recording->state = RECORDING_OPEN;
+            uploader_add(recording->recorder->uploader, writer->name, false);
             recording->events->ready(recording->owner);
         }
     }
@@ -261,11 +267,10 @@ static bool describe(struct writer *writer, const struct audit_event *request)
         [LABEL_NAMESPACE] = request->object.namespace,
         [LABEL_POD] = request->object.name,
         [LABEL_SUBRESOURCE] = request->object.subresource,
+        [LABEL_PERSON] = request->person,
+        [LABEL_NAMING] = request->naming,
     };
-    // The party goes into the file's attributes, so its digest must be the same in every process.
-    struct span party = ration_holder(request);
-    bool described =
-        EVP_Digest(party.ptr, party.len, (unsigned char *)&writer->party, NULL, EVP_sha256(), NULL);
+    bool described = folder_party_of(ration_holder(request), &writer->party);
     snprintf(writer->name, sizeof writer->name, "%.*s" RECORDING_EXTENSION, SPAN_ARG(request->id));
     clock_write_timestamp(&writer->labels[LABEL_TIME], clock_wall_micros());
     for (enum label label = 0; label < LABEL_SEALED_KEY; label++) {
@@ -287,10 +292,12 @@ static bool start_thread(struct recording *recording)
 
 static bool has_stuck_file(const struct recording *recording)
 {
+    size_t closing = 0;
     LIST_EACH (link, &recording->recorder->ending) {
         const struct recording *other = CONTAINER_OF(link, struct recording, link);
-        if (digest_equal(&other->writer.party, &recording->writer.party))
-            return loop_now() - other->ended_at > STUCK_AFTER;
+        if (digest_equal(&other->writer.party, &recording->writer.party) &&
+            (++closing >= CLOSING_LIMIT || loop_now() - other->ended_at > STUCK_AFTER))
+            return true;
     }
     return false;
 }
@@ -338,7 +345,8 @@ struct recording *recording_start(struct recorder *recorder, const struct audit_
     return NULL;
 }
 
-struct recorder *recorder_new(const struct recorder_options *options, struct error *error)
+struct recorder *recorder_new(const struct recorder_options *options, struct collector_link *collector,
+                              struct error *error)
 {
     struct recorder *recorder = calloc(1, sizeof *recorder);
     if (!recorder) {
@@ -346,7 +354,9 @@ struct recorder *recorder_new(const struct recorder_options *options, struct err
         return NULL;
     }
     *recorder = (struct recorder){.options = *options};
-    if (!(recorder->store = store_new(&options->store, error)))
+    recorder->options.store.keeps_unsent = collector != NULL;
+    if (!(recorder->store = store_new(&recorder->options.store, error)) ||
+        (collector && !(recorder->uploader = uploader_new(collector, options->store.folder, error))))
         error_prefix(error, "--record-sessions-dir");
     else if (options->key_file && !(recorder->recipient = seal_read_recipient(options->key_file, error)))
         error_prefix(error, "--record-sessions-key");
@@ -356,9 +366,15 @@ struct recorder *recorder_new(const struct recorder_options *options, struct err
     return NULL;
 }
 
+struct sink *recorder_new_event_sink(struct recorder *recorder, size_t memory)
+{
+    return event_files_new(recorder->store, recorder->uploader, memory);
+}
+
 bool recorder_start(struct recorder *recorder, size_t backlog_limit, struct error *error)
 {
     recorder->backlog_limit = backlog_limit;
+    uploader_start(recorder->uploader);
     return store_start(recorder->store, error);
 }
 
@@ -374,6 +390,12 @@ void recorder_flush(struct recorder *recorder, int64_t timeout)
     loop_run_deferred();
 }
 
+void recorder_flush_uploads(struct recorder *recorder, int64_t timeout)
+{
+    if (recorder)
+        uploader_flush(recorder->uploader, timeout);
+}
+
 void recorder_write_metrics(const struct recorder *recorder, struct buf *out)
 {
     if (!recorder)
@@ -383,12 +405,16 @@ void recorder_write_metrics(const struct recorder *recorder, struct buf *out)
     metrics_write_sample(out, "recordings_total", recorder->whole, "state=\"whole\"");
     metrics_write_sample(out, "recordings_total", recorder->partial, "state=\"partial\"");
     store_write_metrics(recorder->store, out);
+    uploader_write_metrics(recorder->uploader, out);
 }
 
 void recorder_free(struct recorder *recorder)
 {
-    // Threads that are stuck on the disk keep all of it until the process exits.
-    if (!recorder || recorder->ending.count > 0)
+    if (!recorder)
+        return;
+    uploader_free(recorder->uploader);
+    // Threads that are stuck on the disk keep the rest until the process exits.
+    if (recorder->ending.count > 0)
         return;
     store_free(recorder->store);
     X509_free(recorder->recipient);

@@ -10,23 +10,30 @@
 //   any       ENDING    recording_end; `closed` follows once the file is, and the recording frees itself
 #pragma once
 
+#include "gate/audit/sink.h"
 #include "gate/record/store.h"
+#include "gate/upstream/collector.h"
 #include "lib/net/party.h"
 
 struct recorder_options {
     struct store_options store; // no folder: nothing is recorded
     const char *key_file;       // may be NULL
-    uint64_t max_size;          // of one recording, in bytes, beyond which it keeps no output
+    uint64_t max_size;          // of one recording's output, in bytes
 };
 
-// An error names the flag at fault.
-struct recorder *recorder_new(const struct recorder_options *options, struct error *error);
+// `collector` is NULL, or outlives the recorder. An error names the flag at fault.
+struct recorder *recorder_new(const struct recorder_options *options, struct collector_link *collector,
+                              struct error *error);
+// With a collector: see event_files.h. Free it before the recorder.
+struct sink *recorder_new_event_sink(struct recorder *recorder, size_t memory);
 // Starts a thread, so call it inside the sandbox.
 MUST_USE bool recorder_start(struct recorder *recorder, size_t backlog_limit, struct error *error);
-// These three accept NULL.
+// These four accept NULL.
 // Once every recording has been ended, runs the loop until their files are closed or `timeout` has passed.
 // Either way each raises `closed`, so call it before audit_flush.
 void recorder_flush(struct recorder *recorder, int64_t timeout);
+// After audit_flush: see uploader_flush.
+void recorder_flush_uploads(struct recorder *recorder, int64_t timeout);
 void recorder_write_metrics(const struct recorder *recorder, struct buf *out);
 void recorder_free(struct recorder *recorder);
 

@@ -4,17 +4,21 @@
 
 #define PARTY_LIMIT 4096
 // The limits below are in this many parts of the folder.
-#define PARTS 64
+#define PARTS 128
 
-// The protected bytes up to which a party, and all parties together, may write.
-struct limit {
-    uint64_t of_party, of_folder;
+// A write has room if any row allows it, or if its party holds little. Output stops before input does, so
+// that no download ends a session. Large sessions stop before small ones do, and parties that hold much
+// before the others, so that no copies keep a shell out.
+static const struct limit {
+    enum write_kind kind;
+    bool only_small_sessions;
+    uint64_t of_party,
+        of_folder; // the protected bytes up to which a party, and all parties together, may write
+} limits[] = {
+    {WRITE_OUTPUT, false, 16, 80},  {WRITE_OUTPUT, true, 34, 100}, {WRITE_OUTPUT, true, 1, 112},
+    {WRITE_INPUT, false, 32, 96},   {WRITE_INPUT, true, 36, 104},  {WRITE_INPUT, true, 2, 116},
+    {WRITE_ENDING, false, 37, 118},
 };
-
-// Output stops before input does, so that no download ends a session. Large sessions stop before small ones
-// do, so that no copy keeps a shell out. What is then left of the folder is for parties that hold little.
-static const struct limit large_sessions[] = {[WRITE_OUTPUT] = {8, 40}, [WRITE_INPUT] = {16, 48}};
-static const struct limit small_sessions[] = {[WRITE_OUTPUT] = {17, 52}, [WRITE_INPUT] = {18, 56}};
 
 uint64_t room_small_size(uint64_t capacity)
 {
@@ -73,27 +77,30 @@ void room_free(struct room *room)
 
 enum room_verdict room_judge(const struct room *room, const struct write_request *request)
 {
-    if (request->kind == WRITE_ENDING)
-        return ROOM_FREE;
     const struct share *share = find_share(room, &request->party);
-    uint64_t part = room->capacity / PARTS, small = room_small_size(room->capacity);
+    uint64_t part = room->capacity / PARTS, small = room_small_size(room->capacity),
+             used = room->used + request->bytes;
     uint64_t held =
         request->bytes + (share ? share->classes[FILES_YOUNG].bytes + share->classes[FILES_OPEN].bytes : 0);
-    if (held <= (request->kind == WRITE_INPUT ? small : small / 2))
-        return room->used + request->bytes <= room->capacity ? ROOM_FREE : ROOM_AFTER_ANY_REMOVAL;
+    if (held <= (request->kind == WRITE_OUTPUT ? small / 2 : small))
+        return used <= room->capacity ? ROOM_FREE : ROOM_AFTER_ANY_REMOVAL;
 
-    struct limit limit = (request->session_bytes <= small ? small_sessions : large_sessions)[request->kind];
-    if (held > limit.of_party * part)
-        return ROOM_SHARE_USED_UP;
-    if (room->protected + request->bytes > limit.of_folder * part)
-        return ROOM_FOLDER_FULL;
-    // The last part stays free, so that a party that holds little seldom waits for a removal.
-    return room->used + request->bytes <= room->capacity - part ? ROOM_FREE : ROOM_AFTER_REMOVAL;
+    enum room_verdict verdict = ROOM_SHARE_USED_UP;
+    for (const struct limit *limit = limits; limit < limits + COUNT_OF(limits); limit++) {
+        if (limit->kind != request->kind || held > limit->of_party * part ||
+            (limit->only_small_sessions && request->session_bytes > small))
+            continue;
+        // The end of the folder stays free, so that a party that holds little seldom waits for a removal.
+        if (room->protected + request->bytes <= limit->of_folder * part)
+            return used <= room->capacity - 2 * part ? ROOM_FREE : ROOM_AFTER_REMOVAL;
+        verdict = ROOM_FOLDER_FULL;
+    }
+    return verdict;
 }
 
 uint64_t room_left(const struct room *room)
 {
-    uint64_t limit = large_sessions[WRITE_OUTPUT].of_folder * (room->capacity / PARTS);
+    uint64_t limit = limits[0].of_folder * (room->capacity / PARTS);
     return limit - MIN(room->protected, limit);
 }
 
@@ -136,6 +143,9 @@ bool room_plan_removal(struct room *room, uint64_t wanted, bool any_file)
         else
             high = level - 1;
     }
+    // No young file goes in vain.
+    if (any_file && plan_for_all(room, low, last) < needed)
+        low = room->used;
     return plan_for_all(room, low, last) > 0;
 }
 

@@ -1,8 +1,8 @@
 // How parties share the folder of recordings: who may write how much, and whose files make room. No I/O and
 // no locks.
 //
-// A file is protected while it is open or younger than --record-sessions-minage. What a party may write
-// depends on the protected bytes alone, since all others can make room.
+// A file is protected while it is open, waits for the collector, or is younger than --record-sessions-minage.
+// What a party may write depends on the protected bytes alone, since all others can make room.
 #pragma once
 
 #include "lib/base/table.h"
@@ -12,7 +12,7 @@ enum file_class {
     FILES_OLD_LARGE,
     FILES_OLD_SMALL,
     FILES_YOUNG,
-    FILES_OPEN,
+    FILES_OPEN, // or waiting for the collector; these never go
     FILE_CLASS_COUNT,
 };
 
@@ -51,7 +51,7 @@ void room_free(struct room *room);
 enum write_kind {
     WRITE_INPUT,
     WRITE_OUTPUT,
-    WRITE_ENDING, // the few lines that say how a recording ended, which always have room
+    WRITE_ENDING, // the few lines and events that say how a session went
 };
 
 struct write_request {

@@ -87,13 +87,15 @@ static struct counted_file classify(const struct store *store, const struct fold
     enum file_class class = entry->age < store->options.min_age                   ? FILES_YOUNG
                             : entry->size > room_small_size(store->room.capacity) ? FILES_OLD_LARGE
                                                                                   : FILES_OLD_SMALL;
+    if (store->options.keeps_unsent && !entry->is_sent)
+        class = FILES_OPEN;
     return (struct counted_file){entry->party, class, in_whole_blocks(entry->size), entry->age};
 }
 
 static bool remove_if_due(struct store *store, const char *name, struct counted_file *file)
 {
     bool has_expired = store->options.max_age > 0 && file->age > store->options.max_age;
-    if (!has_expired && !room_plans_to_remove(&store->room, file))
+    if (file->class == FILES_OPEN || (!has_expired && !room_plans_to_remove(&store->room, file)))
         return false;
     pthread_mutex_unlock(&store->lock);
     bool removed = folder_remove_unless_open(&store->folder, name);
@@ -219,6 +221,14 @@ struct claim *store_claim(struct store *store, const char *name, const struct di
     return NULL;
 }
 
+static void ask_for_sweep(struct store *store, uint64_t number, enum room_verdict verdict)
+{
+    store->awaited_sweep = MAX(store->awaited_sweep, number);
+    if (verdict == ROOM_AFTER_ANY_REMOVAL)
+        store->awaited_sweep_of_any_file = MAX(store->awaited_sweep_of_any_file, number);
+    pthread_cond_signal(&store->work);
+}
+
 // Waits for no more than one whole sweep.
 static enum room_verdict judge_after_removals(struct store *store, const struct write_request *request)
 {
@@ -230,24 +240,31 @@ static enum room_verdict judge_after_removals(struct store *store, const struct 
             store->full_until = now() + 10 * SECOND;
             break;
         }
-        store->awaited_sweep = MAX(store->awaited_sweep, awaited);
-        if (verdict == ROOM_AFTER_ANY_REMOVAL)
-            store->awaited_sweep_of_any_file = MAX(store->awaited_sweep_of_any_file, awaited);
-        pthread_cond_signal(&store->work);
+        ask_for_sweep(store, awaited, verdict);
         pthread_cond_wait(&store->progress, &store->lock);
     }
     return verdict;
 }
 
-const char *claim_grow(struct claim *claim, uint64_t size, enum write_kind kind, uint64_t session_bytes)
+static enum room_verdict judge_at_once(struct store *store, const struct write_request *request)
+{
+    enum room_verdict verdict = room_judge(&store->room, request);
+    if (verdict == ROOM_AFTER_ANY_REMOVAL)
+        ask_for_sweep(store, store->sweeps_begun + 1, verdict);
+    return verdict == ROOM_AFTER_REMOVAL || verdict == ROOM_AFTER_ANY_REMOVAL ? ROOM_FREE : verdict;
+}
+
+static const char *grow(struct claim *claim, uint64_t size, struct write_request request,
+                        enum room_verdict (*judge)(struct store *store, const struct write_request *request))
 {
     struct store *store = claim->store;
     if (in_whole_blocks(size) <= claim->file.size)
         return NULL;
     struct counted_file more = {claim->file.party, FILES_OPEN, in_whole_blocks(size) - claim->file.size, 0};
     pthread_mutex_lock(&store->lock);
-    enum room_verdict verdict =
-        judge_after_removals(store, &(struct write_request){more.party, kind, more.size, session_bytes});
+    request.party = more.party;
+    request.bytes = more.size;
+    enum room_verdict verdict = judge(store, &request);
     if (verdict == ROOM_FREE) {
         room_count(&store->room, &more);
         claim->file.size += more.size;
@@ -260,6 +277,17 @@ const char *claim_grow(struct claim *claim, uint64_t size, enum write_kind kind,
            : verdict == ROOM_SHARE_USED_UP
                ? "this caller has used up its share of --record-sessions-maxtotal"
                : "the folder has reached --record-sessions-maxtotal, and none in it is old enough to go";
+}
+
+const char *claim_grow(struct claim *claim, uint64_t size, enum write_kind kind, uint64_t session_bytes)
+{
+    return grow(claim, size, (struct write_request){.kind = kind, .session_bytes = session_bytes},
+                judge_after_removals);
+}
+
+const char *claim_grow_at_once(struct claim *claim, uint64_t size, enum write_kind kind)
+{
+    return grow(claim, size, (struct write_request){.kind = kind}, judge_at_once);
 }
 
 void claim_end(struct claim *claim)
@@ -313,11 +341,16 @@ void store_free(struct store *store)
     store->stop = true;
     pthread_cond_signal(&store->work);
     pthread_mutex_unlock(&store->lock);
-    // A sweep that is stuck on the disk keeps the store until the process exits.
+    // A sweep or a writer that is stuck on the disk keeps the store until the process exits.
     if (store->started &&
         pthread_timedjoin_np(store->sweeper, NULL, &(struct timespec){.tv_sec = time(NULL) + 3}) != 0)
         return;
+    pthread_mutex_lock(&store->lock);
     forget_ended_claims(store);
+    bool is_in_use = table_count(&store->claims) > 0;
+    pthread_mutex_unlock(&store->lock);
+    if (is_in_use)
+        return;
     table_free(&store->claims);
     room_free(&store->room);
     folder_close(&store->folder);

@@ -13,6 +13,7 @@ struct store_options {
     uint64_t max_total; // in bytes
     int64_t max_age;    // 0 keeps recordings until their room is needed
     int64_t min_age;    // a younger one makes room only for a party that holds little
+    bool keeps_unsent;  // no file goes before the collector has it
 };
 
 struct store *store_new(const struct store_options *options, struct error *error);
@@ -24,7 +25,9 @@ void store_write_metrics(struct store *store, struct buf *out);
 
 // The room that one file of this gate takes. It has none at first. NULL when out of memory.
 struct claim *store_claim(struct store *store, const char *name, const struct digest *party);
-// Makes room for the file to have this size. NULL, or a constant that says why there is none.
+// Makes room for the file to have this size. NULL, or a constant that says why there is none. The second does
+// not wait for other files to go first, and is for small writes.
 const char *claim_grow(struct claim *claim, uint64_t size, enum write_kind kind, uint64_t session_bytes);
+const char *claim_grow_at_once(struct claim *claim, uint64_t size, enum write_kind kind);
 // The file is closed. Accepts NULL.
 void claim_end(struct claim *claim);

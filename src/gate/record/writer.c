@@ -88,15 +88,9 @@ static void write_text(struct writer *writer)
         give_up(writer, "memory ran out");
     if (writer->failure[0] || text.len == 0 || (!writer->created && !create(writer)))
         return;
-    size_t done = 0;
-    while (done < text.len && !writer->failure[0]) {
-        ssize_t written = write(writer->fd, text.ptr + done, text.len - done);
-        if (written < 0 && errno != EINTR)
-            give_up_on_errno(writer);
-        done += written > 0 ? (size_t)written : 0;
-    }
-    if (done < text.len && ftruncate(writer->fd, (off_t)writer->size) == 0)
-        done = 0;
+    size_t done = folder_append(writer->fd, writer->size, text);
+    if (done < text.len)
+        give_up_on_errno(writer);
     writer->size += done;
     if (!EVP_DigestUpdate(writer->digest, text.ptr, done))
         give_up(writer, "its digest cannot be computed");
@@ -146,16 +140,19 @@ static const char *make_room(struct writer *writer, const struct piece *piece, e
 {
     size_t line_size = line_size_bound(piece->data.len);
     uint64_t size = writer->size + writer->text.len + line_size;
-    if (kind == WRITE_OUTPUT && size > writer->max_size)
+    if (kind == WRITE_OUTPUT && writer->asked[kind] + line_size > writer->max_size)
         return "it has reached --record-sessions-maxsize";
     if (!writer->claim && !(writer->claim = store_claim(writer->store, writer->name, &writer->party)))
         return "memory ran out";
     return claim_grow(writer->claim, size, kind, writer->asked[kind] += line_size);
 }
 
+// These few short lines are written even without room.
 static void add_ending(struct writer *writer, const struct piece *piece)
 {
-    make_room(writer, piece, WRITE_ENDING);
+    if (writer->claim)
+        claim_grow_at_once(writer->claim, writer->size + writer->text.len + line_size_bound(piece->data.len),
+                           WRITE_ENDING);
     add_line(writer, piece);
 }
 

@@ -22,8 +22,8 @@ bool batch_next(struct span *rest, struct piece *piece);
 struct writer {
     struct store *store;
     X509 *recipient;   // NULL: not sealed
-    uint64_t max_size; // beyond which no output is kept
-    char name[RECORDING_NAME_SIZE];
+    uint64_t max_size; // of the lines of output
+    char name[FILE_NAME_SIZE];
     struct digest party;
     struct buf labels[LABEL_SEALED_KEY];
 
@@ -37,7 +37,7 @@ struct writer {
     bool created;
     int fd;
     uint64_t next_number, size;
-    uint64_t asked[WRITE_ENDING + 1]; // the room that each kind of line has asked for
+    uint64_t asked[WRITE_ENDING]; // the room that input and output have asked for
     uint64_t output_in_text, output_omitted;
     EVP_MD_CTX *digest, *omitted_digest;
     EVP_CIPHER_CTX *cipher;

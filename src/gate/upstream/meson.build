@@ -1,4 +1,5 @@
 sources += files(
+  'collector.c',
   'first_contact.c',
   'kubelet_features.c',
   'kubelets_of_cluster.c',

@@ -135,6 +135,9 @@ static void write_annotations(struct buf *out, const struct audit_event *event)
     write_limited(out, ANNOTATION_PREFIX "api-server-audit-id", event->api_server_audit_id, FOREIGN_ID_LIMIT);
     json_write_member(out, ANNOTATION_PREFIX "mark", event->mark);
     json_write_member(out, ANNOTATION_PREFIX "reason", event->mark_reason);
+    json_write_member(out, ANNOTATION_PREFIX "person", event->person);
+    json_write_member(out, ANNOTATION_PREFIX "naming", event->naming);
+    json_write_member(out, ANNOTATION_PREFIX "candidates", event->candidates);
     write_recording(out, event);
     if (event->has_exit_code)
         write_number(out, ANNOTATION_PREFIX "exit-code", event->exit_code);

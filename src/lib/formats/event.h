@@ -62,6 +62,7 @@ struct audit_event {
     struct span decision, reason; // "allow" or "forbid", and the authorizer's words
     struct span node, route, method, grant, view;
     bool legacy, stale, own_node, relayed, local, is_recorded;
+    struct span person, naming, candidates; // for whom the API server opened a session, and how sure that is
     struct span would_refuse; // under --observe-only, the right that enforcing would have missed
     struct span kubectl_command, kubectl_session; // headers that any caller can make up
     struct span api_server_audit_id;              // that came with an aggregated call
