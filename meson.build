@@ -60,6 +60,7 @@ versions = {
     'libseccomp': '>= 2.4.2', # the first that knows io_uring and clone3
   },
   'tools': {
+    'vterm': [],
     'zlib': [],
   },
 }

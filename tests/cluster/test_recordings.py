@@ -19,6 +19,11 @@ PROTOCOLS = {"websocket": {"KUBECTL_REMOTE_COMMAND_WEBSOCKETS": "true"},
              "spdy": {"KUBECTL_REMOTE_COMMAND_WEBSOCKETS": "false"}}
 
 
+def transcript_lines(text):
+    """Without the head and the times."""
+    return [line.split(" ", 1)[1] for line in text.partition("\n\n")[2].splitlines() if not line.startswith("Date:")]
+
+
 class Terminal:
     def __init__(self):
         self.ours, self.theirs = pty.openpty()
@@ -97,7 +102,7 @@ def test_the_evidence_says_who_typed_what_after_an_upgrade(cluster, tenants, tmp
             (person.user, exit_code), (person.user, 0)]
         assert {row["person"] for row in commands if word in row["command"]} == {person.user}
 
-        transcript = export(shell, "--text", "--input").splitlines()
+        transcript = transcript_lines(export(shell, "--text", "--input"))
         assert {f"out | {word.upper()}", "out | €", f"in  | exit {exit_code}"} <= set(transcript), transcript
         assert [other for other in work if other in "".join(transcript)] == [word]
         header, *events = map(json.loads, export(shell).splitlines())
@@ -119,4 +124,5 @@ def test_a_recording_shows_what_the_runtime_made_of_odd_frames(cluster, tenants,
     gate.wait_for_event(cluster.admin, path)
 
     result = cluster.run(BINARY, "session", "export", "--text", "--input", tmp_path, gate.audit_path)
-    assert ran == "fragment text reserved bit\n" and result.stdout == f"in  | {ran}out | {ran}"
+    assert ran == "fragment text reserved bit\n" and transcript_lines(result.stdout) == [
+        f"{side} | {ran.strip()}" for side in ("in ", "out")]

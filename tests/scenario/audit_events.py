@@ -48,10 +48,11 @@ def lines(*events):
     return "".join(json.dumps(event) + "\n" for event in events)
 
 
-def report(*arguments, **options):
+def report(*arguments, exit_code=0, **options):
     result = run("audit", "report", "-o", "json", *arguments, **options)
-    assert result.returncode == 0, result.stderr
-    return json.loads(result.stdout)
+    found = json.loads(result.stdout)
+    assert result.returncode == exit_code and not (exit_code and found["complete"]), result.stderr
+    return found
 
 
 def rights_in(objects):
@@ -73,10 +74,10 @@ def rights_in(objects):
     return rights
 
 
-def suggest(*arguments, **options):
+def suggest(*arguments, exit_code=0, **options):
     """The rights, and standard error. The YAML and the JSON form must agree."""
     result = run("rbac", "suggest", *arguments, **options)
-    assert result.returncode == 0, result.stderr
-    objects = list(yaml.safe_load_all(result.stdout))
+    assert result.returncode == exit_code, result.stderr
+    objects = list(filter(None, yaml.safe_load_all(result.stdout)))
     assert json.loads(run("rbac", "suggest", "-ojson", *arguments, **options).stdout)["items"] == objects
     return rights_in(objects), result.stderr

@@ -2,6 +2,7 @@
 import base64
 import hashlib
 import json
+import re
 import struct
 import uuid
 import zlib
@@ -121,3 +122,8 @@ def asciicast(text):
     header, *events = map(json.loads, text.splitlines())
     assert [event[0] for event in events] == sorted(event[0] for event in events)
     return header, {code: "".join(data for _, kind, data in events if kind == code) for _, code, _ in events}
+
+
+def transcript_lines(text):
+    """The lines of transcripts, without their heads and times: "out | text"."""
+    return re.findall(r"^\d\d:\d\d:\d\d (.*)", text, re.MULTILINE)

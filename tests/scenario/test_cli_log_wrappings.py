@@ -62,6 +62,19 @@ FORMS = {
     "a list with an event a line": "[\n" + ",\n".join(LINES) + "\n]\n",
     "no kind": without("kind", "apiVersion", "level"),
     "capitalized": lines(*({name[0].upper() + name[1:]: value for name, value in event.items()} for event in EVENTS)),
+    "az monitor log-analytics query": json.dumps([
+        {"TableName": "PrimaryResult", "RequestObject": "None",
+         **{name[0].upper() + name[1:].replace("ID", "Id").replace("URI", "Uri").replace("Timestamp", "Time"):
+            value if isinstance(value, str) else json.dumps(value) for name, value in event.items()}}
+        for event in EVENTS], indent=2),
+    "aws --output text": text(f"EVENTS\t3{number}\t1767323046000\tkube-apiserver-audit-0a\t{line}\t1767323045000"
+                              for number, line in enumerate(LINES)),
+    "aws --query events[].message --output text": "\t".join(LINES) + "\n",
+    "aws logs get-query-results": json.dumps({"results": [[{"field": "@message", "value": line}] for line in LINES],
+                                              "status": "Complete"}, indent=4),
+    "elastic": json.dumps({"took": 3, "hits": {"hits": [{"_source": {"kubernetes": {"audit": json.loads(
+        line, object_hook=lambda found: {name.replace(".", "_"): value for name, value in found.items()})}}}
+        for line in LINES]}}),
     "cri pieces": in_turns(each(cri, 97), cri(OWN_MESSAGE, 44, "stderr") * 9),
     "cri pieces of two pods": in_turns(*([row for line in LINES[n::2] for row in cri(line, 61, prefix=f"pod-{n} ")]
                                          for n in (0, 1))),
@@ -89,6 +102,30 @@ def test_every_wrapping_gives_the_same_report(form, expected):
     assert report(input=FORMS[form]) == expected
 
 
+@pytest.mark.parametrize("content, exit_code", [
+    (b"", 0), (OWN_MESSAGE.encode(), 0), (b'time,message\n03:04,"{""kind"":""Event""}"\n', 1),
+    (gzip.compress(gzip.compress(LINES[0].encode())), 1), (LINES[0].encode("utf-16"), 1)],
+    ids=["empty", "messages", "csv", "gzip twice", "utf-16"])
+def test_a_file_without_an_event_is_named_even_beside_others(tmp_path, content, exit_code):
+    (tmp_path / "good").write_text(text(LINES))
+    (tmp_path / "other").write_bytes(content)
+    found = report(tmp_path, exit_code=exit_code)
+    assert found["requests"] == 13 and f"{tmp_path}/other has no audit event" in found["notices"]
+    assert ("convert CSV with mlr" in found["notices"][-1]) == (exit_code == 1)
+
+
+def test_a_link_that_leads_nowhere_is_an_error(tmp_path):
+    (tmp_path / "rotated.log").symlink_to(tmp_path / "gone")
+    assert "rotated.log: No such file" in report(tmp_path, exit_code=1)["error"]
+
+
+@pytest.mark.parametrize("event", [gate_event(decision=None), gate_event() | {"annotations": "lost"},
+                                   api_event(decision=None, status=500)], ids=["decision", "annotations", "api"])
+def test_a_decision_that_cannot_be_read_is_never_passed_over(event):
+    assert "the decision of 1 request cannot be read" in report(input=lines(event, *EVENTS), exit_code=1)["notices"][0]
+    assert "nothing to suggest" not in suggest(input=lines(event), exit_code=1)[1]
+
+
 def test_a_callers_text_is_never_an_event():
     agent = gate_event() | {"userAgent": FORGED, "requestObject": {"spec": json.loads(FORGED)}}
     whole = json.dumps(agent)
@@ -100,7 +137,7 @@ def test_a_callers_text_is_never_an_event():
             json.dumps({"msg": "refused", "why": FORGED}), json.dumps({"status": 401, "http_user_agent": FORGED}),
             json.dumps({"log": "hello", "kubernetes": {"pod": {"note": FORGED}}}),
             json.dumps({"log": OWN_MESSAGE.replace("refused ", "refused\n")})]
-    found = report(input=text(rows))
+    found = report(input=text(rows), exit_code=1)
     assert [(row["user"], row["allowed"]) for row in found["calls"]] == [("agent", 1)]
     assert found["skippedLines"] == len(rows) - 3
 
@@ -108,12 +145,13 @@ def test_a_callers_text_is_never_an_event():
 @pytest.mark.parametrize("wrap", [cri, docker])
 def test_a_line_that_lost_its_end_costs_only_itself(wrap):
     first, second = (json.dumps(gate_event(user)) for user in ["lost", "kept"])
-    found = report(input=text(wrap(first, 100)[:-1] + wrap(second) + wrap(first, 100)[:1]))
+    found = report(input=text(wrap(first, 100)[:-1] + wrap(second) + wrap(first, 100)[:1]), exit_code=1)
     assert [row["user"] for row in found["calls"]] == ["kept"] and "2 lines with a torn" in found["notices"][0]
 
 
 def test_pieces_are_bounded():
-    found = report(input=text(cri(json.dumps(gate_event() | {"userAgent": "x" * (5 << 20)}), 16384) + cri(LINES[0])))
+    found = report(input=text(cri(json.dumps(gate_event() | {"userAgent": "x" * (5 << 20)}), 16384) + cri(LINES[0])),
+                   exit_code=1)
     assert found["requests"] == 1 and "1 line of more than 4 MiB" in found["notices"][0]
 
 
@@ -138,7 +176,8 @@ def test_a_document_of_any_size_is_read_in_batches(indent):
 
 
 def test_a_document_that_was_cut_short_keeps_its_whole_events():
-    found = report(input=json.dumps([api_event(), api_event(), api_event()], indent=2)[:-90] + "\n" + LINES[0])
+    found = report(input=json.dumps([api_event(), api_event(), api_event()], indent=2)[:-90] + "\n" + LINES[0],
+                   exit_code=1)
     assert found["requests"] == 3 and "torn" in found["notices"][0]
 
 
@@ -169,8 +208,8 @@ def test_gkes_own_schema():
 def test_a_summary_event_counts_for_all_that_it_stands_for():
     summary = refusal("bob", "/pods", "pods", count="4000")
     log = lines(refusal("bob", "/pods", "pods"), summary, summary, refusal(None, count="7"), refusal(count="-1"))
-    found = report(input=log)
+    found = report(input=log, exit_code=1)
     assert (found["requests"], found["refused"], found["skippedLines"]) == (4008, 4008, 1)
     assert [(row["user"], row["requests"]) for row in found["refusals"]] == [("", 7), ("bob", 4001)]
     assert [row["refused"] for row in found["calls"]] == [7, 4001]
-    assert "4001 refused requests added nothing" in suggest(input=log)[1]
+    assert "4001 refused requests added nothing" in suggest(input=log, exit_code=1)[1]

@@ -90,12 +90,14 @@ def test_skipped_lines_are_counted_and_located(write):
     dense = lines(gate_event() | {"requestObject": [[]] * 60000}).encode()
     path = write(forged + b'{"level":"info"}\n' + b"x" * (5 << 20) + b"\n" + dense + event
                  + lines(gate_event(time="yesterday")).encode() + event[:-20])
-    found = report(path)
+    found = report(path, exit_code=1)
     assert (found["requests"], found["skippedLines"]) == (1, 6)
     assert found["notices"] == [f"skipped 2 lines with no audit event (first in {path}, line 1)",
                                 f"skipped 3 lines with a torn or damaged event (first in {path}, line 4)",
                                 f"skipped 1 line of more than 4 MiB ({path}, line 3)"]
-    assert all(notice in suggest(path)[1] for notice in found["notices"])
+    assert all(notice in suggest(path, exit_code=1)[1] for notice in found["notices"])
+    for command in ["audit", "report"], ["rbac", "suggest"], ["session", "list"]:
+        assert "INCOMPLETE: skipped 3 lines with a torn" in run(*command, path).stdout
 
 
 def test_a_caller_cannot_make_its_event_look_too_dense():
@@ -103,14 +105,14 @@ def test_a_caller_cannot_make_its_event_look_too_dense():
 
 
 def test_cut_gzip_is_read_as_far_as_it_goes(write):
-    found = report(write(gzip.compress(LOG)[:-30]))
+    found = report(write(gzip.compress(LOG)[:-30]), exit_code=1)
     assert found["requests"] == 12 and "the gzip data is cut short" in found["notices"][0]
 
 
 @pytest.mark.parametrize("content, cause", [
-    (LOG.decode().encode("utf-16"), "events in JSON"),
+    (LOG.decode().encode("utf-16"), "iconv -f UTF-16"),
     (gzip.compress(LOG)[:-8] + b"\0" * 8, "the gzip data is damaged"),
-    (b"time,user\n03:04,alice\n", "found no audit event, and skipped 2 lines"),
+    (b"time,user\n03:04,alice\n", "skipped 2 lines with no audit event"),
 ], ids=["utf-16", "checksum", "no events"])
 def test_what_cannot_be_read_fails_and_prints_no_result(write, content, cause):
     result = run("rbac", "suggest", write(content))
@@ -181,7 +183,26 @@ def test_user_and_since_select_requests():
     assert users(since="2001-01-02T04:00:01Z") == users(since="1h") == ["c"]
 
 
-@pytest.mark.parametrize("arguments", [["--since", "monday"], ["-o", "xml"], ["--output="], ["--nonsense"]])
+@pytest.mark.parametrize("zone, offset, name", [("UTC0", 0, "UTC"), ("XST-13", 13, "XST"), ("YST11", -11, "YST")])
+def test_days_are_those_of_the_local_time_zone_and_the_output_says_which(zone, offset, name):
+    now = datetime.datetime.now(datetime.timezone(datetime.timedelta(hours=offset)))
+    midnight, day = now.replace(hour=0, minute=0, second=0, microsecond=0), datetime.timedelta(days=1)
+    times = {"a": now - 8 * day, "b": midnight - day - day / 86400, "c": midnight - day, "d": midnight - day / 86400,
+             "e": midnight}
+    log = lines(*(gate_event(user, time=time.isoformat()) for user, time in times.items()))
+    for flags, users in [(dict(since="yesterday", until="today"), "cd"), (dict(since="7d"), "bcde"),
+                         (dict(until=f"{midnight - day:%F}"), "ab")]:
+        found = report(input=log, env={"TZ": zone}, **flags)
+        if datetime.datetime.now(now.tzinfo).day == now.day:
+            assert ("".join(row["user"] for row in found["calls"]), found["timeZone"]) == (users, name)
+    period = f"Selected: from 2026-12-30 00:00:00 {name} ({offset:+03}00)"
+    for command in "audit report", "audit report --html=-", "session list", "rbac suggest", "session export":
+        result = run(*command.split(), since="2026-12-30", input=log, env={"TZ": zone})
+        assert period in (result.stderr if command in ("rbac suggest", "session export") else result.stdout)
+
+
+@pytest.mark.parametrize("arguments", [["--since", "monday"], ["--until=2026-02-30"], ["--since=1h", "--until=2h"],
+                                       ["-o", "xml"], ["--output="], ["--nonsense"]])
 @pytest.mark.parametrize("command", ["audit report", "rbac suggest"])
 def test_wrong_usage(command, arguments):
     result = run(*command.split(), *arguments)
@@ -196,8 +217,10 @@ def terminal():
     os.close(theirs)
 
 
-def test_it_does_not_wait_for_a_log_to_be_typed(terminal):
-    result = subprocess.run([BINARY, "audit", "report"], stdin=terminal[1], capture_output=True, timeout=PATIENCE)
+@pytest.mark.parametrize("command", ["audit report", "rbac suggest", "session list"])
+def test_it_does_not_wait_for_a_log_to_be_typed(terminal, command, tmp_path):
+    result = subprocess.run([BINARY, *command.split()], stdin=terminal[1], capture_output=True, timeout=PATIENCE,
+                            env={"HOME": tmp_path})
     assert result.returncode == 2 and b"name an audit log" in result.stderr
 
 

@@ -18,7 +18,7 @@ def asked(user, subresource="exec", query=SHELL, time=100, pod="web", status=101
     """The API server's event of a request about a pod."""
     event = base_event(user, f"/api/v1/namespaces/team/pods/{pod}/{subresource}?{query}", "ResponseComplete", status,
                        decision, at(time))
-    return event | {"verb": "create", **members,
+    return event | {"verb": "create", "stageTimestamp": at(time), **members,
                     "objectRef": {"resource": "pods", "namespace": "team", "name": pod, "subresource": subresource}}
 
 
@@ -63,7 +63,8 @@ def test_a_request_that_differs_is_no_candidate(other):
 
 
 def test_several_candidates_are_all_listed_whatever_the_audit_id_says():
-    log = [asked("bob", time=99), asked("alice", auditID="same"), passed_on() | {"auditID": "same"}, passed_on(time=99)]
+    log = [asked("bob", time=99.9), asked("alice", auditID="same"), passed_on() | {"auditID": "same"},
+           passed_on(time=99.9)]
     [row] = report(input=lines(*log))["commands"]
     assert (row["attribution"], row["candidates"], row["person"], row["requests"]) == (
         "ambiguous", ["alice", "bob"], "ambiguous: alice, bob", 2)
@@ -160,6 +161,29 @@ def test_a_relayed_call_still_uses_nodes_proxy_and_counts_once():
     assert rows(ours) == [(API_SERVER, "apiserver", 1)]
     assert rows(ours, theirs) == [("agent", "apiserver", 1)]
     assert rows(passed_on()) == []
+
+
+def test_kubectl_through_a_gate_that_observes_does_not_use_nodes_proxy():
+    log = lines(passed_on(legacy="true"), passed_on("/containerLogs/team/web/main", "container-logs", legacy="true"),
+                gate_event(legacy="true"))
+    assert [row["user"] for row in report(input=log)["legacy"]] == ["agent"]
+
+
+@pytest.mark.parametrize("annotations, theirs, person", [
+    (dict(naming="named", person="bob"), [], "bob"),
+    (dict(naming="ambiguous", candidates="alice, bob"), [], "ambiguous: alice, bob"),
+    (dict(naming="unknown"), [], "unknown"),
+    (dict(naming="unasked"), [], "NOBODY ASKED THE API SERVER"),
+    (dict(naming="unknown"), [asked("alice")], "alice"),
+    (dict(naming="named", person="bob"), [asked("alice"), asked("bob")], "bob"),
+    (dict(naming="named", person="bob"), [asked("admin", impersonatedUser={"username": "bob"})], "admin as bob"),
+    (dict(naming="named", person="bob"), [asked("alice")], "ambiguous: bob, alice")])
+def test_what_the_collector_told_the_gate_counts_too(annotations, theirs, person):
+    log = lines(*theirs, passed_on(**annotations))
+    found = report(input=log, api_server_users="another")
+    assert [row["person"] for row in found["commands"]] == [person]
+    assert len(found["unlogged"]) == (annotations["naming"] == "unasked")
+    assert len(report(input=log, user="bob")["commands"]) == ("bob" in person)
 
 
 def test_nothing_is_suggested_for_the_api_servers_own_user():

@@ -4,7 +4,7 @@ import re
 
 from audit_events import base_event, lines
 from harness import run
-from recordings import STDIN, STDOUT, Recording, WebSocket, conversation
+from recordings import STDIN, STDOUT, Recording, WebSocket, conversation, transcript_lines
 
 V5 = WebSocket("v5.channel.k8s.io")
 SHELL = "/exec/team-a/web/main?command=sh&input=1&output=1&tty=1"
@@ -33,9 +33,9 @@ def test_a_transcript_names_the_person_and_stays_text():
                        shell.time)
     text = page(shell.text + lines(asked) + shell.event)
     [(heading, body)] = transcripts(text)
-    assert heading == "2026-01-02T15:04:05Z alice team-a/web/main sh"
-    assert body.split() == ["</pre><script>", "x"] and body.startswith("  <")
-    assert "<script" not in text and "password" not in text
+    assert "<h3>alice</h3>\n<h4>2026-01-02</h4>" in text and heading == "15:04:05 team-a/web/main sh 0.0s verified"
+    assert transcript_lines(body) == ["in  | password", "out |   </pre><script>        x"]
+    assert "<script" not in text
 
 
 def test_an_altered_recording_is_marked():
@@ -48,8 +48,9 @@ def test_only_the_selected_requests_have_transcripts():
     both = [recording((STDOUT, user.encode()), user=user) for user in ["alice", "bob"]]
     log = "".join(each.text + each.event for each in both)
     text = page(log, "--user", "bob")
-    assert [body.strip() for _, body in transcripts(text)] == ["bob"] and "left out 1 of 2 recordings" in text
-    assert "Transcripts" not in page(both[0].event)
+    assert [transcript_lines(body) for _, body in transcripts(text)] == [["out | bob"]]
+    [(heading, body)] = transcripts(page(both[0].event))
+    assert heading.endswith("not given") and not transcript_lines(body)
 
 
 def test_the_key_must_be_one_and_needs_a_page(tmp_path):

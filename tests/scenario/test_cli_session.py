@@ -14,7 +14,7 @@ import pytest
 from harness import BINARY, PATIENCE, run
 from recordings import (EXIT_7, PING, PROTOCOLS, RESIZE, RST_STREAM, SETTINGS, STATUS, STDERR, STDIN, STDOUT, Recording,
                         Spdy, WebSocket, asciicast, conversation, header_block, spdy_control, spdy_data,
-                        websocket_frame)
+                        transcript_lines, websocket_frame)
 
 V5 = WebSocket("v5.channel.k8s.io")
 SHELL_MESSAGES = [(RESIZE, b'{"Width":120,"He'), (RESIZE, b'ight":40}\n'), (STDOUT, b"$ "), (STDIN, b"ls \xc3"),
@@ -71,8 +71,8 @@ def test_each_protocol_gives_the_same_session(name, piece):
 def test_input_is_left_out_unless_asked_for():
     text = Recording(V5, conversation(V5, (STDOUT, b"Password: "), (STDIN, b"hunter\x7f2\r"), (STDOUT, b"\r\n"))).text
     assert "i" not in asciicast(export(text).stdout)[1]
-    assert export(text, "--text").stdout == "Password:\n"
-    assert export(text, "--text", "--input").stdout == "in  | hunter\\x7f2\nout | Password:\n"
+    for flags, typed in ([], []), (["--input"], ["in  | hunte2"]), (["--keys"], ["in  | hunter\\x7f2"]):
+        assert transcript_lines(export(text, "--text", *flags).stdout) == [*typed, "out | Password:"]
 
 
 def test_the_real_asciinema_plays_an_export(tmp_path, cannot_run):
@@ -158,14 +158,16 @@ def test_only_sequences_that_draw_are_kept(piece, tmp_path):
 
     assert asciicast(run("session", "export", path).stdout)[1]["o"] == kept
     assert run("session", "play", "--speed=1000", path).stdout == kept
-    assert run("session", "export", "--text", path).stdout == "a\ufffd6n\ufffd\nb\n"
+    assert transcript_lines(run("session", "export", "--text", path).stdout) == [
+        "out | a\ufffd6n\ufffd", "out |      b"]
 
 
 def test_a_transcript_applies_line_edits_and_keeps_what_was_overwritten():
     recording = showing(b"$ lx\b\x1b[Ks -l\r\n", b"$ ct\b\x1b[1@a\r\n", b"rm -rf /\r\x1b[Kall is well\r\n",
                         b"\xe2\x80\xaegnp.exe\tx")
-    assert export(recording.text, "--text").stdout.splitlines() == [
-        "$ ls -l", "$ cat", "rm -rf /", "all is well", "\\xe2\\x80\\xaegnp.exe\tx"]
+    assert transcript_lines(export(recording.text, "--text").stdout) == [
+        "out ~ $ lx", "out | $ ls -l", "out | $ cat", "out ~ rm -rf /", "out | all is well",
+        "out | \\xe2\\x80\\xaegnp.exe x"]
 
 
 def test_output_without_a_terminal_gets_carriage_returns():
@@ -200,14 +202,16 @@ def test_an_altered_recording_is_detected(tamper):
 def test_list_says_what_is_known_of_each_recording():
     verified, unverified, cut, lost = (shell(time=f"2026-01-02T15:04:0{n}.000000Z", user=f"user{n}", pause=10_000_000)
                                        for n in range(4))
-    text = lost.event + cut.text[:-30] + "\n" + verified.event + unverified.text + verified.text
+    text = lost.event + "".join(cut.lines[:-1]) + verified.event + unverified.text + verified.text
 
     sessions = listed(text=text)
     assert [(session["person"], session["integrity"]) for session in sessions] == [
         ("user0", "verified"), ("user1", "unverified"), ("user2", "unfinished"), ("user3", "missing")]
     table = run("session", "list", input=text)
     assert table.returncode == 0 and table.stdout.splitlines()[2].split() == [
-        "2026-01-02T15:04:00Z", "user0", "team-a/web", "2m10s", "7", "verified", verified.id, "sh"]
+        "2026-01-02T15:04:00Z", "user0", "team-a/web", "app", "node-1", "yes", "2m10s", "7", "verified", verified.id,
+        "sh"]
+    assert "1 unfinished, 1 missing" in table.stderr
     assert [session["id"] for session in listed("--user=user1", text=text)] == [unverified.id]
     assert len(listed("--since=2026-01-02T15:04:02Z", "--pod=team-a/web", text=text)) == 2
     assert listed("--namespace=team-b", text=text) == []

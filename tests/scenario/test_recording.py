@@ -18,12 +18,12 @@ from harness import PATIENCE, WEBSOCKET, run, wait_for
 from harness.flood import Flood
 from harness.kubelet import switch_protocols
 from recorded import MIB, assert_ended_for, assert_refused, echo_until_cut, file_of, notes_of, open_tunnel, recorded
-from recordings import EXIT_7, PROTOCOLS, SHELL, STATUS, STDIN, STDOUT, WebSocket, conversation
+from recordings import EXIT_7, PROTOCOLS, SHELL, STATUS, STDIN, STDOUT, WebSocket, conversation, transcript_lines
 from trouble import EXEC_RIGHTS, assert_echoes, start_either, threads_of, with_mounts
 
 STUCK_AFTER = 10  # seconds for which a file may be closing
 MESSAGES = [(STDOUT, b"$ "), (STDIN, b"cat secret\r"), (STDOUT, b"cat secret\r\nhunter2\r\n"), (STATUS, EXIT_7)]
-TRANSCRIPT = "$ cat secret\nhunter2\n"
+TRANSCRIPT = ["out | $ cat secret", "out | hunter2"]
 
 
 @pytest.fixture
@@ -67,7 +67,7 @@ def test_a_session_is_recorded_and_verified(lab, kubelet, admin, folder, name, c
     assert annotations["kubelet-gate/recording"] == path.name
     assert annotations["kubelet-gate/recording-sha256"] == hashlib.sha256(path.read_bytes()).hexdigest()
     result = run("session", "export", "--text", path, gate.audit_path)
-    assert (result.stdout, result.stderr) == (TRANSCRIPT, "")
+    assert (transcript_lines(result.stdout), result.stderr) == (TRANSCRIPT, "")
     [session] = json.loads(run("session", "list", "-o", "json", folder, gate.audit_path).stdout)["sessions"]
     assert {key: session[key] for key in ("person", "namespace", "pod", "command", "exitCode", "integrity")} == dict(
         person=admin.name, namespace="team-a", pod="web", command="sh", exitCode=7, integrity="verified")
@@ -114,7 +114,7 @@ def test_a_sealed_recording_opens_only_with_its_key(lab, kubelet, admin, folder,
     path = file_of(folder, converse(gate, kubelet, admin, WebSocket("v5.channel.k8s.io")))
 
     assert b"hunter2" not in recorded(path, "output") and b"command" not in recorded(path, "start")
-    assert run("session", "export", "--text", path, key=private).stdout == TRANSCRIPT
+    assert transcript_lines(run("session", "export", "--text", path, key=private).stdout) == TRANSCRIPT
     for flags, words in [({}, "give the private key"), ({"key": other}, "another key")]:
         result = run("session", "export", path, **flags)
         assert (result.returncode, result.stdout) == (1, "") and words in result.stderr
@@ -299,7 +299,7 @@ def test_after_kill_9_a_recording_reads_up_to_the_cut(gate, kubelet, admin, fold
     gate.process.wait(PATIENCE)
 
     result = run("session", "export", "--text", "--input", file_of(folder, response), gate.audit_path)
-    assert result.stdout == "in  | reboot\n" and "unfinished" in result.stderr
+    assert transcript_lines(result.stdout) == ["in  | reboot"] and "unfinished" in result.stderr
 
 
 def test_a_shutdown_closes_open_recordings(lab, admin, folder):

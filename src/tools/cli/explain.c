@@ -1,7 +1,7 @@
 // kubelet-gate explain: its flags, and the request and the user that report/explain is asked about.
 #include "lib/policy/file.h"
 #include "tools/cli/commands.h"
-#include "tools/cli/report_options.h"
+#include "tools/cli/input.h"
 #include "tools/explain/explanation.h"
 
 #include <ctype.h>

@@ -1,8 +1,8 @@
 sources += files(
   'audit_report.c',
   'explain.c',
+  'input.c',
   'rbac_scan.c',
   'rbac_suggest.c',
-  'report_options.c',
   'session.c',
 )

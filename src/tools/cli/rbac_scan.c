@@ -1,8 +1,8 @@
 // kubelet-gate rbac scan: its flags, and the tables of what scan/ finds.
 #include "lib/policy/file.h"
 #include "tools/cli/commands.h"
-#include "tools/cli/report_options.h"
-#include "tools/output/progress.h"
+#include "tools/cli/input.h"
+#include "tools/output/notices.h"
 #include "tools/output/sheet.h"
 #include "tools/scan/scan.h"
 

@@ -1,7 +1,7 @@
-// kubelet-gate rbac suggest: its flags, and the printing of what report/suggest finds.
+// kubelet-gate rbac suggest: its flags, and the printing of what suggest/ finds.
 #include "tools/cli/commands.h"
-#include "tools/cli/report_options.h"
-#include "tools/output/progress.h"
+#include "tools/cli/input.h"
+#include "tools/output/notices.h"
 #include "tools/suggest/suggest.h"
 
 // Also on standard error, since a pipe into kubectl would hide the comments.
@@ -17,28 +17,25 @@ static void print_notes(const struct tally *notes)
     }
 }
 
-static int print_suggestion(struct suggestion *suggestion, struct log_reader *reader, bool json)
+static int print_suggestion(struct suggestion *suggestion, struct input *input, bool json)
 {
-    struct buf *notices = &reader->records.notices;
-    AUTO_BUF struct buf gaps = {0};
-    gaps_describe(&reader->gaps, &gaps);
-    if (gaps.len > 0)
-        buf_add_text(&gaps, "a caller may need more rights than these logs show\n");
-    suggestion->rights.incomplete = buf_span(&gaps);
+    struct notices *notices = &input->reader.entries.notices;
     struct emitter emitter = {.out = stdout, .yaml = !json};
-    bool complete = suggestion_write_notices(suggestion, notices);
-    if (gaps.failed || !rights_emit(&emitter, NULL, &suggestion->rights, "kubelet-gate"))
+    suggestion_write_notices(suggestion, notices);
+    if (notices->lacks.len > 0)
+        buf_add_text(&notices->lacks, "a caller may need more rights than these logs show\n");
+    suggestion->rights.incomplete = buf_span(&notices->lacks);
+    if (!rights_emit(&emitter, NULL, &suggestion->rights, "kubelet-gate"))
         return report_failure(&(struct error){"out of memory"});
     print_notes(&suggestion->rights.notes);
-    print_notices(buf_span(notices));
-    return complete ? EXIT_OK : EXIT_FAILED;
+    return input_conclude(input, true);
 }
 
 int command_rbac_suggest(int argc, char **argv)
 {
     struct suggestion suggestion = {0};
-    struct log_selection logs;
-    log_selection_init(&logs, suggestion_take, &suggestion);
+    struct input input;
+    input_init(&input, suggestion_take, &suggestion, false);
     const char *output = NULL;
     struct flag flags[] = {
         OUTPUT_FLAG(output, "yaml"),
@@ -47,8 +44,8 @@ int command_rbac_suggest(int argc, char **argv)
              "Also cover requests that were refused for want of a right. Anyone can cause those: read the result."},
         {"pin-names", .kind = FLAG_BOOL, .value = &suggestion.rights.pin_names,
          .help = "Name each node and pod in the rules, so that a new one is refused."},
-        LOG_FLAGS(logs),
-        API_SERVER_USERS_FLAG(logs.reader.people),
+        SELECTION_FLAGS(input),
+        API_SERVER_USERS_FLAG(input.reader.people),
     };
     struct command_line line = {
         "rbac suggest", "[LOG...]",
@@ -58,10 +55,10 @@ int command_rbac_suggest(int argc, char **argv)
     bool json;
     if (flags_parse(&line, argc, argv, &exit_code) &&
         choose_output(&line, output, "yaml", &json, &exit_code) &&
-        read_logs(&line, &logs, &suggestion.policy, &exit_code))
-        exit_code = print_suggestion(&suggestion, &logs.reader, json);
+        input_read(&line, &input, &suggestion.policy, false, &exit_code))
+        exit_code = print_suggestion(&suggestion, &input, json);
     suggestion_free(&suggestion);
-    log_selection_free(&logs);
+    input_free(&input);
     arena_free(&line.arena);
     return exit_code;
 }

@@ -1,159 +1,204 @@
 // kubelet-gate session list, export and play: their flags, their input and their exit codes.
 #include "tools/cli/commands.h"
-#include "tools/cli/report_options.h"
-#include "tools/output/progress.h"
+#include "tools/cli/input.h"
 #include "tools/session/export.h"
-#include "tools/session/listing.h"
-#include "tools/session/remarks.h"
-#include "tools/session/unseal.h"
 
+#include <stdlib.h>
 #include <unistd.h>
 
+// What the three commands share.
+struct query {
+    const char *text; // from --grep
+    struct input input;
+    struct session_list list;
+};
+
 // clang-format off
-#define KEY_FLAG(path) \
-    {"key", .kind = FLAG_STRING, .value = &(path), .placeholder = "FILE", \
-     .help = "The private key for --record-sessions-key, in PEM."}
-#define ID_FLAG(id) \
-    {"id", .kind = FLAG_STRING, .value = &(id), .placeholder = "ID", \
-     .help = "The recording's audit ID, or its start, if the input holds several."}
+#define QUERY_FLAGS(query) \
+    {"key", .kind = FLAG_STRING, .value = &(query).input.key_file, .placeholder = "FILE", \
+     .help = "The private key for --record-sessions-key, in PEM."}, \
+    {"id", .kind = FLAG_STRING, .value = &(query).input.selection.id, .placeholder = "ID", \
+     .help = "Only the session with this audit ID, or whose ID starts with it."}, \
+    {"grep", .kind = FLAG_STRING, .value = &(query).text, .placeholder = "TEXT", \
+     .help = "Only sessions in which this was run, typed or shown, in upper or lower case."}, \
+    SELECTION_FLAGS((query).input), \
+    COLLECTOR_FLAGS((query).input), \
+    JOIN_FLAGS((query).input.reader.people)
 // clang-format on
 
 #define INPUT_HELP                                                                                    \
     "A FILE is a recording or an audit log: a file or a folder, plain or gzip, or what a log store\n" \
-    "exports. With - or no FILE, it is standard input. The gate's audit log verifies a recording.\n"
+    "exports. - or a pipe is standard input. The gate's audit log verifies a recording.\n"
 
-static void prepare_reading(struct log_selection *logs, struct archive *archive)
+static void query_init(struct query *query)
 {
-    log_selection_init(logs, archive_take_event, archive);
-    logs->peek = archive_take_record;
-    logs->selects_impersonators = true;
-    logs->reader.records.noun = "recording's line or audit event";
+    struct input *input = &query->input;
+    *query = (struct query){0};
+    input_init(input, NULL, NULL, true);
+    input->reader.entries.noun = "recording's line or audit event";
+    input->reader.entries.refusal = &input->archive.problem;
+    input->reader.gaps.only_sensitive = true;
 }
 
 // False when the command should end now with `exit_code`; it has then said why.
-static bool read_archive(const struct command_line *line, const char *key_file, struct log_selection *logs,
-                         int *exit_code)
+static bool query_run(const struct command_line *line, struct query *query, bool json, int *exit_code)
 {
-    struct archive *archive = logs->context;
+    struct input *input = &query->input;
     const struct policy *policy;
-    struct error error;
-    if (line->arguments.count == 0 && isatty(STDIN_FILENO)) {
-        *exit_code = usage_error(line->name, "name a recording or a folder of them, or pipe one in");
+    struct error error = {"out of memory"};
+    if (query->text)
+        input->fetching = FETCH_ALL_RECORDINGS;
+    input->archive.keep_limit = input->fetching == FETCH_NO_RECORDING ? 0 : UINT64_MAX;
+    if (!input_read(line, input, &policy, json, exit_code))
         return false;
-    }
-    if (key_file && !(archive->key = unseal_read_key(key_file, &error)))
-        error_prefix(&error, "--key");
-    else if (!read_logs(line, logs, &policy, exit_code))
-        return false;
-    else if (archive_finish(archive, &error))
+    if (session_list_select(&query->list, &input->archive) &&
+        (!query->text || session_list_search(&query->list, &input->archive, query->text,
+                                             &input->reader.entries.notices, &error)))
         return true;
     *exit_code = report_failure(&error);
     return false;
 }
 
+static void query_free(struct query *query, struct command_line *line)
+{
+    free(query->list.items);
+    input_free(&query->input);
+    arena_free(&line->arena);
+}
+
+static int print_list(struct query *query, bool json)
+{
+    struct log_reader *reader = &query->input.reader;
+    bool is_sound = session_list_write_notices(&query->list, &reader->entries.notices), is_printed;
+    if (json) {
+        struct emitter emitter = {.out = stdout};
+        emit_map(&emitter, NULL);
+        selection_emit_period(&emitter, &query->input.selection);
+        gaps_emit(&emitter, &reader->gaps);
+        notices_emit(&emitter, &reader->entries.notices);
+        if ((is_printed = session_list_emit(&emitter, "sessions", &query->list)))
+            emit_end(&emitter);
+    } else {
+        struct tally rows = {0};
+        struct sheet sheet = session_list_sheet(&query->list, &rows, false);
+        if ((is_printed = rows.left_out == 0)) {
+            input_print_preface(stdout, &query->input);
+            sheet_print(stdout, &sheet);
+        }
+        tally_free(&rows);
+    }
+    int exit_code = input_conclude(&query->input, false);
+    return !is_printed ? report_failure(&(struct error){"out of memory"})
+           : is_sound  ? exit_code
+                       : EXIT_FAILED;
+}
+
 int command_session_list(int argc, char **argv)
 {
-    struct archive archive = {0};
-    struct log_selection logs;
-    const char *output = NULL, *key_file = NULL;
-    prepare_reading(&logs, &archive);
-    struct flag flags[] = {
-        OUTPUT_FLAG(output, "table"),
-        KEY_FLAG(key_file),
-        LOG_FLAGS(logs),
-        JOIN_FLAGS(logs.reader.people),
-    };
+    struct query query;
+    const char *output = NULL;
+    query_init(&query);
+    struct flag flags[] = {OUTPUT_FLAG(output, "table"), QUERY_FLAGS(query)};
     struct command_line line = {
         "session list", "[FILE...]",
-        "List recorded sessions. Given the API server's audit log too, it names the person.\n" INPUT_HELP,
+        "List sessions, and say of each whether its recording is whole. Given the API server's audit log too,\n"
+        "it names the person, and lists the sessions that no gate saw.\n" INPUT_HELP,
         flags, .flag_count = COUNT_OF(flags)};
     int exit_code;
     bool json;
     if (flags_parse(&line, argc, argv, &exit_code) &&
         choose_output(&line, output, "table", &json, &exit_code) &&
-        read_archive(&line, key_file, &logs, &exit_code)) {
-        const struct session_filter filter = {logs.users, logs.namespaces, logs.pods, logs.nodes, logs.since};
-        struct buf *notices = &logs.reader.records.notices;
-        exit_code = listing_print(stdout, &archive, &filter, json, notices) ? EXIT_OK : EXIT_FAILED;
-        print_notices(buf_span(notices));
-    }
-    log_selection_free(&logs);
-    archive_free(&archive);
-    arena_free(&line.arena);
+        query_run(&line, &query, json, &exit_code))
+        exit_code = print_list(&query, json);
+    query_free(&query, &line);
     return exit_code;
 }
 
-static int show_recording(const struct command_line *line, const char *key_file, const char *id,
-                          struct export *export)
+static int run_export(const struct command_line *line, struct query *query,
+                      const struct export_options *options)
 {
-    struct log_selection logs;
+    struct input *input = &query->input;
     struct error error;
     int exit_code;
-    prepare_reading(&logs, &export->archive);
-    export->archive.only = span_of(id);
-    if (read_archive(line, key_file, &logs, &exit_code)) {
-        struct buf *notices = &logs.reader.records.notices;
-        const struct session *session = export_choose(export, &error);
-        if (session) {
-            export_finish(export);
-            fflush(stdout);
-            session_write_remarks(notices, session);
-        }
-        print_notices(buf_span(notices));
-        exit_code = !session ? report_failure(&error) : session_is_whole(session) ? EXIT_OK : EXIT_FAILED;
-    }
-    log_selection_free(&logs);
-    return exit_code;
+    input->fetching = export_takes_one(options) ? FETCH_THE_ONE_RECORDING : FETCH_ALL_RECORDINGS;
+    if (!query_run(line, query, false, &exit_code))
+        return exit_code;
+    if (options->form == FORM_TEXT && !options->folder)
+        notices_print_lacks(stdout, &input->reader.entries.notices);
+    bool is_written =
+        export_sessions(options, &input->archive, &query->list, &input->reader.entries.notices, &error);
+    exit_code = input_conclude(input, true);
+    return is_written ? exit_code : report_failure(&error);
+}
+
+// NULL, or what is wrong.
+static const char *choose_stream(const char *name, struct export_options *options)
+{
+    while (options->channel < COUNT_OF(channel_names) && strcmp(name, channel_names[options->channel]) != 0)
+        options->channel++;
+    if (options->channel == COUNT_OF(channel_names))
+        return "--raw takes stdin, stdout or stderr";
+    if (options->form == FORM_TEXT || options->input_form != INPUT_LEFT_OUT)
+        return "--raw cannot be combined with --text, --input or --keys";
+    options->form = FORM_RAW;
+    return !options->folder && isatty(STDOUT_FILENO)
+               ? "--raw writes bytes that could take over a terminal; send them to a file or a pipe"
+               : NULL;
 }
 
 int command_session_export(int argc, char **argv)
 {
-    struct export export;
-    const char *key_file = NULL, *id = NULL;
-    bool text = false;
-    export_init(&export, stdout);
+    struct query query;
+    struct export_options options = {0};
+    const char *stream = NULL;
+    bool text = false, with_input = false, with_keys = false;
+    query_init(&query);
     struct flag flags[] = {
-        {"text", .kind = FLAG_BOOL, .value = &text, .help = "Write a plain transcript."},
-        {"input", .kind = FLAG_BOOL, .value = &export.screen.with_input,
+        {"text", .kind = FLAG_BOOL, .value = &text, .help = "Write a plain transcript of each session."},
+        {"input", .kind = FLAG_BOOL, .value = &with_input,
          .help = "Add what was typed, which includes passwords that the terminal did not show."},
-        ID_FLAG(id),
-        KEY_FLAG(key_file),
+        {"keys", .kind = FLAG_BOOL, .value = &with_keys,
+         .help = "As --input, but a transcript has every key as it came, and no edit is applied."},
+        {"raw", .kind = FLAG_STRING, .value = &stream, .placeholder = "STREAM",
+         .help = "Write the exact bytes of stdin, stdout or stderr, such as the archive of a kubectl cp."},
+        {"dir", .kind = FLAG_STRING, .value = &options.folder, .placeholder = "DIR",
+         .help = "Write a file for each session into this folder, named after its ID."},
+        QUERY_FLAGS(query),
     };
     struct command_line line = {
         "session export", "[FILE...]",
-        "Write one recorded session to standard output as asciicast v2, for asciinema.\n" INPUT_HELP, flags,
-        .flag_count = COUNT_OF(flags)};
+        "Write the selected sessions, by default as asciicast v2 for asciinema. Standard output takes one\n"
+        "asciicast or raw stream, or any number of transcripts.\n" INPUT_HELP,
+        flags, .flag_count = COUNT_OF(flags)};
     int exit_code;
     if (flags_parse(&line, argc, argv, &exit_code)) {
-        export.form = text ? FORM_TEXT : FORM_ASCIICAST;
-        exit_code = show_recording(&line, key_file, id, &export);
+        options.form = text ? FORM_TEXT : FORM_ASCIICAST;
+        options.input_form = with_keys ? INPUT_AS_KEYS : with_input ? INPUT_AS_LINES : INPUT_LEFT_OUT;
+        const char *mistake = stream ? choose_stream(stream, &options) : NULL;
+        exit_code = mistake ? usage_error(line.name, "%s", mistake) : run_export(&line, &query, &options);
     }
-    export_free(&export);
-    arena_free(&line.arena);
+    query_free(&query, &line);
     return exit_code;
 }
 
 int command_session_play(int argc, char **argv)
 {
-    struct export export;
-    const char *key_file = NULL, *id = NULL;
-    export_init(&export, stdout);
-    export.form = FORM_REPLAY;
+    struct query query;
+    struct export_options options = {.form = FORM_REPLAY};
+    query_init(&query);
     struct flag flags[] = {
-        {"speed", .kind = FLAG_RATE, .value = &export.screen.speed, .placeholder = "FACTOR", .initial = "1",
+        {"speed", .kind = FLAG_RATE, .value = &options.speed, .placeholder = "FACTOR", .initial = "1",
          .help = "How many times as fast as it was recorded.", .positive = true},
-        {"idle-limit", .kind = FLAG_DURATION, .value = &export.screen.idle_limit, .placeholder = "DURATION",
+        {"idle-limit", .kind = FLAG_DURATION, .value = &options.idle_limit, .placeholder = "DURATION",
          .initial = "2s", .help = "Shorten longer pauses to this; 0 keeps them."},
-        ID_FLAG(id),
-        KEY_FLAG(key_file),
+        QUERY_FLAGS(query),
     };
     struct command_line line = {"session play", "[FILE...]",
                                 "Replay one recorded session in this terminal.\n" INPUT_HELP, flags,
                                 .flag_count = COUNT_OF(flags)};
     int exit_code;
     if (flags_parse(&line, argc, argv, &exit_code))
-        exit_code = show_recording(&line, key_file, id, &export);
-    export_free(&export);
-    arena_free(&line.arena);
+        exit_code = run_export(&line, &query, &options);
+    query_free(&query, &line);
     return exit_code;
 }

@@ -1,6 +1,7 @@
 #include "tools/cluster/api.h"
 
 #include "lib/base/percent.h"
+#include "lib/http/fetch.h"
 #include "lib/http/transfer.h"
 #include "lib/kube/cluster.h"
 #include "lib/net/loop.h"
@@ -80,6 +81,21 @@ bool api_open(struct api *api, struct error *error)
            (api->remote = remote_new("api_server", describe, api, error));
 }
 
+static bool check_status(const struct api *api, struct span answer, struct error *error)
+{
+    if (api->status >= 200 && api->status < 300)
+        return true;
+    AUTO_JSON cJSON *status = json_parse(answer);
+    const char *message = json_get_string(status, "message");
+    const char *out_of_date = tls_client_certificate_problem(api->remote->tls);
+    if (api->status == 401)
+        message = out_of_date ? out_of_date : "it does not accept the kubeconfig's credential; log in again";
+    if (api->status == 410)
+        message = "the list changed too much while it was read; try again";
+    return fail(error, "the API server answered %d%s%s", api->status, message ? ": " : "",
+                message ? message : "");
+}
+
 bool api_call(struct api *api, struct span path, struct span body, struct buf *answer, struct error *error)
 {
     struct transfer_request request = {path, body, .timeout = CALL_TIMEOUT, .size_limit = ANSWER_SIZE_LIMIT};
@@ -90,17 +106,84 @@ bool api_call(struct api *api, struct span path, struct span body, struct buf *a
             break;
         sleep(attempt);
     }
-    if (api->status >= 200 && api->status < 300)
-        return true;
-    AUTO_JSON cJSON *status = json_parse(buf_span(answer));
-    const char *message = json_get_string(status, "message");
-    const char *out_of_date = tls_client_certificate_problem(api->remote->tls);
-    if (api->status == 401)
-        message = out_of_date ? out_of_date : "it does not accept the kubeconfig's credential; log in again";
-    if (api->status == 410)
-        message = "the list changed too much while it was read; try again";
-    return fail(error, "the API server answered %d%s%s", api->status, message ? ": " : "",
-                message ? message : "");
+    return check_status(api, buf_span(answer), error);
+}
+
+struct download {
+    struct api *api;
+    api_data_fn *take;
+    void *context;
+    struct error *error;
+    struct fetch fetch;
+    struct timer *silence;
+    struct buf refusal; // the body of an answer that is no success
+    bool is_whole;
+};
+
+static void on_head(void *owner, const struct head *response)
+{
+    ((struct download *)owner)->api->status = response->status;
+}
+
+static void on_data(void *owner, struct span bytes)
+{
+    struct download *download = owner;
+    if (download->api->status != 200) {
+        buf_add(&download->refusal, span_head(bytes, MIB - download->refusal.len));
+    } else if (!download->take(download->context, bytes, download->error)) {
+        fetch_cancel(&download->fetch);
+        loop_stop();
+    }
+    uv_update_time(loop_get());
+    timer_start(download->silence, CALL_TIMEOUT);
+}
+
+static void on_end(void *owner)
+{
+    ((struct download *)owner)->is_whole = true;
+    loop_stop();
+}
+
+static void on_failed(void *owner, enum failure failure, const char *problem)
+{
+    (void)failure;
+    error_set(((struct download *)owner)->error, "the API server's answer broke off: %s", problem);
+    loop_stop();
+}
+
+static void on_silence(void *context)
+{
+    on_failed(context, FAILURE_TIMEOUT, "nothing came in time");
+}
+
+bool api_stream(struct api *api, struct span path, api_data_fn *take, void *context, struct error *error)
+{
+    static const struct fetch_events events = {
+        .head = on_head, .data = on_data, .end = on_end, .failed = on_failed};
+    AUTO_BUF struct buf target = {0};
+    AUTO_BUF struct buf headers = {0};
+    struct download download = {api, take, context, .error = error};
+    transfer_write_target(&target, api->remote, path);
+    transfer_write_headers(&headers, "application/json, */*", false);
+    if (target.failed || headers.failed || !(download.silence = timer_new(on_silence, &download)))
+        return fail_memory(error);
+    download.fetch = (struct fetch){.events = &events,
+                                    .owner = &download,
+                                    .remote = api->remote,
+                                    .method = SPAN("GET"),
+                                    .target = buf_span(&target),
+                                    .headers = buf_span(&headers),
+                                    .repeatable = true};
+    api->status = 0;
+    uv_update_time(loop_get());
+    timer_start(download.silence, CALL_TIMEOUT);
+    fetch_start(&download.fetch);
+    loop_run();
+    fetch_cancel(&download.fetch);
+    timer_free(download.silence);
+    bool ok = download.is_whole && check_status(api, buf_span(&download.refusal), error);
+    buf_free(&download.refusal);
+    return ok;
 }
 
 // Leaves in `token` what asks for the next page.
@@ -122,25 +205,34 @@ static bool read_page(struct span answer, api_item_fn *take, void *context, stru
     return !token->failed || fail_memory(error);
 }
 
-bool api_list(struct api *api, const char *group, const char *resource, api_item_fn *take, void *context,
-              struct error *error)
+bool api_list_at(struct api *api, struct span path, api_item_fn *take, void *context, struct error *error)
 {
-    AUTO_BUF struct buf path = {0};
+    AUTO_BUF struct buf target = {0};
     AUTO_BUF struct buf token = {0};
     AUTO_BUF struct buf answer = {0};
     bool ok = true;
     for (size_t page = 0, count = 0; ok && (page == 0 || token.len > 0); page++) {
-        progress_show("Listing %s: %zu", resource, count);
-        buf_clear(&path);
-        buf_printf(&path, "/apis/%s/v1/%s?limit=%d%s%s", group, resource, PAGE_ITEMS,
-                   token.len > 0 ? "&continue=" : "", buf_string(&token));
-        ok = (!path.failed || fail_memory(error)) &&
+        progress_show("Listing: %zu", count);
+        buf_clear(&target);
+        buf_printf(&target, "%.*s%s%s", SPAN_ARG(path), token.len > 0 ? "&continue=" : "",
+                   buf_string(&token));
+        ok = (!target.failed || fail_memory(error)) &&
              (page < PAGE_LIMIT || fail(error, "there are more than %d pages", PAGE_LIMIT)) &&
-             api_call(api, buf_span(&path), SPAN(""), &answer, error) &&
+             api_call(api, buf_span(&target), SPAN(""), &answer, error) &&
              read_page(buf_span(&answer), take, context, &token, &count, error);
     }
     progress_clear();
-    return ok || fail_in(error, "cannot list %s", resource);
+    return ok;
+}
+
+bool api_list(struct api *api, const char *group, const char *resource, api_item_fn *take, void *context,
+              struct error *error)
+{
+    AUTO_BUF struct buf path = {0};
+    buf_printf(&path, "/apis/%s/v1/%s?limit=%d", group, resource, PAGE_ITEMS);
+    return ((!path.failed || fail_memory(error)) &&
+            api_list_at(api, buf_span(&path), take, context, error)) ||
+           fail_in(error, "cannot list %s", resource);
 }
 
 void api_close(struct api *api)

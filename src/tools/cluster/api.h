@@ -25,5 +25,13 @@ typedef bool api_item_fn(void *context, cJSON *items, cJSON *item, struct error 
 // Lists a resource of version v1 of the API group, in every namespace, page by page.
 MUST_USE bool api_list(struct api *api, const char *group, const char *resource, api_item_fn *take,
                        void *context, struct error *error);
+// The same at any path, whose query may select items and must set the size of a page.
+MUST_USE bool api_list_at(struct api *api, struct span path, api_item_fn *take, void *context,
+                          struct error *error);
+
+typedef bool api_data_fn(void *context, struct span bytes, struct error *error);
+// GETs an answer of any size, and passes it on as it comes. Fails unless it is a success, and comes whole.
+MUST_USE bool api_stream(struct api *api, struct span path, api_data_fn *take, void *context,
+                         struct error *error);
 // Also after a failure, or without api_open.
 void api_close(struct api *api);

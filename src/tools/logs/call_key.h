@@ -1,12 +1,8 @@
-// Says when an event of the API server and an event of a gate could be the same call, by giving both the same
-// key. The audit IDs play no part: the API server sends the kubelet none, and a client can send any. No I/O.
+// Says what an event of the API server and an event of a gate must share to be the same call. The audit IDs
+// play no part: the API server sends the kubelet none, and a client can send any. No I/O.
 #pragma once
 
 #include "tools/logs/event.h"
-
-// The API server's request may have left out the container, its log may leave out the whole query, and a pod
-// can also be reached through nodes/proxy. So a gate's event has several keys.
-#define CALL_KEY_LIMIT 4
 
 // The API server's resources by which a call reaches a kubelet.
 enum call_kind {
@@ -18,11 +14,14 @@ enum call_kind {
     CALL_KIND_COUNT,
 };
 
-struct call_keys {
-    enum call_kind kind; // for a gate's event, the likeliest
-    uint64_t items[CALL_KEY_LIMIT];
-    size_t count;
+// All are hashes, and 0 where the event does not say. A request to the API server may leave out the
+// container, and its log the whole query.
+struct call_key {
+    // A pod can also be reached through nodes/proxy, so a gate's event may have both. The API server's has
+    // one.
+    uint64_t pod, node_path;
+    uint32_t command, container;
 };
 
-// An event of the API server gets exactly one key. False when out of memory.
-MUST_USE bool call_keys_of(const struct log_event *event, struct call_keys *keys);
+// `kind` is, for a gate's event, the likeliest. False when out of memory.
+MUST_USE bool call_key_of(const struct log_event *event, struct call_key *key, enum call_kind *kind);

@@ -2,9 +2,13 @@
 
 #include "lib/base/clock.h"
 #include "lib/formats/event.h"
+#include "tools/logs/unwrap.h"
+
+#include <ctype.h>
 
 #define NODES_PATH "/api/v1/nodes/"
 #define NAMESPACES_PATH "/api/v1/namespaces/"
+#define DECISION "authorization.k8s.io/decision"
 #define KUBELET_PORT "10250"
 // No gate comes near it, and no sum of such counts overflows in a log that can be read.
 #define SUMMARY_COUNT_LIMIT UINT64_C(1000000000000)
@@ -13,34 +17,78 @@ const char *const request_result_names[REQUEST_RESULT_COUNT] = {"allowed", "refu
 const char *const attribution_names[ATTRIBUTION_COUNT] = {"direct", "named", "ambiguous", "missing",
                                                           "unknown"};
 
-static struct span text_of(const cJSON *object, const char *name)
+// Without regard to case, or to which punctuation is used.
+static bool is_like(const char *name, const char *wanted)
 {
-    return span_of(json_get_string(object, name));
+    for (; *name && *wanted; name++, wanted++) {
+        int ours = (unsigned char)*wanted, theirs = (unsigned char)*name;
+        if (tolower(theirs) != tolower(ours) && !(theirs == '_' && ispunct(ours)))
+            return false;
+    }
+    return *name == *wanted;
 }
 
-// Some log stores make columns of an event's members, and capitalize them.
-static const cJSON *column(const cJSON *event, const char *name)
+const cJSON *event_member(const cJSON *object, const char *name)
 {
-    const cJSON *member = json_get_member(event, name);
-    return member ? member : cJSON_GetObjectItem(event, name);
+    const cJSON *like = NULL;
+    for (const cJSON *member = cJSON_IsObject(object) ? object->child : NULL; member; member = member->next) {
+        if ((member->string[0] | 0x20) != (name[0] | 0x20))
+            continue;
+        if (strcmp(member->string, name) == 0)
+            return member;
+        like = !like && is_like(member->string, name) ? member : like;
+    }
+    return like;
 }
 
-static struct span column_text(const cJSON *event, const char *name)
+struct span event_text(const cJSON *object, const char *name)
 {
-    return span_of(cJSON_GetStringValue(column(event, name)));
+    return span_of(cJSON_GetStringValue(event_member(object, name)));
+}
+
+bool event_number(const cJSON *object, const char *name, uint64_t max, uint64_t *number)
+{
+    const cJSON *json = event_member(object, name);
+    if (!cJSON_IsNumber(json))
+        return span_to_uint(span_of(cJSON_GetStringValue(json)), max, number);
+    bool fits = json->valuedouble >= 0 && json->valuedouble <= (double)max;
+    *number = fits ? (uint64_t)json->valuedouble : 0;
+    return fits && (double)*number == json->valuedouble;
+}
+
+// What a log store writes for a yes.
+static bool is_true(const cJSON *annotations, const char *name)
+{
+    const cJSON *value = event_member(annotations, name);
+    return cJSON_IsTrue(value) || span_is(span_of(cJSON_GetStringValue(value)), "true");
+}
+
+void event_restore_objects(cJSON *json)
+{
+    static const char *const names[] = {"user",      "impersonatedUser", "sourceIPs",
+                                        "objectRef", "responseStatus",   "annotations"};
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        cJSON *member = (cJSON *)event_member(json, names[i]);
+        cJSON *object =
+            cJSON_IsString(member) ? text_parse_json(span_of(member->valuestring), ENTRY_VALUE_LIMIT) : NULL;
+        if (object && cJSON_AddItemToObject(json, names[i], object))
+            cJSON_Delete(cJSON_DetachItemViaPointer(json, member));
+        else
+            cJSON_Delete(object);
+    }
 }
 
 static bool has_audit_kind(const cJSON *json, const char *kind)
 {
     return json_string_is(json, "kind", kind) &&
-           span_starts_with(text_of(json, "apiVersion"), SPAN("audit.k8s.io/"));
+           span_starts_with(event_text(json, "apiVersion"), SPAN("audit.k8s.io/"));
 }
 
 bool is_audit_event(const cJSON *json)
 {
-    return has_audit_kind(json, "Event") ||
-           (column(json, "requestURI") &&
-            (column(json, "auditID") || column(json, "stage") || column(json, "requestReceivedTimestamp")));
+    return has_audit_kind(json, "Event") || (event_member(json, "requestURI") &&
+                                             (event_member(json, "auditID") || event_member(json, "stage") ||
+                                              event_member(json, "requestReceivedTimestamp")));
 }
 
 bool is_audit_event_list(const cJSON *json)
@@ -50,15 +98,16 @@ bool is_audit_event_list(const cJSON *json)
 
 static void read_user(const cJSON *json, struct log_event *event)
 {
-    const cJSON *user = column(json, "user"), *impersonated = column(json, "impersonatedUser"), *group;
+    const cJSON *user = event_member(json, "user"), *impersonated = event_member(json, "impersonatedUser"),
+                *group;
     if (json_get_string(impersonated, "username")) {
-        event->impersonator = text_of(user, "username");
+        event->impersonator = event_text(user, "username");
         user = impersonated;
     }
     const cJSON *groups = json_get_array(user, "groups");
     const cJSON *bound =
-        json_get_array(json_get_object(user, "extra"), "authentication.kubernetes.io/node-name");
-    event->user = text_of(user, "username");
+        event_member(json_get_object(user, "extra"), "authentication.kubernetes.io/node-name");
+    event->user = event_text(user, "username");
     event->own_node = event->node.len > 0 && cJSON_GetArraySize(bound) == 1 &&
                       span_is(event->node, cJSON_GetStringValue(bound->child));
     cJSON_ArrayForEach (group, groups)
@@ -67,37 +116,32 @@ static void read_user(const cJSON *json, struct log_event *event)
 
 static void read_source(const cJSON *json, struct log_event *event)
 {
-    const cJSON *addresses = column(json, "sourceIPs");
+    const cJSON *addresses = event_member(json, "sourceIPs");
     int count = cJSON_GetArraySize(addresses);
-    event->user_agent = column_text(json, "userAgent");
+    event->user_agent = event_text(json, "userAgent");
     event->peer = span_of(cJSON_GetStringValue(cJSON_GetArrayItem(addresses, count - 1)));
     event->client = span_of(count == 2 ? cJSON_GetStringValue(addresses->child) : NULL);
 }
 
-// Some log stores turn every value into a string, and others every string of digits into a number.
-static bool read_number(const cJSON *json, uint64_t max, uint64_t *number)
-{
-    if (!cJSON_IsNumber(json))
-        return span_to_uint(span_of(cJSON_GetStringValue(json)), max, number);
-    bool fits = json->valuedouble >= 0 && json->valuedouble <= (double)max;
-    *number = fits ? (uint64_t)json->valuedouble : 0;
-    return fits;
-}
-
 static bool read_gate_fields(const cJSON *annotations, struct log_event *event)
 {
-    event->method = text_of(annotations, ANNOTATION_PREFIX "method");
-    event->node = text_of(annotations, ANNOTATION_PREFIX "node");
-    event->view = text_of(annotations, ANNOTATION_PREFIX "view");
-    event->would_refuse = text_of(annotations, ANNOTATION_PREFIX "would-refuse");
-    event->claimed_command = text_of(annotations, ANNOTATION_PREFIX "claimed-kubectl-command");
-    event->legacy = json_string_is(annotations, ANNOTATION_PREFIX "legacy", "true");
-    event->stale = json_string_is(annotations, ANNOTATION_PREFIX "stale", "true");
-    event->relayed = json_string_is(annotations, ANNOTATION_PREFIX "relayed", "true");
-    if (json_get_string(annotations, ANNOTATION_PREFIX "detail"))
-        event->message = text_of(annotations, ANNOTATION_PREFIX "detail");
-    const cJSON *count = json_get_member(annotations, ANNOTATION_PREFIX "count");
-    return !count || (read_number(count, SUMMARY_COUNT_LIMIT, &event->count) && event->count > 0);
+    event->method = event_text(annotations, ANNOTATION_PREFIX "method");
+    event->node = event_text(annotations, ANNOTATION_PREFIX "node");
+    event->view = event_text(annotations, ANNOTATION_PREFIX "view");
+    event->would_refuse = event_text(annotations, ANNOTATION_PREFIX "would-refuse");
+    event->claimed_command = event_text(annotations, ANNOTATION_PREFIX "claimed-kubectl-command");
+    event->legacy = is_true(annotations, ANNOTATION_PREFIX "legacy");
+    event->stale = is_true(annotations, ANNOTATION_PREFIX "stale");
+    event->relayed = is_true(annotations, ANNOTATION_PREFIX "relayed");
+    if (event_member(annotations, ANNOTATION_PREFIX "detail"))
+        event->message = event_text(annotations, ANNOTATION_PREFIX "detail");
+    event->naming = event_text(annotations, ANNOTATION_PREFIX "naming");
+    event->witnessed =
+        event_text(annotations, span_is(event->naming, "named") ? ANNOTATION_PREFIX "person"
+                                                                : ANNOTATION_PREFIX "candidates");
+    return !event_member(annotations, ANNOTATION_PREFIX "count") ||
+           (event_number(annotations, ANNOTATION_PREFIX "count", SUMMARY_COUNT_LIMIT, &event->count) &&
+            event->count > 0);
 }
 
 // What an API request is about, in the core API group.
@@ -107,13 +151,14 @@ struct api_object {
 
 static struct api_object read_api_object(const cJSON *json, struct span uri)
 {
-    const cJSON *reference = column(json, "objectRef");
+    const cJSON *reference = event_member(json, "objectRef");
     struct api_object object = {0};
     if (cJSON_IsObject(reference))
-        return text_of(reference, "apiGroup").len > 0
+        return event_text(reference, "apiGroup").len > 0
                    ? object
-                   : (struct api_object){text_of(reference, "namespace"), text_of(reference, "resource"),
-                                         text_of(reference, "name"), text_of(reference, "subresource")};
+                   : (struct api_object){event_text(reference, "namespace"),
+                                         event_text(reference, "resource"), event_text(reference, "name"),
+                                         event_text(reference, "subresource")};
     struct span path = span_cut(&uri, '?');
     if (span_starts_with(path, SPAN(NAMESPACES_PATH))) {
         path = span_skip(path, strlen(NAMESPACES_PATH));
@@ -163,7 +208,7 @@ static bool read_api_server_fields(const cJSON *json, struct log_event *event)
         return false;
     }
     for (size_t i = 0; i < COUNT_OF(methods); i++)
-        if (span_is(column_text(json, "verb"), methods[i][0]))
+        if (span_is(event_text(json, "verb"), methods[i][0]))
             event->method = span_of(methods[i][1]);
     event->lacks_query = cJSON_IsTrue(json_get_member(json, LACKS_QUERY_MEMBER));
     event->at_api_server = true;
@@ -178,7 +223,7 @@ static bool read_time(const cJSON *json, struct log_event *event)
     struct span text = SPAN("");
     size_t tried = 0;
     while (tried < COUNT_OF(names) && text.len == 0)
-        text = column_text(json, names[tried++]);
+        text = event_text(json, names[tried++]);
     // Any other time differs between the events of a request, so it cannot help to tell requests apart.
     event->received = tried <= 2 || event->id.len == 0 ? text : SPAN("");
     bool valid = time_parse_millis(text, &event->millis);
@@ -188,13 +233,18 @@ static bool read_time(const cJSON *json, struct log_event *event)
 
 static void read_result(const cJSON *annotations, struct log_event *event)
 {
-    struct span decision = text_of(annotations, "authorization.k8s.io/decision");
+    struct span decision = event_text(annotations, DECISION);
     bool refused = span_is(decision, "forbid") || event->status == 401 || event->status == 403;
     // An export may lack the annotations, but the API server passes on nothing that it has not allowed.
     bool succeeded = event->at_api_server && decision.len == 0 && event->status > 0 && event->status < 300;
     event->result = span_is(decision, "allow") || succeeded ? REQUEST_ALLOWED
                     : refused                               ? REQUEST_REFUSED
                                                             : REQUEST_UNDECIDED;
+    // A gate refuses many requests before it has decided, but passes on none.
+    event->lacks_decision =
+        event->result == REQUEST_UNDECIDED && event->status > 0 &&
+        (event->at_api_server ||
+         (event->status < 400 && (event->outcome.len == 0 || span_is(event->outcome, "ok"))));
     if (event->at_api_server && event->result == REQUEST_REFUSED)
         event->outcome =
             span_of(outcomes[event->status == 401 ? OUTCOME_UNAUTHENTICATED : OUTCOME_FORBIDDEN].label);
@@ -202,37 +252,44 @@ static void read_result(const cJSON *annotations, struct log_event *event)
 
 static bool has_gate_annotation(const cJSON *annotations)
 {
-    return json_get_string(annotations, ANNOTATION_PREFIX "route") ||
-           json_get_string(annotations, ANNOTATION_PREFIX "outcome") ||
-           json_get_string(annotations, ANNOTATION_PREFIX "method");
+    return event_member(annotations, ANNOTATION_PREFIX "route") ||
+           event_member(annotations, ANNOTATION_PREFIX "outcome") ||
+           event_member(annotations, ANNOTATION_PREFIX "method");
 }
 
 enum event_kind log_event_read(const cJSON *json, struct log_event *event)
 {
-    const cJSON *annotations = column(json, "annotations"), *status = column(json, "responseStatus");
+    const cJSON *annotations = event_member(json, "annotations"),
+                *status = event_member(json, "responseStatus");
     uint64_t code = 0;
-    bool has_code = read_number(json_get_member(status, "code"), 999, &code);
+    bool has_code = event_number(status, "code", 999, &code);
     *event = (struct log_event){
-        .id = column_text(json, "auditID"),
-        .stage = column_text(json, "stage"),
-        .sequence = text_of(annotations, ANNOTATION_PREFIX "sequence"),
-        .mark = text_of(annotations, ANNOTATION_PREFIX "mark"),
-        .stage_time = column_text(json, "stageTimestamp"),
+        .json = json,
+        .id = event_text(json, "auditID"),
+        .stage = event_text(json, "stage"),
+        .sequence = event_text(annotations, ANNOTATION_PREFIX "sequence"),
+        .mark = event_text(annotations, ANNOTATION_PREFIX "mark"),
+        .stage_time =
+            event_text(json, event_member(json, "stageTimestamp") ? "stageTimestamp" : "stageReceivedTime"),
         .count = 1,
-        .target = column_text(json, "requestURI"),
-        .route = text_of(annotations, ANNOTATION_PREFIX "route"),
-        .outcome = text_of(annotations, ANNOTATION_PREFIX "outcome"),
-        .message = text_of(status, "message"),
+        .target = event_text(json, "requestURI"),
+        .route = event_text(annotations, ANNOTATION_PREFIX "route"),
+        .outcome = event_text(annotations, ANNOTATION_PREFIX "outcome"),
+        .message = event_text(status, "message"),
         .status = has_code ? (int)code : 0,
     };
     if (event->stage.len == 0)
         event->stage = has_code ? SPAN("ResponseComplete") : SPAN("RequestReceived");
     // A store that has turned the user into a string would make every caller nobody.
-    if (!read_time(json, event) || cJSON_IsString(column(json, "user")))
+    if (!read_time(json, event) || cJSON_IsString(event_member(json, "user")))
         return EVENT_DAMAGED;
     if (event->mark.len > 0)
         return EVENT_MARK;
     if (!has_gate_annotation(annotations)) {
+        // The API server names a decision even for its own /metrics, so this may be a gate's, stripped.
+        if (event->target.len > 0 && !span_starts_with(event->target, SPAN("/api")) &&
+            !event_member(annotations, DECISION) && has_code && event->status != 401)
+            return EVENT_UNREADABLE;
         if (!read_api_server_fields(json, event))
             return EVENT_UNRELATED;
     } else if (!read_gate_fields(annotations, event)) {
@@ -242,6 +299,15 @@ enum event_kind log_event_read(const cJSON *json, struct log_event *event)
     read_source(json, event);
     read_result(annotations, event);
     return EVENT_REQUEST;
+}
+
+bool log_event_is_tunnel(const struct log_event *event)
+{
+    if (event->at_api_server)
+        return event->pod_call.subresource.len > 0 && !span_is(event->pod_call.subresource, "log");
+    return span_starts_with(event->target, SPAN("/exec/")) ||
+           span_starts_with(event->target, SPAN("/attach/")) ||
+           span_starts_with(event->target, SPAN("/portForward/"));
 }
 
 struct match log_event_match(const struct log_event *event, const struct policy *policy, struct path *path)

@@ -138,8 +138,9 @@ static void note_gap(struct gaps *gaps, struct gap gap)
     const struct run *run = gap.run;
     bool is_counted = gap.count > 0;
     gap.to = MAX(gap.from, gap.to);
-    if (gap.to < gaps->since ||
-        (run->is_of_node && gaps->nodes.count > 0 && !strings_have(&gaps->nodes, span_of(run->gate))))
+    const struct selection *selection = gaps->selection;
+    if (selection && (!selection_has_time(selection, MAX(gap.from, MIN(gap.to, selection->since))) ||
+                      (run->is_of_node && !selection_has_node(selection, span_of(run->gate)))))
         return;
     if (gaps->only_sensitive || (run->has_sensitive && !run->has_ordinary)) {
         gaps->not_given += gaps->only_sensitive ? 0 : gap.count - gap.sensitive;
@@ -238,17 +239,6 @@ void gaps_describe(const struct gaps *gaps, struct buf *out)
                    "for some gates these logs have only the sensitive events, and not their %" PRIu64
                    " others\n",
                    gaps->not_given);
-}
-
-void gaps_print(FILE *out, const struct gaps *gaps, const char *prefix)
-{
-    AUTO_BUF struct buf lines = {0};
-    gaps_describe(gaps, &lines);
-    for (struct span rest = buf_span(&lines); rest.len > 0;) {
-        fputs(prefix, out);
-        text_print(out, span_cut(&rest, '\n'));
-        fputc('\n', out);
-    }
 }
 
 void gaps_emit(struct emitter *emitter, const struct gaps *gaps)

@@ -5,6 +5,7 @@
 #include "lib/base/identity.h"
 #include "lib/base/table.h"
 #include "tools/logs/event.h"
+#include "tools/logs/selection.h"
 #include "tools/output/emit.h"
 
 // Events of one run that follow one another, and are in no input. Times are in seconds.
@@ -19,8 +20,7 @@ struct gap {
 struct gaps {
     // What the reader's user asked about. Other gaps are left out.
     bool only_sensitive;
-    int64_t since;
-    struct strings nodes;
+    const struct selection *selection; // or NULL
 
     struct table runs;
     size_t held;     // in bytes
@@ -37,8 +37,6 @@ void gaps_add(struct gaps *gaps, const struct log_event *event);
 void gaps_finish(struct gaps *gaps);
 // Sentences, one on each line, or nothing if no event is missing.
 void gaps_describe(const struct gaps *gaps, struct buf *out);
-// The same, with `prefix` before each line.
-void gaps_print(FILE *out, const struct gaps *gaps, const char *prefix);
 // The members missingEvents, eventsNotGiven and gaps.
 void gaps_emit(struct emitter *emitter, const struct gaps *gaps);
 void gaps_free(struct gaps *gaps);

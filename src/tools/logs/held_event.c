@@ -4,11 +4,11 @@
 
 #include <stdlib.h>
 
-#define TEXT_FIELDS(event)                                                                           \
-    {                                                                                                \
-        &(event).id, &(event).user, &(event).method, &(event).node, &(event).target, &(event).route, \
-            &(event).view, &(event).outcome, &(event).message, &(event).would_refuse,                \
-            &(event).claimed_command, &(event).peer                                                  \
+#define TEXT_FIELDS(event)                                                                             \
+    {                                                                                                  \
+        &(event).id, &(event).user, &(event).method, &(event).node, &(event).target, &(event).route,   \
+            &(event).view, &(event).outcome, &(event).message, &(event).would_refuse, &(event).naming, \
+            &(event).witnessed, &(event).peer                                                          \
     }
 
 struct held_event *held_event_new(const struct log_event *event, size_t *size)
@@ -24,8 +24,9 @@ struct held_event *held_event_new(const struct log_event *event, size_t *size)
     struct held_event *held = malloc(*size);
     if (!held)
         return NULL;
-    *held = (struct held_event){event->millis, (int16_t)event->status, (uint8_t)event->result, event->legacy,
-                                event->stale,  event->relayed,         event->is_superuser};
+    *held = (struct held_event){event->millis,    (int16_t)event->status, (uint8_t)event->result,
+                                event->count > 0, event->legacy,          event->stale,
+                                event->relayed,   event->is_superuser};
     char *next = held->text;
     for (size_t i = 0; i < COUNT_OF(fields); i++) {
         if (fields[i]->len > 0)
@@ -40,7 +41,7 @@ struct log_event held_event_read(const struct held_event *held)
     struct log_event event = {
         .time = held->millis / SECOND,
         .millis = held->millis,
-        .count = 1,
+        .count = held->is_counted,
         .status = held->status,
         .result = held->result,
         .legacy = held->legacy,

@@ -93,7 +93,7 @@ static bool is_message(struct span prefix)
     return in_quotes || (is_field && names_callers_text(without_punctuation(word)));
 }
 
-static bool read_runtime_header(struct span text, struct line *line)
+static bool read_runtime_header(struct span text, struct log_line *line)
 {
     int64_t time;
     struct span stamp = span_cut(&text, ' '), stream = span_cut(&text, ' '), tags = span_cut(&text, ' ');
@@ -108,33 +108,33 @@ static bool read_runtime_header(struct span text, struct line *line)
 }
 
 // Only the first thing that starts like JSON counts: a later one may be a caller's object inside it.
-static struct line find_content(struct span text)
+static struct log_line find_content(struct span text)
 {
     for (size_t i = 0; i < text.len; i++) {
-        struct line line = {.prefix = span_head(text, i), .content = span_skip(text, i)};
+        struct log_line line = {.prefix = span_head(text, i), .content = span_skip(text, i)};
         bool may_be_time = starts_with_shape(line.content, "9999-99-99T");
         if (starts_like_json(line.content))
-            line.kind = LINE_JSON;
+            line.kind = LOG_LINE_JSON;
         else if (may_be_time && starts_gate_message(line.content))
-            line.kind = LINE_GATE_LOG;
+            line.kind = LOG_LINE_GATE_LOG;
         else if (may_be_time && read_runtime_header(line.content, &line))
-            line.kind = LINE_RUNTIME;
-        if (line.kind != LINE_TEXT)
+            line.kind = LOG_LINE_RUNTIME;
+        if (line.kind != LOG_LINE_TEXT)
             return line;
     }
-    return (struct line){.kind = LINE_TEXT};
+    return (struct log_line){.kind = LOG_LINE_TEXT};
 }
 
-struct line line_classify(struct span text, bool is_wrapped)
+struct log_line line_classify(struct span text, bool is_wrapped)
 {
-    struct line line = find_content(text);
+    struct log_line line = find_content(text);
     struct span prefix = span_trim(line.prefix);
     // This is how the gate says why it cannot start.
     if (span_starts_with(text, SPAN("kubelet-gate: ")) && !span_is(prefix, "kubelet-gate:"))
-        line.kind = LINE_GATE_LOG;
+        line.kind = LOG_LINE_GATE_LOG;
     else if (span_contains(prefix, SPAN("\":")))
-        line.kind = LINE_TORN_JSON;
+        line.kind = LOG_LINE_TORN_JSON;
     else if (is_message(prefix) || (is_wrapped && prefix.len > 0 && isalpha((unsigned char)prefix.ptr[0])))
-        line.kind = LINE_TEXT;
+        line.kind = LOG_LINE_TEXT;
     return line;
 }

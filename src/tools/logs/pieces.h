@@ -1,4 +1,4 @@
-// The long lines that a container runtime has cut into several records, while they wait for their last piece.
+// The long lines that a container runtime has cut into several entries, while they wait for their last piece.
 // Streams and containers take turns in one file, so each has a place of its own. No I/O.
 #pragma once
 

@@ -1,29 +1,26 @@
 // Reads audit logs, of gates and of the API server, and passes on each request once, with the person behind
-// it. The caller owns the reader, and feeds it through `records`.
+// it. The caller owns the reader, and feeds it through `entries`.
 //
-//   records.h: find JSON → event.h: read it → requests.h: once a request → people.h: name the person → take
+//   entries.h: find JSON → event.h: read it → requests.h: once a request → people.h: name the person → take
 #pragma once
 
+#include "tools/logs/entries.h"
 #include "tools/logs/gaps.h"
 #include "tools/logs/people.h"
-#include "tools/logs/records.h"
 #include "tools/logs/requests.h"
 
-typedef void log_event_fn(void *context, const struct log_event *event);
-
 struct log_reader {
-    log_event_fn *take;
-    void *context;
-    // Both are optional, and get `context` too.
-    record_fn
-        *peek; // sees every record first, and returns RECORD_OTHER for those that are to be read as events
-    bool (*wants)(void *context, const struct log_event *event); // false spares the join a call
+    // All are optional, and get the context of `people`.
+    entry_fn *take_other; // JSON that is no audit event
+    log_event_fn *see;    // each event of a gate, whatever its stage, and however often it comes
+    bool (*wants)(void *context, const struct log_event *event); // false drops a request before the join
+    void (*before_join)(void *context); // the last chance to add requests to `people`
 
-    struct record_reader records; // has the notices
+    struct entry_reader entries; // has the notices
     struct gaps gaps;
     struct requests requests;
     struct people people; // without api_server_users, every call is direct
-    uint64_t events, unrelated_events, api_pod_events, taken_by_peek;
+    uint64_t events, unrelated_events, api_pod_events, other_entries, events_without_decision;
     bool out_of_memory;
 };
 

@@ -46,6 +46,7 @@ static bool take_late_verdict(struct requests *requests, const struct digest *ke
         return true;
     struct log_event addendum = *event;
     addendum.count = 0;
+    addendum.is_addendum = true;
     requests->take(requests->context, &addendum);
     return recent_add(&requests->taken, &verdict);
 }

@@ -10,7 +10,7 @@
 
 // NOLINTBEGIN(misc-no-recursion)
 static enum line_result read_line(struct unwrapper *unwrapper, struct span text, unsigned depth);
-static enum line_result read_value(struct unwrapper *unwrapper, const struct record *record, unsigned depth);
+static enum line_result read_value(struct unwrapper *unwrapper, cJSON *json, unsigned depth);
 
 static enum line_result worse(enum line_result a, enum line_result b)
 {
@@ -20,7 +20,7 @@ static enum line_result worse(enum line_result a, enum line_result b)
 static bool is_whole_json(struct span text)
 {
     bool may_be = starts_like_json(text) && span_ends_with(span_trim(text), SPAN("}"));
-    AUTO_JSON cJSON *json = may_be ? text_parse_json(text, RECORD_VALUE_LIMIT) : NULL;
+    AUTO_JSON cJSON *json = may_be ? text_parse_json(text, ENTRY_VALUE_LIMIT) : NULL;
     return json != NULL;
 }
 
@@ -32,9 +32,10 @@ static enum line_result read_piece(struct unwrapper *unwrapper, const struct buf
     if (!waiting && is_last)
         return read_line(unwrapper, piece, depth);
     bool lost_one = false;
+    unwrapper->has_found = true;
     if (!waiting)
         waiting = pieces_begin(&unwrapper->pieces, buf_span(source), &lost_one);
-    unwrapper->out_of_memory |= !split_line_add(waiting, piece, RECORD_SIZE_LIMIT);
+    unwrapper->out_of_memory |= !split_line_add(waiting, piece, ENTRY_SIZE_LIMIT);
     if (!is_last)
         return lost_one ? LINE_WAS_DAMAGED : LINE_WAS_READ;
 
@@ -43,7 +44,7 @@ static enum line_result read_piece(struct unwrapper *unwrapper, const struct buf
     *waiting = (struct split_line){0};
     struct span text = buf_span(&joined.text);
     enum line_result result = joined.too_long ? LINE_WAS_TOO_LONG : read_line(unwrapper, text, depth);
-    // The end of a record has a brace too many to be JSON by itself. So this is a record of its own, and the
+    // The end of an entry has a brace too many to be JSON by itself. So this is an entry of its own, and the
     // earlier one lost its end.
     if (result == LINE_WAS_DAMAGED && starts_like_json(text) && is_whole_json(piece))
         read_line(unwrapper, piece, depth);
@@ -53,7 +54,7 @@ static enum line_result read_piece(struct unwrapper *unwrapper, const struct buf
 
 // The prefix may name the container. Its words that start with a digit are times, which differ between
 // pieces.
-static enum line_result read_runtime_line(struct unwrapper *unwrapper, const struct line *line,
+static enum line_result read_runtime_line(struct unwrapper *unwrapper, const struct log_line *line,
                                           unsigned depth)
 {
     AUTO_BUF struct buf source = {0};
@@ -118,48 +119,52 @@ static bool names_a_line(const char *name)
 // hold such things as a pod's annotations, or the fields of a program's message.
 static enum line_result read_members(struct unwrapper *unwrapper, const cJSON *wrapper, unsigned depth)
 {
-    enum line_result result = LINE_HAD_NO_RECORD;
+    enum line_result result = LINE_HAD_NO_ENTRY;
     bool has_line = false;
-    const cJSON *member;
+    cJSON *member;
     cJSON_ArrayForEach (member, wrapper) {
-        if (cJSON_IsString(member) && names_a_line(member->string) && result == LINE_HAD_NO_RECORD) {
+        if (cJSON_IsString(member) && names_a_line(member->string) && result == LINE_HAD_NO_ENTRY) {
             has_line = true;
             result = read_wrapped_line(unwrapper, wrapper, span_of(member->valuestring), depth);
         }
     }
     for (member = wrapper->child; member && !has_line; member = member->next)
         if (!names_callers_text(span_of(member->string)))
-            result = worse(result, read_value(unwrapper, &(struct record){.json = member}, depth));
+            result = worse(result, read_value(unwrapper, member, depth));
     return result;
 }
 
-static enum line_result read_value(struct unwrapper *unwrapper, const struct record *record, unsigned depth)
+static enum line_result read_value(struct unwrapper *unwrapper, cJSON *json, unsigned depth)
 {
-    const cJSON *json = record->json;
     if (cJSON_IsString(json))
         return json->valuestring[0] ? read_line(unwrapper, span_of(json->valuestring), depth)
-                                    : LINE_HAD_NO_RECORD;
-    enum record_kind kind = cJSON_IsObject(json) ? unwrapper->take(unwrapper->context, record) : RECORD_OTHER;
-    if (kind != RECORD_OTHER)
-        return kind == RECORD_TAKEN ? LINE_WAS_READ : LINE_WAS_DAMAGED;
-    return json->child && depth < DEPTH_LIMIT ? read_members(unwrapper, json, depth + 1) : LINE_HAD_NO_RECORD;
+                                    : LINE_HAD_NO_ENTRY;
+    enum entry_kind kind = cJSON_IsObject(json) ? unwrapper->take(unwrapper->context, json) : ENTRY_OTHER;
+    unwrapper->has_found |= kind == ENTRY_TAKEN;
+    if (kind != ENTRY_OTHER)
+        return kind == ENTRY_TAKEN ? LINE_WAS_READ : LINE_WAS_DAMAGED;
+    return json->child && depth < DEPTH_LIMIT ? read_members(unwrapper, json, depth + 1) : LINE_HAD_NO_ENTRY;
 }
 
-// JSON must reach the end of the line. Otherwise it may be a caller's object in the middle of a torn record.
+// JSON must reach the end of the line. Otherwise it may be a caller's object in the middle of a torn entry.
 static enum line_result read_line(struct unwrapper *unwrapper, struct span text, unsigned depth)
 {
     if (span_trim(text).len == 0)
         return LINE_WAS_READ;
-    struct line line = line_classify(text, depth > 0);
-    if (line.kind == LINE_TEXT || depth >= DEPTH_LIMIT)
-        return LINE_HAD_NO_RECORD;
-    if (line.kind == LINE_GATE_LOG)
+    struct log_line line = line_classify(text, depth > 0);
+    if (line.kind == LOG_LINE_TEXT || depth >= DEPTH_LIMIT)
+        return LINE_HAD_NO_ENTRY;
+    if (line.kind == LOG_LINE_GATE_LOG)
         return LINE_WAS_READ;
-    if (line.kind == LINE_RUNTIME)
+    if (line.kind == LOG_LINE_RUNTIME)
         return read_runtime_line(unwrapper, &line, depth + 1);
-    AUTO_JSON cJSON *json = line.kind == LINE_JSON ? text_parse_json(line.content, RECORD_VALUE_LIMIT) : NULL;
-    return json ? read_value(unwrapper, &(struct record){json, span_trim(line.content)}, depth)
-                : LINE_WAS_DAMAGED;
+    // No entry holds a raw tab, so one can only start the further columns of a table.
+    struct span columns = line.content, first_column = span_cut(&columns, '\t');
+    if (span_ends_with(first_column, SPAN("}")) && !span_has(columns, '{') && !span_has(columns, '}'))
+        line.content = first_column;
+    AUTO_JSON cJSON *json =
+        line.kind == LOG_LINE_JSON ? text_parse_json(line.content, ENTRY_VALUE_LIMIT) : NULL;
+    return json ? read_value(unwrapper, json, depth) : LINE_WAS_DAMAGED;
 }
 // NOLINTEND(misc-no-recursion)
 

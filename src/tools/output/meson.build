@@ -1,5 +1,6 @@
 sources += files(
   'emit.c',
+  'notices.c',
   'progress.c',
   'sheet.c',
   'tally.c',

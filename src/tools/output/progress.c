@@ -1,9 +1,9 @@
 #include "tools/output/progress.h"
 
 #include "lib/base/clock.h"
-#include "tools/output/text.h"
 
 #include <stdarg.h>
+#include <stdio.h>
 #include <unistd.h>
 
 #define INTERVAL_MICROS 200000
@@ -36,14 +36,4 @@ void progress_clear(void)
     if (shown_width > 0)
         fprintf(stderr, "\r%*s\r", shown_width, "");
     shown_width = 0;
-}
-
-void print_notices(struct span lines)
-{
-    fflush(stdout); // so that they follow the result, where they are seen
-    while (lines.len > 0) {
-        fputs("kubelet-gate: ", stderr);
-        text_print(stderr, span_cut(&lines, '\n'));
-        fputc('\n', stderr);
-    }
 }

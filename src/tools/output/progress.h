@@ -1,4 +1,4 @@
-// What long work and its oddities look like on standard error.
+// What long work looks like on standard error.
 // There is one progress line in the process, which this module keeps.
 #pragma once
 
@@ -7,5 +7,3 @@
 // One line that is rewritten in place. Shows only on a terminal, and only once the work has taken a while.
 void progress_show(const char *format, ...) PRINTF_LIKE(1);
 void progress_clear(void);
-// Prints each line of `lines` as a message of the program.
-void print_notices(struct span lines);

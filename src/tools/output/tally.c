@@ -35,7 +35,8 @@ static struct tally_row *add(struct tally *tally, const struct digest *key, cons
     size_t size = sizeof(struct tally_row) + count * sizeof *fields;
     for (size_t i = 0; i < count; i++)
         size += fields[i].len > TALLY_FIELD_LIMIT ? TALLY_FIELD_LIMIT + strlen(CUT_MARK) : fields[i].len;
-    struct tally_row *row = tally->size + size <= TALLY_SIZE_LIMIT && make_room(tally) ? malloc(size) : NULL;
+    size_t limit = tally->size_limit > 0 ? tally->size_limit : TALLY_SIZE_LIMIT;
+    struct tally_row *row = tally->size + size <= limit && make_room(tally) ? malloc(size) : NULL;
     if (!row)
         return NULL;
 

@@ -18,6 +18,7 @@ struct tally_row {
 
 // Zeroed memory is an empty one.
 struct tally {
+    size_t size_limit; // in place of TALLY_SIZE_LIMIT, unless it is 0
     struct table table;
     struct tally_row **rows;
     size_t count, capacity, size;

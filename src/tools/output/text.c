@@ -4,7 +4,7 @@
 #include "lib/base/unicode.h"
 
 #include <ctype.h>
-#include <stdlib.h>
+#include <openssl/asn1.h>
 #include <time.h>
 
 // Appends the escape that starts the text, or what stands for it, and returns its length.
@@ -63,6 +63,13 @@ static uint32_t take_character(struct span *text, struct span *bytes)
     return code;
 }
 
+void utf8_write(struct buf *out, uint32_t code)
+{
+    unsigned char bytes[sizeof code];
+    int len = UTF8_putc(bytes, sizeof bytes, code);
+    buf_add(out, len > 0 ? (struct span){(const char *)bytes, (size_t)len} : REPLACEMENT_CHARACTER);
+}
+
 bool text_is_exact(struct span text)
 {
     for (struct span bytes; text.len > 0;) {
@@ -86,14 +93,21 @@ static size_t print_plain_start(FILE *out, struct span *text)
     return len;
 }
 
-static size_t print_visibly(FILE *out, struct span text, bool html)
+enum style {
+    STYLE_FIELD,
+    STYLE_HTML,
+    STYLE_LINE
+};
+
+static size_t print_visibly(FILE *out, struct span text, enum style style)
 {
     size_t width = print_plain_start(out, &text);
     for (struct span bytes; text.len > 0; width += print_plain_start(out, &text)) {
         uint32_t code = take_character(&text, &bytes);
-        bool at_edge = width == 0 || text.len == 0;
+        bool at_edge = style != STYLE_LINE && (width == 0 || text.len == 0);
+        bool is_kept = style == STYLE_LINE && (code == '\t' || span_equal(bytes, REPLACEMENT_CHARACTER));
         // So that "admin " cannot pass for admin, nor the four characters \x00 for a NUL.
-        bool escaped = !unicode_is_printable(code) || (code == ' ' && at_edge) ||
+        bool escaped = !(is_kept || unicode_is_printable(code)) || (code == ' ' && at_edge) ||
                        (code == '\\' && span_starts_with(text, SPAN("x")));
         if (code == 0)
             bytes = SPAN("\0");
@@ -101,7 +115,7 @@ static size_t print_visibly(FILE *out, struct span text, bool html)
         for (size_t i = 0; out && i < bytes.len; i++) {
             if (escaped)
                 fprintf(out, "\\x%02x", (unsigned char)bytes.ptr[i]);
-            else if (html && strchr("<>&\"'", bytes.ptr[i]))
+            else if (style == STYLE_HTML && strchr("<>&\"'", bytes.ptr[i]))
                 fprintf(out, "&#%d;", bytes.ptr[i]);
             else
                 fputc(bytes.ptr[i], out);
@@ -112,24 +126,26 @@ static size_t print_visibly(FILE *out, struct span text, bool html)
 
 size_t text_print(FILE *out, struct span text)
 {
-    return print_visibly(out, text, false);
+    return print_visibly(out, text, STYLE_FIELD);
 }
 
 void text_print_html(FILE *out, struct span text)
 {
-    print_visibly(out, text, true);
+    print_visibly(out, text, STYLE_HTML);
 }
 
-void text_print_html_lines(FILE *out, struct span text)
+void text_print_line(FILE *out, struct span text)
 {
-    while (text.len > 0) {
-        size_t len = 0;
-        while (len < text.len && !span_has(SPAN(" \t\n"), text.ptr[len]))
-            len++;
-        print_visibly(out, span_head(text, len), true);
-        if (len < text.len)
-            fputc(text.ptr[len], out);
-        text = span_skip(text, len + 1);
+    print_visibly(out, text, STYLE_LINE);
+}
+
+void text_print_markup_as_text(FILE *out, struct span text)
+{
+    for (size_t i = 0; i < text.len; i++) {
+        if (span_has(SPAN("<>&"), text.ptr[i]))
+            fprintf(out, "&#%d;", text.ptr[i]);
+        else
+            fputc(text.ptr[i], out);
     }
 }
 

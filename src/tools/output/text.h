@@ -15,12 +15,17 @@ cJSON *text_parse_json(struct span text, size_t value_limit);
 // False if it holds a NUL, bytes that are not UTF-8, or the U+FFFD that a log writes for them.
 bool text_is_exact(struct span text);
 
+// Appends one character.
+void utf8_write(struct buf *out, uint32_t code);
+
 // Writes as \xNN whatever could drive a terminal or is invisible. Returns the columns used, and only
 // measures if `out` is NULL.
 size_t text_print(FILE *out, struct span text);
 void text_print_html(FILE *out, struct span text);
-// For a <pre>: newlines, tabs and the spaces around a line stay as they are.
-void text_print_html_lines(FILE *out, struct span text);
+// For a <pre>, and text that is already safe for a terminal.
+void text_print_markup_as_text(FILE *out, struct span text);
+// For a line of a transcript: the spaces around it, tabs and U+FFFD stay as they are.
+void text_print_line(FILE *out, struct span text);
 // A double-quoted string of ASCII alone.
 void text_print_quoted(FILE *out, struct span text, bool yaml);
 

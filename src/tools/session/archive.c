@@ -1,7 +1,5 @@
 #include "tools/session/archive.h"
 
-#include "lib/formats/event.h"
-
 #include <stdlib.h>
 
 #define OUT_OF_MEMORY "out of memory"
@@ -13,44 +11,66 @@ struct early_line {
     struct buf text;
 };
 
-static void give_up(struct archive *archive, const char *problem)
+void archive_give_up(struct archive *archive, const char *problem)
 {
     archive->problem = archive->problem ? archive->problem : problem;
 }
 
-static struct session *find(const struct archive *archive, struct span id)
+void archive_charge(struct archive *archive, size_t size)
 {
-    struct digest key;
-    struct table_entry *entry = digest_of(id, &key) ? table_find(&archive->sessions, &key) : NULL;
+    if ((archive->text_size += size) > ARCHIVE_TEXT_LIMIT)
+        archive_give_up(archive, "the sessions' commands take over 512 MiB; give fewer files at a time");
+}
+
+// What the recording itself says stands, and replaces this when it comes later.
+void archive_note(struct archive *archive, struct session *session, const char **place, struct span text)
+{
+    if (*place || text.len == 0)
+        return;
+    archive_charge(archive, text.len);
+    if (!(*place = arena_string(&session->arena, text)))
+        archive_give_up(archive, OUT_OF_MEMORY);
+}
+
+static struct session *find(const struct archive *archive, struct span id, struct span scope,
+                            struct digest *key)
+{
+    struct table_entry *entry =
+        digest_parts((struct span[]){id, scope}, 2, key) ? table_find(&archive->sessions, key) : NULL;
     return entry ? CONTAINER_OF(entry, struct session, entry) : NULL;
 }
 
-// NULL if it is not wanted, or cannot be kept.
-static struct session *find_or_add(struct archive *archive, struct span id)
+struct session *archive_find(const struct archive *archive, struct span id)
 {
-    struct session *session = find(archive, id);
-    if (session || !is_audit_id(id) || !span_starts_with(id, archive->only))
+    return table_count(&archive->sessions) > 0 ? find(archive, id, SPAN(""), &(struct digest){0}) : NULL;
+}
+
+struct session *archive_find_or_add(struct archive *archive, struct span id, struct span scope)
+{
+    struct digest key = {0};
+    struct session *session = find(archive, id, scope, &key);
+    if (session || archive->problem || (scope.len == 0 && !is_audit_id(id)) ||
+        !span_starts_with(id, span_of(archive->selection->id)))
         return session;
     if (table_count(&archive->sessions) == ARCHIVE_SESSION_LIMIT) {
-        give_up(archive, "the input has over 100,000 sessions; give fewer files at a time");
+        archive_give_up(archive, ARCHIVE_TOO_MANY);
         return NULL;
     }
-    if ((session = malloc(sizeof *session))) {
-        *session = (struct session){.archive = archive, .exit_code = EXIT_CODE_UNKNOWN};
-        if ((session->id = arena_string(&session->arena, id)) && digest_of(id, &session->entry.key) &&
-            table_add(&archive->sessions, &session->entry))
+    if ((session = session_new(is_audit_id(id) ? id : SPAN("-")))) {
+        session->entry.key = key;
+        if (table_add(&archive->sessions, &session->entry))
             return session;
         session_free(session);
     }
-    give_up(archive, OUT_OF_MEMORY);
+    archive_give_up(archive, OUT_OF_MEMORY);
     return NULL;
 }
 
-static void on_moment(void *context, const struct moment *moment)
+void archive_remove(struct archive *archive, struct session *session)
 {
-    struct session *session = context;
-    if (session->archive->take)
-        session->archive->take(session->archive, session, moment);
+    archive->text_size -= MIN(archive->text_size, session->target.len);
+    table_remove(&archive->sessions, &session->entry);
+    session_free(session);
 }
 
 static size_t memory_of(const struct session *session)
@@ -60,19 +80,29 @@ static size_t memory_of(const struct session *session)
 
 static void close_session(struct archive *archive, struct session *session)
 {
-    bool was_open = session->digest != NULL;
     archive->waiting -= memory_of(session);
     session_close(session);
-    if (was_open && archive->closed)
-        archive->closed(archive, session);
+}
+
+static void keep_for_replay(struct archive *archive, struct session *session, struct span text)
+{
+    session->kept.is_cut |= session->kept.size >= archive->keep_limit || session->locked ||
+                            !session_may_be_selected(session, archive->selection);
+    if (!session->kept.is_cut && text.len > 0 && !spool_add(&archive->spool, &session->kept, text))
+        archive_give_up(archive, "the recordings cannot be kept in a temporary file; select fewer, or set "
+                                 "TMPDIR to a folder with more room");
 }
 
 static void take_in_turn(struct archive *archive, struct session *session, const struct stored_line *line)
 {
+    AUTO_BUF struct buf text = {0};
     archive->waiting -= memory_of(session);
-    if (!session_take_line(session, line, archive->key, on_moment))
-        give_up(archive, OUT_OF_MEMORY);
+    if (!session_take_line(session, line, archive->key, &text))
+        archive_give_up(archive, OUT_OF_MEMORY);
     archive->waiting += memory_of(session);
+    if (line->head.type != LINE_INPUT && line->head.type != LINE_OUTPUT)
+        archive_charge(archive, text.len);
+    keep_for_replay(archive, session, buf_span(&text));
     if (session->ended)
         close_session(archive, session);
 }
@@ -104,7 +134,7 @@ static void keep_early_line(struct archive *archive, struct session *session, co
 {
     struct early_line *early = calloc(1, sizeof *early);
     if (!early) {
-        give_up(archive, OUT_OF_MEMORY);
+        archive_give_up(archive, OUT_OF_MEMORY);
         return;
     }
     early->session = session;
@@ -112,7 +142,7 @@ static void keep_early_line(struct archive *archive, struct session *session, co
     archive->waiting += sizeof *early + early->text.capacity;
     if (early->text.failed || !key_of_line(session, line->head.number, &early->entry.key) ||
         !table_add(&archive->early_lines, &early->entry)) {
-        give_up(archive, OUT_OF_MEMORY);
+        archive_give_up(archive, OUT_OF_MEMORY);
         drop_early_line(archive, early);
     }
 }
@@ -129,9 +159,12 @@ static void take_early_lines(struct archive *archive, struct session *session)
     }
 }
 
-static void take_line(struct archive *archive, const struct stored_line *line)
+void archive_take_line(struct archive *archive, const struct stored_line *line)
 {
-    struct session *session = archive->problem ? NULL : find_or_add(archive, line->head.id);
+    archive->expects_recordings = true;
+    if (archive->forgets_whole)
+        archive_give_up(archive, ARCHIVE_TOO_MANY);
+    struct session *session = archive->problem ? NULL : archive_find_or_add(archive, line->head.id, SPAN(""));
     if (!session)
         return;
     session->has_lines = true;
@@ -143,92 +176,8 @@ static void take_line(struct archive *archive, const struct stored_line *line)
         keep_early_line(archive, session, line);
     }
     if (archive->waiting > ARCHIVE_WAITING_LIMIT)
-        give_up(archive,
-                "over 256 MiB wait for lines that have not come; sort the input by the member \"line\"");
-}
-
-// What the recording itself says stands, and replaces this when it comes later.
-static void note(struct session *session, const char **place, struct span text)
-{
-    if (!*place && text.len > 0 && !(*place = arena_string(&session->arena, text)))
-        give_up(session->archive, OUT_OF_MEMORY);
-}
-
-static struct span annotation(const cJSON *event, const char *name)
-{
-    return span_of(json_get_string(json_get_object(event, "annotations"), name));
-}
-
-static void take_facts(struct session *session, const cJSON *event)
-{
-    const cJSON *annotations = json_get_object(event, "annotations");
-    const cJSON *object = json_get_object(event, "objectRef");
-    const struct {
-        const char **place;
-        const cJSON *from;
-        const char *name;
-    } facts[] = {
-        {&session->expected_sha256, annotations, ANNOTATION_PREFIX "recording-sha256"},
-        {&session->lack, annotations, ANNOTATION_PREFIX "recording-error"},
-        {&session->outcome, annotations, ANNOTATION_PREFIX "outcome"},
-        {&session->failure, json_get_object(event, "responseStatus"), "message"},
-        {&session->labels[LABEL_NODE], annotations, ANNOTATION_PREFIX "node"},
-        {&session->labels[LABEL_USER], json_get_object(event, "user"), "username"},
-        {&session->labels[LABEL_NAMESPACE], object, "namespace"},
-        {&session->labels[LABEL_POD], object, "name"},
-        {&session->labels[LABEL_SUBRESOURCE], object, "subresource"},
-    };
-    for (size_t i = 0; i < COUNT_OF(facts); i++)
-        note(session, facts[i].place, span_of(json_get_string(facts[i].from, facts[i].name)));
-}
-
-static void take_last_event(struct archive *archive, const cJSON *event, struct span sha256)
-{
-    struct session *session = find_or_add(archive, span_of(json_get_string(event, "auditID")));
-    uint64_t omitted;
-    if (!session)
-        return;
-    if (session->expected_sha256 && !span_is(sha256, session->expected_sha256))
-        session->alteration = "two audit events give different digests for it";
-    take_facts(session, event);
-    session->has_last_event = session->names_recording = true;
-    // A gate of 0.2.0 states only the error.
-    session->is_partial |= span_is(annotation(event, ANNOTATION_PREFIX "recording-state"), "partial") ||
-                           annotation(event, ANNOTATION_PREFIX "recording-error").len > 0;
-    if (span_to_uint(annotation(event, ANNOTATION_PREFIX "recording-omitted-bytes"), UINT64_MAX, &omitted))
-        session->omitted = omitted;
-    if (!session_take_status(session, annotation(event, ANNOTATION_PREFIX "exit-status")))
-        give_up(archive, OUT_OF_MEMORY);
-}
-
-enum record_kind archive_take_record(void *context, const struct record *record)
-{
-    const cJSON *annotations = json_get_object(record->json, "annotations");
-    const char *sha256 = json_get_string(annotations, ANNOTATION_PREFIX "recording-sha256");
-    struct stored_line line;
-    if (sha256 && is_audit_event(record->json))
-        take_last_event(context, record->json, span_of(sha256));
-    if (!is_recording_line(record->json))
-        return RECORD_OTHER;
-    if (!stored_line_read(record->json, &line))
-        return RECORD_DAMAGED;
-    take_line(context, &line);
-    return RECORD_TAKEN;
-}
-
-void archive_take_event(void *context, const struct log_event *event)
-{
-    bool may_be_recorded = !event->at_api_server && event->result == REQUEST_ALLOWED &&
-                           (span_is(event->route, "exec") || span_is(event->route, "attach"));
-    struct session *session = may_be_recorded ? find_or_add(context, event->id) : find(context, event->id);
-    if (!session || event->at_api_server || session->person)
-        return;
-    note(session, &session->person, event->person.text);
-    if (session->target.len == 0)
-        buf_add(&session->target, event->target);
-    note(session, &session->users.ptr, event->person.users);
-    session->users.len = session->users.ptr ? event->person.users.len : 0;
-    session->time = session->time != 0 ? session->time : event->time;
+        archive_give_up(
+            archive, "over 256 MiB wait for lines that have not come; sort the input by the member \"line\"");
 }
 
 static void drop_early_lines(struct archive *archive)
@@ -240,43 +189,61 @@ static void drop_early_lines(struct archive *archive)
     }
 }
 
-bool archive_finish(struct archive *archive, struct error *error)
+void archive_finish(struct archive *archive)
 {
     drop_early_lines(archive);
-    LIST_EACH (link, &archive->sessions.by_age)
-        close_session(archive, CONTAINER_OF(link, struct session, entry.age));
-    return !archive->problem || fail(error, "%s", archive->problem);
-}
-
-void archive_free(struct archive *archive)
-{
-    archive->take = NULL;
-    drop_early_lines(archive);
-    for (struct table_entry *entry; (entry = table_oldest(&archive->sessions));) {
-        table_remove(&archive->sessions, entry);
-        session_free(CONTAINER_OF(entry, struct session, entry));
-    }
-    table_free(&archive->sessions);
-    table_free(&archive->early_lines);
-    EVP_PKEY_free(archive->key);
-}
-
-static bool was_recorded(const struct session *session)
-{
-    return session->has_lines || session->expected_sha256;
-}
-
-struct session *archive_find(const struct archive *archive, struct span id)
-{
-    struct session *session = find(archive, id);
-    return session && was_recorded(session) ? session : NULL;
+    for (struct session *session = NULL; (session = archive_next(archive, session));)
+        close_session(archive, session);
 }
 
 struct session *archive_next(const struct archive *archive, const struct session *session)
 {
-    for (struct link *link = session ? session->entry.age.next : archive->sessions.by_age.first; link;
-         link = link->next)
-        if (was_recorded(CONTAINER_OF(link, struct session, entry.age)))
-            return CONTAINER_OF(link, struct session, entry.age);
-    return NULL;
+    struct link *link = session ? session->entry.age.next : archive->sessions.by_age.first;
+    return link ? CONTAINER_OF(link, struct session, entry.age) : NULL;
+}
+
+struct replay {
+    struct session *copy;
+    EVP_PKEY *key;
+    const bool *stop;
+    bool failed;
+};
+
+static bool replay_line(void *context, struct span text)
+{
+    struct replay *replay = context;
+    AUTO_JSON cJSON *json = json_parse(text);
+    AUTO_BUF struct buf again = {0};
+    struct stored_line line;
+    replay->failed =
+        !stored_line_read(json, &line) || !session_take_line(replay->copy, &line, replay->key, &again);
+    return !replay->failed && !*replay->stop;
+}
+
+bool archive_replay(struct archive *archive, const struct session *session, moment_fn *take, void *context,
+                    const bool *stop, struct error *error)
+{
+    struct replay replay = {session_new(span_of(session->id)), archive->key, .stop = stop};
+    if (!replay.copy)
+        return fail_memory(error);
+    replay.copy->take = take;
+    replay.copy->context = context;
+    bool was_read = spool_each_line(&archive->spool, &session->kept, replay_line, &replay);
+    session_close(replay.copy);
+    // The first reading has found every other doubt.
+    replay.failed |= replay.copy->doubt && !session->doubt && !*stop && !session->kept.is_cut;
+    session_free(replay.copy);
+    return (was_read || fail(error, "cannot read a temporary file")) &&
+           (!replay.failed || fail_memory(error));
+}
+
+void archive_free(struct archive *archive)
+{
+    drop_early_lines(archive);
+    for (struct session *session; (session = archive_next(archive, NULL));)
+        archive_remove(archive, session);
+    table_free(&archive->sessions);
+    table_free(&archive->early_lines);
+    spool_free(&archive->spool);
+    EVP_PKEY_free(archive->key);
 }

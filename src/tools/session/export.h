@@ -1,35 +1,30 @@
-// Shows the one recording in an archive, in one of three forms. It holds the start back until all input is
-// read: by then it knows the terminal's size, and whether the input holds more than one recording.
+// Writes the sessions of a list in one of four forms.
 #pragma once
 
-#include "tools/session/archive.h"
-#include "tools/session/screen.h"
+#include "tools/session/listing.h"
 #include "tools/session/transcript.h"
-
-#define EXPORT_HOLD_LIMIT (64 * MIB) // a longer recording is shown as it is read
 
 enum export_form {
     FORM_ASCIICAST,
     FORM_TEXT,
+    FORM_RAW,
     FORM_REPLAY
 };
 
-// Call export_init, and then set the screen's options. It must not move.
-struct export
-{
-    struct archive archive; // feed this
-    struct screen screen;
+struct export_options {
     enum export_form form;
-
-    struct transcript transcript;
-    struct session *session; // the first that had something to show
-    struct buf held;         // moments, each followed by its bytes
-    bool begun;
+    enum input_form input_form;
+    enum channel_id channel; // for FORM_RAW
+    double speed;            // for FORM_REPLAY, as is the next
+    int64_t idle_limit;
+    const char *folder; // for a file of each session, in place of standard output; or NULL
 };
 
-void export_init(struct export *export, FILE *out);
-// After archive_finish: the one recording, or NULL if there is none or several, or it cannot be opened.
-const struct session *export_choose(struct export *export, struct error *error);
-// Shows the chosen recording, or what is left of it.
-void export_finish(struct export *export);
-void export_free(struct export *export);
+extern const char *const channel_names[CHANNEL_STDERR + 1];
+
+// Whether the options leave room for only one session.
+bool export_takes_one(const struct export_options *options);
+// Fails if the list has no recording, or several where one must do. If what it writes lacks something, the
+// notices say so, and have failed.
+MUST_USE bool export_sessions(const struct export_options *options, struct archive *archive,
+                              const struct session_list *list, struct notices *notices, struct error *error);

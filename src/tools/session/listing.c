@@ -1,92 +1,183 @@
 #include "tools/session/listing.h"
 
-#include "tools/output/sheet.h"
+#include "tools/logs/target.h"
 #include "tools/session/remarks.h"
+#include "tools/session/transcript.h"
 
-#include <inttypes.h>
+#include <stdlib.h>
+
+#define REMARKED_SESSION_LIMIT 20
+
+static int compare_sessions(const void *left, const void *right)
+{
+    const struct session *a = *(const struct session *const *)left,
+                         *b = *(const struct session *const *)right;
+    return a->started != b->started ? (a->started < b->started ? -1 : 1) : strcmp(a->id, b->id);
+}
+
+// The kubelet refused it, or could not be reached, and nothing of it was stored.
+static bool never_ran(const struct session *session)
+{
+    return session->has_last_event && !session->was_opened && !session->has_lines &&
+           !session->names_recording;
+}
+
+bool session_list_select(struct session_list *list, const struct archive *archive)
+{
+    if (!(list->items = calloc(table_count(&archive->sessions) + 1, sizeof(struct session *))))
+        return false;
+    // Without its first line or an event, nothing says that a session is not among those asked for.
+    for (const struct session *session = NULL; (session = archive_next(archive, session));) {
+        bool is_headless = session->has_lines && session->next_number == 0 && !session->has_gate_event;
+        if (!never_ran(session) && (is_headless || session_is_selected(session, archive->selection)))
+            list->items[list->count++] = session;
+    }
+    qsort(list->items, list->count, sizeof(struct session *), compare_sessions);
+    return true;
+}
+
+struct search {
+    struct line_sink sink;
+    struct span text;
+};
+
+static void search_line(struct line_sink *sink, const struct text_line *line)
+{
+    sink->is_done |= span_contains_fold(line->text, CONTAINER_OF(sink, struct search, sink)->text);
+}
+
+bool session_list_search(struct session_list *list, struct archive *archive, const char *text,
+                         struct notices *notices, struct error *error)
+{
+    AUTO_BUF struct buf lack = {0};
+    size_t kept = 0, sealed = 0, partial = 0;
+    for (size_t i = 0; i < list->count; i++) {
+        AUTO_BUF struct buf command = {0};
+        const struct session *session = list->items[i];
+        session_write_command(&command, session);
+        struct search search = {
+            {search_line, .is_done = span_contains_fold(buf_span(&command), span_of(text))}, span_of(text)};
+        if (command.failed)
+            return fail_memory(error);
+        if (!search.sink.is_done && !transcript_read(archive, session, INPUT_AS_LINES, &search.sink, error))
+            return false;
+        if (search.sink.is_done)
+            list->items[kept++] = session;
+        else if (session->locked)
+            sealed++;
+        else
+            partial += !session_is_whole(session);
+    }
+    list->count = kept;
+    if (sealed > 0)
+        notices_add_failure(
+            notices, "sealed recordings were not searched (%zu); give their private key with --key", sealed);
+    if (partial > 0)
+        buf_printf(
+            &lack,
+            "sessions without a whole recording may hold the text too (%zu); list them without --grep\n",
+            partial);
+    notices_add_lacks(notices, &lack);
+    return true;
+}
+
+bool session_list_write_notices(const struct session_list *list, struct notices *notices)
+{
+    AUTO_BUF struct buf summary = {0};
+    size_t counts[INTEGRITY_COUNT] = {0}, remarked = 0;
+    bool sound = true;
+    for (size_t i = 0; i < list->count; i++) {
+        const struct session *session = list->items[i];
+        counts[session_integrity(session)]++;
+        sound &= session_is_sound(session);
+        if (!session_is_sound(session) ||
+            ((session->is_partial || session_was_cut(session)) && remarked++ < REMARKED_SESSION_LIMIT))
+            session_write_remarks(&notices->all, session);
+    }
+    for (enum integrity integrity = INTEGRITY_PARTIAL; integrity <= INTEGRITY_UNRECORDED; integrity++)
+        if (counts[integrity] > 0)
+            buf_printf(&summary, "%s%zu %s", summary.len > 0 ? ", " : "", counts[integrity],
+                       integrity_names[integrity]);
+    if (summary.len > 0)
+        notices_add(notices, "not every session has a whole recording: %s", buf_string(&summary));
+    return sound;
+}
 
 enum field {
-    STARTED, // to the microsecond, which orders the rows of one second
+    NUMBER, // tells the rows apart
     ID,
     PERSON,
     POD,
+    CONTAINER,
+    NODE,
+    TERMINAL,
     DURATION,
     EXIT_CODE,
-    INTEGRITY,
+    STATE,
     COMMAND,
+    REMARKS,
     FIELD_COUNT
 };
 
-static struct span label_of(const struct session *session, enum label label)
+static bool knows_query(const struct session *session)
 {
-    return span_of(session->labels[label]);
+    return target_query(buf_span(&session->target)).len > 0;
 }
 
-// Without the audit log, all that is known is who called the gate.
-static struct span person_of(const struct session *session)
-{
-    return session->person ? span_of(session->person) : label_of(session, LABEL_USER);
-}
-
-static bool admits(const struct strings *list, struct span value)
-{
-    return list->count == 0 || strings_have(list, value);
-}
-
-static bool is_selected(const struct session *session, const struct session_filter *filter, struct span pod)
-{
-    bool has_user = admits(&filter->users, label_of(session, LABEL_USER));
-    for (struct span rest = session->users; rest.len > 0;)
-        has_user |= admits(&filter->users, span_cut(&rest, '\0'));
-    return has_user && session->time >= filter->since &&
-           admits(&filter->nodes, label_of(session, LABEL_NODE)) &&
-           admits(&filter->namespaces, label_of(session, LABEL_NAMESPACE)) &&
-           (admits(&filter->pods, pod) || admits(&filter->pods, label_of(session, LABEL_POD)));
-}
-
-static void write_duration(struct buf *out, uint64_t micros)
-{
-    uint64_t seconds = micros / 1000000;
-    if (seconds >= 3600)
-        buf_printf(out, "%" PRIu64 "h", seconds / 3600);
-    if (seconds >= 60)
-        buf_printf(out, "%" PRIu64 "m%" PRIu64 "s", seconds / 60 % 60, seconds % 60);
-    else
-        buf_printf(out, "%.1fs", (double)micros / 1e6);
-}
-
-// False when there is no room for it.
-static bool add_row(struct tally *rows, const struct session *session, const struct session_filter *filter)
+static void add_row(struct tally *rows, const struct session *session, bool with_remarks)
 {
     struct buf texts[FIELD_COUNT] = {0};
-    struct span fields[FIELD_COUNT];
-    buf_add(&texts[STARTED], label_of(session, LABEL_TIME));
+    buf_add_uint(&texts[NUMBER], rows->count);
     buf_add_text(&texts[ID], session->id);
-    buf_add(&texts[PERSON], person_of(session));
-    buf_printf(&texts[POD], "%.*s/%.*s", SPAN_ARG(label_of(session, LABEL_NAMESPACE)),
-               SPAN_ARG(label_of(session, LABEL_POD)));
-    if (session->has_lines)
-        write_duration(&texts[DURATION], session->micros);
+    buf_add(&texts[PERSON], session_person(session));
+    buf_printf(&texts[POD], "%.*s/%.*s", SPAN_ARG(session_label(session, LABEL_NAMESPACE)),
+               SPAN_ARG(session_label(session, LABEL_POD)));
+    buf_add(&texts[CONTAINER], session_container(session));
+    buf_add(&texts[NODE], session_label(session, LABEL_NODE));
+    buf_add_text(&texts[TERMINAL], session_has_terminal(session) ? "yes" : knows_query(session) ? "no" : "");
+    session_write_duration(&texts[DURATION], session);
     if (session->exit_code != EXIT_CODE_UNKNOWN)
         buf_printf(&texts[EXIT_CODE], "%d", session->exit_code);
-    session_write_state(&texts[INTEGRITY], session);
-    session_write_command(&texts[COMMAND], session);
-    if (span_is(label_of(session, LABEL_SUBRESOURCE), "attach"))
-        buf_add_text(&texts[COMMAND], "(attach)");
+    session_write_state(&texts[STATE], session);
+    session_write_activity(&texts[COMMAND], session);
+    if (with_remarks)
+        session_write_reasons(&texts[REMARKS], session);
 
-    bool added = true;
+    struct span fields[FIELD_COUNT];
     for (size_t i = 0; i < FIELD_COUNT; i++) {
         fields[i] = buf_span(&texts[i]);
-        added &= !texts[i].failed;
+        rows->left_out += texts[i].failed;
     }
-    if (added && is_selected(session, filter, fields[POD]))
-        added = tally_note(rows, fields, FIELD_COUNT, ID + 1, session->time) != NULL;
+    tally_note(rows, fields, FIELD_COUNT, NUMBER + 1, session_time(session));
     for (size_t i = 0; i < FIELD_COUNT; i++)
         buf_free(&texts[i]);
-    return added;
 }
 
-static void emit_session(struct emitter *emitter, const struct session *session, const struct tally_row *row)
+struct sheet session_list_sheet(const struct session_list *list, struct tally *rows, bool with_remarks)
+{
+    rows->size_limit = SIZE_MAX; // the archive has bounded them
+    for (size_t i = 0; i < list->count; i++)
+        add_row(rows, list->items[i], with_remarks);
+    return (struct sheet){"Sessions",
+                          "sessions",
+                          rows,
+                          {
+                              {"Time", NULL, COLUMN_FIRST, 0},
+                              {"Person", NULL, COLUMN_TEXT, PERSON},
+                              {"Pod", NULL, COLUMN_TEXT, POD},
+                              {"Container", NULL, COLUMN_WORD, CONTAINER},
+                              {"Node", NULL, COLUMN_TEXT, NODE},
+                              {"TTY", NULL, COLUMN_WORD, TERMINAL},
+                              {"Duration", NULL, COLUMN_WORD, DURATION},
+                              {"Exit", NULL, COLUMN_WORD, EXIT_CODE},
+                              {"Recording", NULL, COLUMN_WORD, STATE},
+                              {"ID", NULL, COLUMN_TEXT, ID},
+                              {"Command", NULL, with_remarks ? COLUMN_NOTE : COLUMN_TEXT, COMMAND},
+                              {with_remarks ? "Why" : NULL, NULL, COLUMN_NOTE, REMARKS},
+                          }};
+}
+
+static bool emit_session(struct emitter *emitter, const struct session *session)
 {
     AUTO_BUF struct buf command = {0};
     AUTO_BUF struct buf remarks = {0};
@@ -94,13 +185,17 @@ static void emit_session(struct emitter *emitter, const struct session *session,
     session_write_command(&command, session);
     session_write_remarks(&remarks, session);
     emit_map(emitter, NULL);
-    emit_string(emitter, "id", row->fields[ID]);
-    emit_string(emitter, "time", time_format(session->time, time));
-    emit_string(emitter, "person", person_of(session));
+    emit_string(emitter, "id", span_of(session->id));
+    emit_string(emitter, "time", time_format(session_time(session), time));
+    emit_string(emitter, "person", session_person(session));
+    emit_string(emitter, "attribution", span_of(attribution_names[session->attribution]));
     for (enum label label = LABEL_USER; label < LABEL_PERSON; label++)
-        emit_string(emitter, label_names[label], label_of(session, label));
+        emit_string(emitter, label_names[label], session_label(session, label));
+    emit_string(emitter, "container", session_container(session));
+    if (knows_query(session))
+        emit_bool(emitter, "tty", session_has_terminal(session));
     emit_string(emitter, "command", buf_span(&command));
-    emit_number(emitter, "durationMillis", session->micros / 1000);
+    emit_number(emitter, "durationMillis", session_duration(session) / 1000);
     if (session->exit_code != EXIT_CODE_UNKNOWN)
         emit_number(emitter, "exitCode", (uint64_t)session->exit_code);
     emit_string(emitter, "outcome", span_of(session->outcome));
@@ -112,54 +207,15 @@ static void emit_session(struct emitter *emitter, const struct session *session,
     emit_string(emitter, "doubt", span_of(session->doubt));
     emit_lines(emitter, "remarks", buf_span(&remarks));
     emit_end(emitter);
+    return !command.failed && !remarks.failed;
 }
 
-static void print_rows(FILE *out, const struct archive *archive, const struct tally *rows, bool json)
+bool session_list_emit(struct emitter *emitter, const char *key, const struct session_list *list)
 {
-    const struct sheet sheet = {
-        .title = "Recorded sessions",
-        .tally = rows,
-        .columns = {{"Time", NULL, COLUMN_FIRST, 0},
-                    {"Person", NULL, COLUMN_TEXT, PERSON},
-                    {"Pod", NULL, COLUMN_TEXT, POD},
-                    {"Duration", NULL, COLUMN_TEXT, DURATION},
-                    {"Exit", NULL, COLUMN_TEXT, EXIT_CODE},
-                    {"Recording", NULL, COLUMN_TEXT, INTEGRITY},
-                    {"ID", NULL, COLUMN_TEXT, ID},
-                    {"Command", NULL, COLUMN_TEXT, COMMAND}},
-    };
-    if (!json) {
-        sheet_print(out, &sheet);
-        return;
-    }
-    struct emitter emitter = {.out = out};
-    emit_map(&emitter, NULL);
-    emit_list(&emitter, "sessions");
-    for (size_t i = 0; i < rows->count; i++)
-        emit_session(&emitter, archive_find(archive, rows->rows[i]->fields[ID]), rows->rows[i]);
-    emit_end(&emitter);
-    emit_end(&emitter);
-}
-
-bool listing_print(FILE *out, const struct archive *archive, const struct session_filter *filter, bool json,
-                   struct buf *notices)
-{
-    struct tally rows = {0};
-    bool complete = true, sound = true;
-    for (const struct session *session = NULL; (session = archive_next(archive, session));)
-        complete &= add_row(&rows, session, filter);
-    tally_sort(&rows, true);
-    print_rows(out, archive, &rows, json);
-
-    for (size_t i = 0; i < rows.count; i++) {
-        const struct session *session = archive_find(archive, rows.rows[i]->fields[ID]);
-        sound &= session_is_sound(session);
-        if (!session_is_sound(session) || session->is_partial || session_was_cut(session))
-            session_write_remarks(notices, session);
-    }
-    if (!complete)
-        buf_add_text(notices,
-                     "this list is incomplete: there are more sessions than fit; narrow it with --since\n");
-    tally_free(&rows);
-    return complete && sound;
+    bool ok = true;
+    emit_list(emitter, key);
+    for (size_t i = 0; i < list->count; i++)
+        ok &= emit_session(emitter, list->items[i]);
+    emit_end(emitter);
+    return ok;
 }

@@ -1,16 +1,25 @@
-// Prints the sessions of an archive, oldest first, as a table or as JSON.
+// The selected sessions of an archive, oldest first, and their table.
 #pragma once
 
-#include "lib/base/document.h"
+#include "tools/output/notices.h"
+#include "tools/output/sheet.h"
 #include "tools/session/archive.h"
 
-// An empty list selects all.
-struct session_filter {
-    struct strings users, namespaces, pods, nodes;
-    int64_t since;
+// It borrows the sessions. The owner frees `items`.
+struct session_list {
+    const struct session **items;
+    size_t count;
 };
 
-// Adds to `notices` what is wrong with the sessions that it printed. False if one was altered or is in doubt,
-// or if they did not all fit.
-bool listing_print(FILE *out, const struct archive *archive, const struct session_filter *filter, bool json,
-                   struct buf *notices);
+// False when out of memory.
+MUST_USE bool session_list_select(struct session_list *list, const struct archive *archive);
+// Keeps the sessions in which the text was run, typed or shown, whatever its case.
+MUST_USE bool session_list_search(struct session_list *list, struct archive *archive, const char *text,
+                                  struct notices *notices, struct error *error);
+// Says what is wrong with its sessions. False if one was altered, or is in doubt.
+bool session_list_write_notices(const struct session_list *list, struct notices *notices);
+
+// The sheet borrows `rows`, which the caller frees. Its rows are `left_out` only when out of memory.
+struct sheet session_list_sheet(const struct session_list *list, struct tally *rows, bool with_remarks);
+// False when out of memory.
+MUST_USE bool session_list_emit(struct emitter *emitter, const char *key, const struct session_list *list);

@@ -46,8 +46,10 @@ void session_write_remarks(struct buf *out, const struct session *session)
          "the gate's log has the session, and the input has no line of it"},
         {is_unchecked && session->ended, "is not verified",
          "give the gate's audit log too, which has its SHA-256"},
-        {is_unchecked && !session->ended, "is unfinished and not verified",
-         "the session still runs, the gate was killed, or the file was cut"},
+        {integrity == INTEGRITY_UNFINISHED || (is_unchecked && !session->ended),
+         "is unfinished and not verified",
+         session->awaits_rest ? "the session still runs, or its node has not sent the rest"
+                              : "the session still runs, the gate was killed, or the file was cut"},
         {session->locked, "is sealed", "--key must name the private key that it was sealed to"},
         {session->doubt != NULL, "may not show exactly what ran", session->doubt},
     };
@@ -56,9 +58,11 @@ void session_write_remarks(struct buf *out, const struct session *session)
             write_remark(out, "recording", session, remarks[i].remark, span_of(remarks[i].detail));
     if (integrity == INTEGRITY_UNRECORDED)
         write_remark(out, "session", session, "is unrecorded",
-                     session->has_last_event
-                         ? SPAN("its gate made no recording")
-                         : SPAN("the API server let it through, and no gate's log or recording has it"));
+                     span_of(session->lack ? session->lack
+                             : session->has_last_event
+                                 ? "its gate made no recording"
+                                 : "the API server let it through, and no gate's log or "
+                                   "recording has it"));
     else if (session->is_partial || integrity == INTEGRITY_PARTIAL)
         write_lack(out, session);
     if (session_was_cut(session))
@@ -69,4 +73,37 @@ void session_write_state(struct buf *out, const struct session *session)
 {
     buf_printf(out, "%s%s%s", integrity_names[session_integrity(session)], session->locked ? ", sealed" : "",
                session_was_cut(session) ? ", cut" : "");
+}
+
+void session_write_duration(struct buf *out, const struct session *session)
+{
+    uint64_t seconds = session_duration(session) / MICROS_PER_SECOND;
+    if (seconds >= 3600)
+        buf_printf(out, "%" PRIu64 "h", seconds / 3600);
+    if (seconds >= 60)
+        buf_printf(out, "%" PRIu64 "m%" PRIu64 "s", seconds / 60 % 60, seconds % 60);
+    else if (session->has_lines || session->has_last_event)
+        buf_printf(out, "%.1fs", (double)session_duration(session) / MICROS_PER_SECOND);
+}
+
+void session_write_activity(struct buf *out, const struct session *session)
+{
+    struct span subresource = session_label(session, LABEL_SUBRESOURCE);
+    session_write_command(out, session);
+    if (out->len == 0 && subresource.len > 0 && !span_is(subresource, "exec"))
+        buf_printf(out, "(%.*s)", SPAN_ARG(subresource));
+}
+
+void session_write_reasons(struct buf *out, const struct session *session)
+{
+    AUTO_BUF struct buf remarks = {0};
+    session_write_remarks(&remarks, session);
+    for (struct span rest = buf_span(&remarks); rest.len > 0;) {
+        struct span line = span_cut(&rest, '\n');
+        span_cut(&line, ' ');
+        struct span subject = span_cut(&line, ' ');
+        span_cut(&line, ' ');
+        buf_printf(out, "%sThe %.*s %.*s.", out->len > 0 ? " " : "", SPAN_ARG(subject), SPAN_ARG(line));
+    }
+    out->failed |= remarks.failed;
 }

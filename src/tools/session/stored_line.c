@@ -1,6 +1,7 @@
 #include "tools/session/stored_line.h"
 
 #include "lib/formats/event.h"
+#include "tools/logs/event.h"
 
 #define NUMBER_LIMIT (UINT64_C(1) << 53) // a JSON reader keeps every whole number up to this
 
@@ -17,18 +18,6 @@ bool is_recording_line(const cJSON *json)
     return json_get_string(json, "recording") && json_get_member(json, "line");
 }
 
-// Some log stores turn every value into a string.
-static bool read_number(const cJSON *json, const char *name, uint64_t *value)
-{
-    const cJSON *number = json_get_member(json, name);
-    if (!cJSON_IsNumber(number))
-        return span_to_uint(span_of(cJSON_GetStringValue(number)), NUMBER_LIMIT, value);
-    if (!(number->valuedouble >= 0 && number->valuedouble <= (double)NUMBER_LIMIT))
-        return false;
-    *value = (uint64_t)number->valuedouble;
-    return (double)*value == number->valuedouble;
-}
-
 bool stored_line_read(const cJSON *json, struct stored_line *line)
 {
     struct recording_line *head = &line->head;
@@ -41,10 +30,11 @@ bool stored_line_read(const cJSON *json, struct stored_line *line)
         head->labels[label] = span_of(json_get_string(json, label_names[label]));
     return data && !span_has(line->data, '"') && !span_has(line->data, '\\') && !span_has(line->data, '\n') &&
            is_audit_id(head->id) && head->type < LINE_TYPE_COUNT &&
-           read_number(json, "line", &head->number) && read_number(json, "micros", &head->micros) &&
+           event_number(json, "line", NUMBER_LIMIT, &head->number) &&
+           event_number(json, "micros", NUMBER_LIMIT, &head->micros) &&
            (head->type == LINE_START) == (head->number == 0) &&
-           (head->type != LINE_START || (read_number(json, "version", &head->version) && head->version >= 1 &&
-                                         head->version <= RECORDING_VERSION));
+           (head->type != LINE_START || (event_number(json, "version", NUMBER_LIMIT, &head->version) &&
+                                         head->version >= 1 && head->version <= RECORDING_VERSION));
 }
 
 size_t stored_line_write(struct buf *out, const struct stored_line *line)

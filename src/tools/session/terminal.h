@@ -12,6 +12,9 @@
 #include "lib/base/unicode.h"
 
 #define TOKEN_LIMIT 64
+// Of a terminal whose caller never stated a size.
+#define USUAL_COLUMNS 80
+#define USUAL_ROWS 24
 
 enum token_kind {
     TOKEN_CHARACTER, // valid UTF-8; bytes that are not become U+FFFD

@@ -1,139 +1,132 @@
 #include "tools/session/transcript.h"
 
-#include "tools/output/text.h"
+#include "tools/session/remarks.h"
 
-static void print_line(struct transcript *transcript, struct text_line *line)
-{
-    if (transcript->with_input)
-        fputs(line == &transcript->typed ? "in  | " : "out | ", transcript->out);
-    while (line == &transcript->shown && line->len > 0 && line->cells[line->len - 1][0] == ' ')
-        line->len--;
-    for (size_t i = 0; i < line->len; i++) {
-        struct span character = {line->cells[i], MAX(1, strnlen(line->cells[i], sizeof line->cells[i]))};
-        bool is_plain = character.ptr[0] == ' ' || span_equal(character, REPLACEMENT_CHARACTER) ||
-                        (line == &transcript->shown && character.ptr[0] == '\t');
-        if (is_plain)
-            fwrite(character.ptr, 1, character.len, transcript->out);
-        else
-            text_print(transcript->out, character);
-    }
-    fputc('\n', transcript->out);
-    line->len = line->cursor = 0;
-}
+#include <stdlib.h>
 
-static void print_unless_empty(struct transcript *transcript, struct text_line *line)
-{
-    if (line->len > 0)
-        print_line(transcript, line);
-    line->cursor = 0;
-}
+#define DAY_SECONDS 86400
+#define DATE_LENGTH 10
 
-static void set_cell(struct text_line *line, size_t index, struct span character)
+struct transcript *transcript_new(struct line_sink *sink, enum input_form input_form, bool has_terminal,
+                                  unsigned columns, unsigned rows)
 {
-    memset(line->cells[index], 0, sizeof line->cells[index]);
-    memcpy(line->cells[index], character.ptr, character.len);
-}
-
-static void put(struct transcript *transcript, struct text_line *line, struct span character)
-{
-    if (line->cursor == TRANSCRIPT_WIDTH)
-        print_line(transcript, line);
-    while (line->len < line->cursor)
-        set_cell(line, line->len++, SPAN(" "));
-    set_cell(line, line->cursor++, character);
-    line->len = MAX(line->len, line->cursor);
-}
-
-// What line editors send to move within a line, and to close or open a gap in it.
-static void edit_line(struct text_line *line, char final, size_t parameter)
-{
-    size_t count = MAX(parameter, 1), after = line->len - MIN(line->cursor, line->len);
-    if (final == 'C')
-        line->cursor = MIN(line->cursor + count, TRANSCRIPT_WIDTH);
-    if (final == 'D')
-        line->cursor -= MIN(count, line->cursor);
-    if (final == 'G')
-        line->cursor = MIN(count - 1, TRANSCRIPT_WIDTH);
-    if ((final == 'K' || final == 'J') && parameter == 0)
-        line->len -= after;
-    if (final == 'P' && after > 0) {
-        count = MIN(count, after);
-        memmove(line->cells + line->cursor, line->cells + line->cursor + count,
-                (after - count) * sizeof *line->cells);
-        line->len -= count;
-    }
-    if (final == '@' && after > 0 && count <= TRANSCRIPT_WIDTH - line->len) {
-        memmove(line->cells + line->cursor + count, line->cells + line->cursor, after * sizeof *line->cells);
-        for (size_t i = 0; i < count; i++)
-            set_cell(line, line->cursor + i, SPAN(" "));
-        line->len += count;
-    }
-}
-
-static void take_sequence(struct transcript *transcript, struct span sequence)
-{
-    char final = sequence.ptr[sequence.len - 1];
-    uint64_t parameter = 0;
-    if (sequence.ptr[1] != '[')
-        return;
-    struct span parameters = span_skip(span_head(sequence, sequence.len - 1), 2);
-    if (!span_to_uint(parameters, TRANSCRIPT_WIDTH, &parameter))
-        parameter = 0;
-    bool leaves_line = span_has(SPAN("ABEFHdef"), final);
-    if (leaves_line || (transcript->returned && (final == 'K' || final == 'J')))
-        print_unless_empty(transcript, &transcript->shown);
-    else
-        edit_line(&transcript->shown, final, parameter);
-    transcript->returned &= final != 'C' && final != 'G';
-}
-
-static void take_shown(void *context, enum token_kind kind, struct span token)
-{
-    struct transcript *transcript = context;
-    struct text_line *line = &transcript->shown;
-    if (kind == TOKEN_SEQUENCE) {
-        take_sequence(transcript, token);
-        return;
-    }
-    if (kind == TOKEN_CHARACTER || token.ptr[0] == '\t') {
-        if (transcript->returned)
-            print_unless_empty(transcript, line);
-        put(transcript, line, token);
-    } else if (span_has(SPAN("\n\v\f"), token.ptr[0])) {
-        print_line(transcript, line);
-    } else if (token.ptr[0] == '\b') {
-        edit_line(line, 'D', 1);
-    } else if (token.ptr[0] == '\r') {
-        line->cursor = 0;
-    }
-    transcript->returned = token.ptr[0] == '\r';
-}
-
-// Keys are not interpreted, since only the program knows what they meant: a backspace is shown as \x7f.
-static void take_typed(void *context, enum token_kind kind, struct span token)
-{
-    struct transcript *transcript = context;
-    bool is_return = kind == TOKEN_CONTROL && token.ptr[0] == '\r';
-    bool is_newline = kind == TOKEN_CONTROL && token.ptr[0] == '\n';
-    if (is_return || (is_newline && !transcript->typed_return))
-        print_line(transcript, &transcript->typed);
-    else if (!is_newline)
-        put(transcript, &transcript->typed, token);
-    transcript->typed_return = is_return;
+    struct transcript *transcript = calloc(1, sizeof *transcript);
+    if (!transcript)
+        return NULL;
+    transcript->input_form = input_form;
+    transcript->filters[CHANNEL_STDIN].keys = true;
+    transcript->typing.sink = sink;
+    transcript->typing.edits = has_terminal && input_form == INPUT_AS_LINES;
+    display_begin(&transcript->display, sink, has_terminal, columns, rows);
+    return transcript;
 }
 
 void transcript_take(void *context, const struct moment *moment)
 {
     struct transcript *transcript = context;
-    transcript->filters[CHANNEL_STDIN].keys = true;
-    if (moment->channel == CHANNEL_STDIN && transcript->with_input)
-        terminal_filter_feed(&transcript->filters[CHANNEL_STDIN], moment->bytes, take_typed, transcript);
-    else if (moment->channel == CHANNEL_STDOUT || moment->channel == CHANNEL_STDERR)
-        terminal_filter_feed(&transcript->filters[moment->channel], moment->bytes, take_shown, transcript);
+    display_advance(&transcript->display, moment->micros);
+    if (moment->channel == CHANNEL_RESIZE) {
+        display_resize(&transcript->display, moment->columns, moment->rows);
+    } else if (moment->channel != CHANNEL_STDIN) {
+        terminal_filter_feed(&transcript->filters[moment->channel], moment->bytes, display_take,
+                             &transcript->display);
+    } else if (transcript->input_form != INPUT_LEFT_OUT) {
+        transcript->typing.now = moment->micros;
+        terminal_filter_feed(&transcript->filters[CHANNEL_STDIN], moment->bytes, typing_take,
+                             &transcript->typing);
+    }
 }
 
 void transcript_finish(struct transcript *transcript)
 {
-    print_unless_empty(transcript, &transcript->typed);
-    print_unless_empty(transcript, &transcript->shown);
+    typing_finish(&transcript->typing);
+    display_finish(&transcript->display);
+    free(transcript);
+}
+
+bool transcript_read(struct archive *archive, const struct session *session, enum input_form input_form,
+                     struct line_sink *sink, struct error *error)
+{
+    if (session->kept.size == 0)
+        return true;
+    struct transcript *transcript =
+        transcript_new(sink, input_form, session_has_terminal(session), session->columns, session->rows);
+    if (!transcript)
+        return fail_memory(error);
+    bool ok = archive_replay(archive, session, transcript_take, transcript, &sink->is_done, error);
+    transcript_finish(transcript);
+    return ok && (!sink->out_of_memory || fail_memory(error));
+}
+
+static int64_t second_of(const struct transcript_printer *printer)
+{
+    return (printer->started + (int64_t)printer->micros) / MICROS_PER_SECOND;
+}
+
+void transcript_print_line(struct line_sink *sink, const struct text_line *line)
+{
+    struct transcript_printer *printer = CONTAINER_OF(sink, struct transcript_printer, sink);
+    char time[TIME_TEXT_SIZE];
+    if ((sink->is_done = printer->size_limit > 0 && printer->size >= printer->size_limit))
+        return;
+    int64_t day = second_of(printer) / DAY_SECONDS;
+    printer->micros = MAX(printer->micros, line->micros);
+    struct span stamp = time_format(second_of(printer), time);
+    if (second_of(printer) / DAY_SECONDS != day)
+        fprintf(printer->out, "Date:      %.*s\n", DATE_LENGTH, time);
+    fprintf(printer->out, "%.8s %s %c%s", span_skip(stamp, DATE_LENGTH + 1).ptr,
+            line->is_input ? "in " : "out", line->mark,
+            line->mark == MARK_SCREEN ? " screen"
+            : line->text.len > 0      ? " "
+                                      : "");
+    text_print_line(printer->out, line->text);
+    fputc('\n', printer->out);
+    printer->size += strlen("15:04:05 out | \n") + line->text.len;
+}
+
+// Empties `text`.
+static void print_field(FILE *out, const char *name, struct buf *text)
+{
+    if (text->len == 0)
+        return;
+    fprintf(out, "%-11s", name);
+    text_print(out, buf_span(text));
+    fputc('\n', out);
+    text->len = 0;
+}
+
+bool transcript_print_head(FILE *out, const struct session *session)
+{
+    AUTO_BUF struct buf text = {0};
+    char time[TIME_TEXT_SIZE];
+    struct span caller = session_label(session, LABEL_USER);
+    const struct {
+        const char *name;
+        struct span text;
+    } facts[] = {
+        {"Session:", span_of(session->id)},
+        {"Person:", session_person(session)},
+        {"Through:", span_equal(caller, session_person(session)) ? SPAN("") : caller},
+        {"Namespace:", session_label(session, LABEL_NAMESPACE)},
+        {"Pod:", session_label(session, LABEL_POD)},
+        {"Container:", session_container(session)},
+        {"Node:", session_label(session, LABEL_NODE)},
+    };
+    for (size_t i = 0; i < COUNT_OF(facts); i++) {
+        buf_add(&text, facts[i].text);
+        print_field(out, facts[i].name, &text);
+    }
+    fprintf(out, "Started:   %s (all times are in UTC)\n", time_format(session_time(session), time).ptr);
+    session_write_duration(&text, session);
+    print_field(out, "Lasted:", &text);
+    session_write_activity(&text, session);
+    print_field(out, "Command:", &text);
+    if (session->exit_code != EXIT_CODE_UNKNOWN)
+        fprintf(out, "Exit code: %d\n", session->exit_code);
+    session_write_state(&text, session);
+    print_field(out, "Recording:", &text);
+    session_write_reasons(&text, session);
+    print_field(out, "Warning:", &text);
+    fputc('\n', out);
+    return !text.failed;
 }

@@ -115,23 +115,20 @@ void suggestion_take(void *context, const struct log_event *event)
         tally_note(&suggestion->nodes, &event->node, 1, 1, 0);
 }
 
-bool suggestion_write_notices(struct suggestion *suggestion, struct buf *notices)
+void suggestion_write_notices(const struct suggestion *suggestion, struct notices *notices)
 {
-    struct rights *rights = &suggestion->rights;
+    const struct rights *rights = &suggestion->rights;
     if (suggestion->refused > 0)
-        buf_printf(notices,
-                   "%" PRIu64 " refused request%s added nothing; --include-refused covers them too\n",
-                   suggestion->refused, suggestion->refused == 1 ? "" : "s");
+        notices_add(notices, "%" PRIu64 " refused request%s added nothing; --include-refused covers them too",
+                    suggestion->refused, suggestion->refused == 1 ? "" : "s");
     if (suggestion->used_own_node && suggestion->nodes.count == 1)
-        buf_add_text(notices, "these logs cover one node, so a caller that runs there gets " OWN_NODE_NAME
-                              " even if it also calls others; add the other nodes' logs\n");
-    if (rights->rules.count == 0)
-        buf_add_text(notices, "nothing to suggest: these logs show no request that calls for a right\n");
-    bool complete = rights->rules.left_out + rights->notes.left_out == 0;
-    if (!complete)
-        buf_add_text(notices,
-                     "this suggestion is incomplete: there are more rules than fit; narrow it with --user\n");
-    return complete;
+        notices_add(notices, "these logs cover one node, so a caller that runs there gets " OWN_NODE_NAME
+                             " even if it also calls others; add the other nodes' logs");
+    if (rights->rules.left_out + rights->notes.left_out > 0)
+        notices_add_failure(
+            notices, "this suggestion is incomplete: there are more rules than fit; narrow it with --user");
+    else if (rights->rules.count == 0 && !notices->is_failure)
+        notices_add(notices, "nothing to suggest: these logs show no request that calls for a right");
 }
 
 void suggestion_free(struct suggestion *suggestion)

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "tools/logs/event.h"
+#include "tools/output/notices.h"
 #include "tools/rights/rights.h"
 
 // Zeroed memory with a policy is an empty one.
@@ -18,6 +19,5 @@ struct suggestion {
 
 // `context` is the suggestion.
 void suggestion_take(void *context, const struct log_event *event);
-// Adds lines for the user. False if some rights found no room.
-bool suggestion_write_notices(struct suggestion *suggestion, struct buf *notices);
+void suggestion_write_notices(const struct suggestion *suggestion, struct notices *notices);
 void suggestion_free(struct suggestion *suggestion);

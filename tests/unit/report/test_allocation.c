@@ -35,10 +35,11 @@ static char *suggest(const struct policy *policy)
     FILE *out = open_memstream(&text, &len);
     log_reader_init(&reader, suggestion_take, &suggestion);
     reader.requests.taken.limit = 100;
-    bool whole = record_reader_read(&reader.records, "../../scenario/audit_logs/gate-0.1.0.jsonl", &error) &&
-                 log_reader_finish(&reader, &error) &&
-                 suggestion_write_notices(&suggestion, &reader.records.notices) &&
-                 rights_emit(&(struct emitter){.out = out, .yaml = true}, NULL, &suggestion.rights, "test");
+    bool whole = entry_reader_read(&reader.entries, "../../scenario/audit_logs/gate-0.1.0.jsonl", &error) &&
+                 log_reader_finish(&reader, &error);
+    suggestion_write_notices(&suggestion, &reader.entries.notices);
+    whole = whole && !notices_failed(&reader.entries.notices) &&
+            rights_emit(&(struct emitter){.out = out, .yaml = true}, NULL, &suggestion.rights, "test");
     fclose(out);
     log_reader_free(&reader);
     suggestion_free(&suggestion);

@@ -3,7 +3,7 @@
 
 #include "tools/cluster/exec_plugin.h"
 #include "tools/logs/reader.h"
-#include "tools/summary/timeline.h"
+#include "tools/report/timeline.h"
 
 static unsigned taken[REQUEST_RESULT_COUNT];
 
@@ -29,14 +29,14 @@ static void feed(struct log_reader *reader, unsigned id, const char *stage)
                "\"requestReceivedTimestamp\":\"2026-01-02T03:04:05Z\",\"objectRef\":{\"resource\":\"nodes\","
                "\"subresource\":\"proxy\"},\"annotations\":{\"authorization.k8s.io/decision\":\"%s\"}}\n",
                id, stage, strcmp(stage, "RequestReceived") == 0 ? "" : "allow");
-    record_reader_feed(&reader->records, buf_span(&line));
+    entry_reader_feed(&reader->entries, buf_span(&line));
 }
 
 static void finish(struct log_reader *reader, const char *notice)
 {
     struct error error;
     ck_assert(log_reader_finish(reader, &error));
-    assert_contains(buf_string(&reader->records.notices), notice);
+    assert_contains(buf_string(&reader->entries.notices.all), notice);
     log_reader_free(reader);
 }
 
@@ -82,27 +82,27 @@ static void take_person(void *context, const struct log_event *event)
 START_TEST(a_join_without_room_says_so_and_names_nobody_wrongly)
 {
     const unsigned gate_calls = _i == 0 ? 100 : 1, api_calls = _i == 0 ? 10 : 1000;
-    struct people people = {.skew = SECOND, .size_limit = KIB};
-    struct log_event call = {.count = 1, .target = SPAN("/pods"), .node = SPAN("node-a"), .status = 200};
-    unsigned held = 0;
+    const char *user = "api";
+    struct notices notices = {0};
+    struct people people = {{&user, 1}, SECOND, take_person, take_person, .calls.size_limit = 4 * KIB};
+    struct log_event ours = {
+        .count = 1, .user = SPAN("api"), .target = SPAN("/pods"), .node = SPAN("node-a"), .status = 200};
+    struct log_event theirs = ours;
+    theirs.at_api_server = true;
     memset(attributions, 0, sizeof attributions);
-    call.at_api_server = true;
-    for (call.millis = 0; call.millis < api_calls * MINUTE; call.millis += MINUTE) {
-        people_note_api_time(&people, call.millis);
-        people_add_api_call(&people, &call);
-        if (call.millis == 0) {
-            struct log_event ours = call;
-            ours.at_api_server = false;
-            held += people_hold(&people, &ours);
-        }
+    people_add_request(&people, &ours);
+    for (; theirs.millis < api_calls * MINUTE; theirs.millis += MINUTE) {
+        people_note_api_time(&people, theirs.millis);
+        calls_add_api_call(&people.calls, &theirs);
     }
-    call.at_api_server = false;
-    for (call.millis = MINUTE; call.millis < gate_calls * MINUTE; call.millis += MINUTE)
-        held += people_hold(&people, &call);
-    people_name_all(&people, take_person, NULL);
-    ck_assert(held > 0 && people_overflowed(&people));
-    ck_assert_uint_eq(attributions[_i == 0 ? PERSON_NAMED : PERSON_UNKNOWN], held);
-    people_free(&people);
+    for (ours.millis = MINUTE; ours.millis < gate_calls * MINUTE; ours.millis += MINUTE)
+        people_add_request(&people, &ours);
+    people_finish(&people, &notices);
+    assert_contains(buf_string(&notices.lacks), "more calls than can be joined");
+    ck_assert_uint_eq(attributions[PERSON_NAMED], _i == 0 ? api_calls : 0);
+    ck_assert_uint_eq(attributions[PERSON_NAMED] + attributions[PERSON_UNKNOWN], gate_calls);
+    calls_free(&people.calls);
+    notices_free(&notices);
 }
 
 START_TEST(a_timeline_keeps_each_request_in_its_bucket_as_it_widens)

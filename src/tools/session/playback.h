@@ -8,25 +8,24 @@
 #include <stdio.h>
 
 // Zero it, and set the first group.
-struct screen {
+struct playback {
     FILE *out;
     const struct session *session;
-    unsigned columns, rows; // at the start; 0 if the caller never said
-    bool with_input;        // for an asciicast
-    double speed;           // for a replay, as is the next
-    int64_t idle_limit;     // the longest pause; 0 for none
+    bool with_input;    // for an asciicast
+    double speed;       // for a replay, as is the next
+    int64_t idle_limit; // the longest pause; 0 for none
 
-    bool has_terminal;
+    bool has_terminal, out_of_memory;
     struct terminal_filter filters[CHANNEL_STDERR + 1];
     struct buf text; // of the moment at hand
     uint64_t micros; // of the one before
 };
 
 // asciicast v2, which asciinema plays.
-void asciicast_begin(struct screen *screen);
+void asciicast_begin(struct playback *playback);
 moment_fn asciicast_take;
 
 // At the recorded pace. Whatever ends it, the terminal's modes are put back.
-void replay_begin(struct screen *screen);
+void replay_begin(struct playback *playback);
 moment_fn replay_take;
-void replay_end(struct screen *screen);
+void replay_end(struct playback *playback);

@@ -1,6 +1,7 @@
 sources += files(
   'page.c',
   'print.c',
-  'summary.c',
+  'report.c',
+  'sessions.c',
   'timeline.c',
 )

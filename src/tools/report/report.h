@@ -4,9 +4,9 @@
 
 #include "tools/logs/event.h"
 #include "tools/output/tally.h"
-#include "tools/summary/timeline.h"
+#include "tools/report/timeline.h"
 
-enum summary_table {
+enum report_table {
     TABLE_CALLS,
     TABLE_REFUSALS,
     TABLE_POD_LOGS,
@@ -27,30 +27,27 @@ enum {
     ROW_NODE,
     ROW_TARGET,
     ROW_RESULT, // allowed or refused; or the outcome, the way in, the missing grant or the suspicion
-    ROW_DETAIL, // the status, the source address, or what kubectl says it was doing
+    ROW_DETAIL, // the status, or the source address
     ROW_COMMAND,
-    ROW_EXAMPLE, // of the first request of the row; in `tunnels`, the audit ID
+    ROW_EXAMPLE, // of the first request of the row
     ROW_FIELDS,
 };
 
 // Zeroed memory with a policy is an empty one.
-struct summary {
+struct report {
     const struct policy *policy;
-    bool keeps_tunnels;
     uint64_t totals[REQUEST_RESULT_COUNT], legacy_count, stale_count, would_refuse_count;
     bool has_people;                  // some request was made by another than its caller
     struct tally tables[TABLE_COUNT]; // a row has a count for each result
-    struct tally tunnels;             // a row for each exec and attach, which a recording may belong to
     struct timeline timeline;
     struct path path;
 };
 
-// `context` is the summary.
-void summary_take(void *context, const struct log_event *event);
+// `context` is the report.
+void report_take(void *context, const struct log_event *event);
 // Sorts the rows.
-void summary_finish(struct summary *summary);
-uint64_t summary_total(const struct summary *summary);
+void report_finish(struct report *report);
+uint64_t report_total(const struct report *report);
 // The row of TABLE_CALLS, or NULL.
-const struct tally_row *summary_find_calls(const struct summary *summary, struct span user,
-                                           struct span route);
-void summary_free(struct summary *summary);
+const struct tally_row *report_find_calls(const struct report *report, struct span user, struct span route);
+void report_free(struct report *report);

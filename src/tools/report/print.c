@@ -1,4 +1,4 @@
-#include "tools/summary/print.h"
+#include "tools/report/print.h"
 
 #include <inttypes.h>
 
@@ -36,91 +36,90 @@ static const struct sheet sheets[TABLE_COUNT] = {
 };
 // clang-format on
 
-struct sheet summary_sheet(const struct summary *summary, enum summary_table table)
+struct sheet report_sheet(const struct report *report, enum report_table table)
 {
     struct sheet sheet = sheets[table];
-    sheet.tally = &summary->tables[table];
+    sheet.tally = &report->tables[table];
     // Where every caller spoke for itself, the person would only repeat the caller.
     for (struct column *column = sheet.columns; column < sheet.columns + SHEET_COLUMN_LIMIT; column++)
-        if (!summary->has_people && span_is(span_of(column->key), "person"))
+        if (!report->has_people && span_is(span_of(column->key), "person"))
             column->heading = NULL;
     return sheet;
 }
 
-bool summary_shows(const struct summary *summary, enum summary_table table)
+bool report_shows(const struct report *report, enum report_table table)
 {
-    return summary->tables[table].count > 0 ||
+    return report->tables[table].count > 0 ||
            (table != TABLE_POD_LOGS && table != TABLE_WOULD_REFUSE && table != TABLE_UNLOGGED);
 }
 
-bool summary_write_notices(const struct summary *summary, struct buf *notices)
+void report_write_notices(const struct report *report, struct notices *notices)
 {
-    bool complete = true;
-    for (enum summary_table table = 0; table < TABLE_COUNT; table++) {
-        uint64_t left_out = summary->tables[table].left_out;
-        if (left_out > 0)
-            buf_printf(notices,
-                       "the table \"%s\" is full and lacks %" PRIu64
-                       " requests; narrow it with --user, --namespace or --since\n",
-                       sheets[table].title, left_out);
-        complete &= left_out == 0;
-    }
-    return complete;
+    for (enum report_table table = 0; table < TABLE_COUNT; table++)
+        if (report->tables[table].left_out > 0)
+            notices_add_failure(notices,
+                                "the table \"%s\" is full and lacks %" PRIu64
+                                " requests; narrow it with --user, --namespace or --since",
+                                sheets[table].title, report->tables[table].left_out);
 }
 
-void summary_print(FILE *out, const struct summary *summary)
+void report_print(FILE *out, const struct report *report, const struct report_sessions *sessions)
 {
     char first[TIME_TEXT_SIZE], last[TIME_TEXT_SIZE];
-    uint64_t total = summary_total(summary);
+    uint64_t total = report_total(report);
+    if (sessions->flawed.count > 0) {
+        sheet_print(out, &sessions->sheet);
+        fputc('\n', out);
+    }
     if (total == 0) {
-        fputs("No requests.\n", out);
+        fputs(sessions->flawed.count > 0 ? "No requests in a gate's log.\n" : "No requests.\n", out);
         return;
     }
     fprintf(out, "%" PRIu64 " request%s from %s to %s", total, total == 1 ? "" : "s",
-            time_format(summary->timeline.first, first).ptr, time_format(summary->timeline.last, last).ptr);
+            time_format(report->timeline.first, first).ptr, time_format(report->timeline.last, last).ptr);
     for (size_t i = 0; i < REQUEST_RESULT_COUNT; i++)
-        fprintf(out, "%s %" PRIu64 " %s", i == 0 ? ":" : ",", summary->totals[i], request_result_names[i]);
-    if (summary->would_refuse_count > 0)
-        fprintf(out, "; %" PRIu64 " would be refused", summary->would_refuse_count);
-    if (summary->stale_count > 0)
-        fprintf(out, "; %" PRIu64 " used a stale identity or allow", summary->stale_count);
+        fprintf(out, "%s %" PRIu64 " %s", i == 0 ? ":" : ",", report->totals[i], request_result_names[i]);
+    if (report->would_refuse_count > 0)
+        fprintf(out, "; %" PRIu64 " would be refused", report->would_refuse_count);
+    if (report->stale_count > 0)
+        fprintf(out, "; %" PRIu64 " used a stale identity or allow", report->stale_count);
     fputc('\n', out);
 
-    for (enum summary_table table = 0; table < TABLE_COUNT; table++) {
-        struct sheet sheet = summary_sheet(summary, table);
-        if (summary_shows(summary, table)) {
+    for (enum report_table table = 0; table < TABLE_COUNT; table++) {
+        struct sheet sheet = report_sheet(report, table);
+        if (report_shows(report, table)) {
             fputc('\n', out);
             sheet_print(out, &sheet);
         }
     }
 }
 
-void summary_print_json(FILE *out, const struct summary *summary, const struct log_reader *reader)
+bool report_print_json(FILE *out, const struct report *report, const struct report_sessions *sessions,
+                       const struct log_reader *reader)
 {
     struct emitter json = {.out = out};
     char time[TIME_TEXT_SIZE];
     emit_map(&json, NULL);
-    emit_number(&json, "requests", summary_total(summary));
+    emit_number(&json, "requests", report_total(report));
     for (size_t i = 0; i < REQUEST_RESULT_COUNT; i++)
-        emit_number(&json, request_result_names[i], summary->totals[i]);
-    emit_number(&json, "stale", summary->stale_count);
-    emit_number(&json, "wouldRefuse", summary->would_refuse_count);
-    if (summary_total(summary) > 0) {
-        emit_string(&json, "first", time_format(summary->timeline.first, time));
-        emit_string(&json, "last", time_format(summary->timeline.last, time));
+        emit_number(&json, request_result_names[i], report->totals[i]);
+    emit_number(&json, "stale", report->stale_count);
+    emit_number(&json, "wouldRefuse", report->would_refuse_count);
+    if (report_total(report) > 0) {
+        emit_string(&json, "first", time_format(report->timeline.first, time));
+        emit_string(&json, "last", time_format(report->timeline.last, time));
     }
     emit_number(&json, "events", reader->events);
     emit_number(&json, "unrelatedEvents", reader->unrelated_events);
-    emit_number(&json, "skippedLines", record_reader_skipped(&reader->records));
+    emit_number(&json, "skippedLines", entry_reader_skipped(&reader->entries));
     gaps_emit(&json, &reader->gaps);
-    emit_list(&json, "notices");
-    for (struct span rest = buf_span(&reader->records.notices); rest.len > 0;)
-        emit_string(&json, NULL, span_cut(&rest, '\n'));
-    emit_end(&json);
-
-    for (enum summary_table table = 0; table < TABLE_COUNT; table++) {
-        struct sheet sheet = summary_sheet(summary, table);
+    selection_emit_period(&json, sessions->archive->selection);
+    notices_emit(&json, &reader->entries.notices);
+    bool ok = session_list_emit(&json, sessions->sheet.key, &sessions->flawed);
+    for (enum report_table table = 0; table < TABLE_COUNT; table++) {
+        struct sheet sheet = report_sheet(report, table);
         sheet_emit(&json, &sheet);
     }
     emit_end(&json);
+    return ok;
 }

@@ -1,4 +1,4 @@
-#include "tools/summary/timeline.h"
+#include "tools/report/timeline.h"
 
 size_t timeline_length(const struct timeline *timeline)
 {

@@ -1,6 +1,6 @@
-#include "tools/summary/page.h"
+#include "tools/report/page.h"
 
-#include "tools/summary/print.h"
+#include "tools/report/print.h"
 
 #include <inttypes.h>
 
@@ -8,7 +8,6 @@
 #define HEAT_ROUTE_LIMIT 40
 #define HEAT_LEVELS 6
 #define ROW_LIMIT 2000
-#define TRANSCRIPTS_SIZE_LIMIT (16 * MIB) // a browser still opens such a page
 
 // The policy is a second line of defence: should a caller's text ever become markup, it could do nothing.
 static const char head[] =
@@ -39,6 +38,8 @@ static const char head[] =
     ".heat td:empty:after{content:none}.heat tbody th{min-width:10em;max-width:32em}\n"
     "details{border-bottom:1px solid var(--line);padding:6px 0}summary{cursor:pointer;overflow-wrap:anywhere}\n"
     "summary span{margin-right:12px}pre{border:1px solid var(--line);border-radius:6px;padding:10px}\n"
+    "h3{font-size:15px;margin:22px 0 0;overflow-wrap:anywhere}h4{font-size:13px;margin:8px 0 0;color:var(--quiet)}\n"
+    ".flaw{color:var(--refused);font-weight:600}\n"
     ".number{text-align:right;font-variant-numeric:tabular-nums}\n"
     ".heat{width:auto}.heat tbody th{color:inherit;font-weight:400}\n"
     ".heat thead th{text-align:center;vertical-align:bottom;font-size:12px;padding:5px 4px}\n"
@@ -53,20 +54,21 @@ static const char head[] =
     "@media(max-width:600px){body{padding:12px}h1{font-size:22px}.axis{font-size:12px}}\n"
     "</style></head><body>\n<h1>kubelet-gate audit report</h1>\n";
 
-static void print_totals(FILE *out, const struct summary *summary)
+static void print_totals(FILE *out, const struct report *report)
 {
     char first[TIME_TEXT_SIZE], last[TIME_TEXT_SIZE];
     fprintf(out,
-            "<p class=\"quiet\">%s to %s</p>\n<div class=\"totals\"><div><b>%" PRIu64 "</b>requests</div>\n",
-            time_format(summary->timeline.first, first).ptr, time_format(summary->timeline.last, last).ptr,
-            summary_total(summary));
+            "<h2>Requests</h2>\n<p class=\"quiet\">%s to %s</p>\n<div class=\"totals\"><div><b>%" PRIu64
+            "</b>requests</div>\n",
+            time_format(report->timeline.first, first).ptr, time_format(report->timeline.last, last).ptr,
+            report_total(report));
     for (size_t i = 0; i < REQUEST_RESULT_COUNT; i++)
-        fprintf(out, "<div><b>%" PRIu64 "</b><i class=\"%s\"></i>%s</div>\n", summary->totals[i],
+        fprintf(out, "<div><b>%" PRIu64 "</b><i class=\"%s\"></i>%s</div>\n", report->totals[i],
                 request_result_names[i], request_result_names[i]);
-    if (summary->would_refuse_count > 0)
-        fprintf(out, "<div><b>%" PRIu64 "</b>would be refused</div>\n", summary->would_refuse_count);
+    if (report->would_refuse_count > 0)
+        fprintf(out, "<div><b>%" PRIu64 "</b>would be refused</div>\n", report->would_refuse_count);
     fprintf(out, "<div><b>%" PRIu64 "</b>by nodes/proxy</div><div><b>%" PRIu64 "</b>stale</div></div>\n",
-            summary->legacy_count, summary->stale_count);
+            report->legacy_count, report->stale_count);
 }
 
 static void print_counts(FILE *out, const uint64_t *counts)
@@ -153,9 +155,9 @@ static void print_heat_heading(FILE *out, const char *scope, struct span name)
     fputs("</th>", out);
 }
 
-static bool print_heat_map(FILE *out, const struct summary *summary)
+static bool print_heat_map(FILE *out, const struct report *report)
 {
-    const struct tally *calls = &summary->tables[TABLE_CALLS];
+    const struct tally *calls = &report->tables[TABLE_CALLS];
     struct tally callers = {0}, routes = {0};
     uint64_t peak = 0;
     rank(calls, ROW_USER, &callers);
@@ -178,8 +180,7 @@ static bool print_heat_map(FILE *out, const struct summary *summary)
         print_heat_heading(out, "row", callers.rows[i]->fields[0]);
         for (size_t j = 0; j < route_count; j++)
             print_heat_cell(
-                out, summary_find_calls(summary, callers.rows[i]->fields[0], routes.rows[j]->fields[0]),
-                peak);
+                out, report_find_calls(report, callers.rows[i]->fields[0], routes.rows[j]->fields[0]), peak);
         fputs("</tr>\n", out);
     }
     fputs("</tbody></table></div>\n", out);
@@ -193,89 +194,66 @@ static bool print_heat_map(FILE *out, const struct summary *summary)
     return complete;
 }
 
-static void print_in(FILE *out, const char *opening, struct span text, const char *closing)
+static void print_paragraphs(FILE *out, const char *opening, struct span lines)
 {
-    if (text.len == 0)
-        return;
-    fputs(opening, out);
-    text_print_html(out, text);
-    fputs(closing, out);
-}
-
-static void print_transcript(FILE *out, const struct tally_row *tunnel, struct span text, struct span remark)
-{
-    char time[TIME_TEXT_SIZE];
-    const struct span *fields = tunnel->fields;
-    fprintf(out, "<details><summary><span class=\"quiet\">%s</span> ", time_format(tunnel->first, time).ptr);
-    print_in(out, "<span><b>", fields[ROW_PERSON], "</b></span> ");
-    print_in(out, "<span>", fields[ROW_TARGET], "</span> ");
-    print_in(out, "<span><code>", fields[fields[ROW_COMMAND].len > 0 ? ROW_COMMAND : ROW_ROUTE],
-             "</code></span>");
-    while (remark.len > 0)
-        print_in(out, "<div class=\"warning\">", span_cut(&remark, '\n'), "</div>");
-    print_in(out, "</summary>\n<p class=\"quiet\">Audit ID ", fields[ROW_EXAMPLE], "");
-    print_in(out, ", on ", fields[ROW_NODE], "");
-    print_in(out, ". The client claimed to be ", fields[ROW_DETAIL], "");
-    fputs(".</p>\n<pre>\n", out);
-    text_print_html_lines(out, text);
-    fputs("</pre></details>\n", out);
-}
-
-static bool print_transcripts(FILE *out, const struct tally *tunnels, const struct transcript_source *source)
-{
-    size_t found = 0, shown = 0, size = 0;
-    bool complete = true;
-    for (size_t i = 0; i < tunnels->count; i++) {
-        AUTO_BUF struct buf text = {0};
-        AUTO_BUF struct buf remark = {0};
-        if (!source->find(source->context, tunnels->rows[i]->fields[ROW_EXAMPLE], &text, &remark))
-            continue;
-        if (found++ == 0)
-            fputs("<h2 id=\"transcripts\">Transcripts</h2>\n", out);
-        complete &= !text.failed && !remark.failed;
-        if (shown == ROW_LIMIT || (size += text.len) > TRANSCRIPTS_SIZE_LIMIT)
-            continue;
-        print_transcript(out, tunnels->rows[i], buf_span(&text), buf_span(&remark));
-        shown++;
+    while (lines.len > 0) {
+        fputs(opening, out);
+        text_print_html(out, span_cut(&lines, '\n'));
+        fputs("</p>\n", out);
     }
-    if (found > shown || (found > 0 && tunnels->left_out > 0))
-        fputs("<p class=\"warning\">There are more sessions than fit on this page. Narrow the report, or use "
-              "<code>kubelet-gate session export --text</code>.</p>\n",
-              out);
-    return complete;
+}
+
+// Its table has too many columns for a page, and each session's transcript has the rest.
+static void print_flawed_sessions(FILE *out, const struct report_sessions *sessions)
+{
+    struct sheet sheet = sessions->sheet;
+    for (struct column *column = sheet.columns; column->heading; column++) {
+        column->key = column->heading;
+        if (span_contains(SPAN("Container TTY Duration Exit ID"), span_of(column->heading)))
+            column->heading = NULL;
+    }
+    if (sessions->flawed.count > 0)
+        sheet_print_html(out, &sheet, ROW_LIMIT);
 }
 
 // Beside the person, the caller is the same name or the API server's, and the command needs the room more.
-static void print_table(FILE *out, const struct summary *summary, enum summary_table table)
+static void print_table(FILE *out, const struct report *report, enum report_table table)
 {
-    struct sheet sheet = summary_sheet(summary, table);
+    struct sheet sheet = report_sheet(report, table);
     struct column *caller = &sheet.columns[0], *next = &sheet.columns[1];
     if (next->index == ROW_PERSON && next->heading)
         caller->heading = NULL;
     sheet_print_html(out, &sheet, ROW_LIMIT);
 }
 
-bool summary_print_html(FILE *out, const struct summary *summary, struct span notices,
-                        const struct transcript_source *transcripts)
+bool report_print_html(FILE *out, const struct report *report, const struct report_sessions *sessions,
+                       const struct notices *notices, struct error *error)
 {
-    bool complete = true;
+    AUTO_BUF struct buf period = {0};
     fputs(head, out);
-    while (notices.len > 0)
-        print_in(out, "<p class=\"warning\">", span_cut(&notices, '\n'), "</p>\n");
-    if (summary_total(summary) == 0) {
+    selection_describe_period(sessions->archive->selection, &period);
+    print_paragraphs(out, "<p class=\"quiet\">", buf_span(&period));
+    if (notices->lacks.len > 0)
+        fputs("<p class=\"flaw\">This report is incomplete.</p>\n", out);
+    print_paragraphs(out, "<p class=\"warning\">", buf_span(&notices->all));
+    print_flawed_sessions(out, sessions);
+    if (report_shows(report, TABLE_UNLOGGED))
+        print_table(out, report, TABLE_UNLOGGED);
+    if (report_total(report) == 0)
         fputs("<p>No requests.</p>\n", out);
-    } else {
-        print_totals(out, summary);
-        print_timeline(out, &summary->timeline);
-        complete = print_heat_map(out, summary);
+    else
+        print_totals(out, report);
+    if (!report_sessions_print_html(out, sessions, error))
+        return false;
+    if (report_total(report) > 0) {
+        print_timeline(out, &report->timeline);
+        if (!print_heat_map(out, report))
+            return fail_memory(error);
         // What needs action comes first; the heat map has already shown who called what.
-        for (size_t table = TABLE_COUNT; table-- > 0;) {
-            if (summary_shows(summary, table))
-                print_table(out, summary, table);
-            if (table == TABLE_COMMANDS && transcripts)
-                complete &= print_transcripts(out, &summary->tunnels, transcripts);
-        }
+        for (size_t table = TABLE_UNLOGGED; table-- > 0;)
+            if (report_shows(report, table))
+                print_table(out, report, table);
     }
     fputs("</body></html>\n", out);
-    return complete;
+    return !period.failed || fail_memory(error);
 }
