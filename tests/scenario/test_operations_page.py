@@ -15,7 +15,9 @@ def exported(gate):
 
 
 def test_the_page_lists_exactly_the_metrics(lab, api, tmp_path):
-    gate = lab.start_gate(audit_sensitive_log_path=tmp_path / "sensitive.log")
+    gate = lab.start_gate(audit_sensitive_log_path=tmp_path / "sensitive.log", record_sessions_dir=tmp_path,
+                          collector=lab.api.url, collector_ca_file=lab.ca.cert,
+                          collector_token_file=lab.write("token", "unused"))
     assert gate.get("/metrics", api.admin()).status == 200
     listed = {name: (kind, set(re.findall(r"\w+", labels)))
               for name, kind, labels in re.findall(r"^\| `(kubelet_gate_\w+)` \| (\w+) \|([^|]*)\|", PAGE, re.M)}

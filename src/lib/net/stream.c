@@ -103,18 +103,20 @@ static size_t memory_of(const struct stream *stream)
 
 static void report_over_budget(struct stream *stream)
 {
-    if (!stream->has_last_words || stream->state == CLOSED ||
-        all_spared_bytes + memory_of(stream) > budget_size() / 16) {
-        report_closed(stream, FAILURE_OUT_OF_MEMORY, "its party holds too much of the gate's memory");
-        return;
+    bool has_last_words = stream->has_last_words && stream->state != CLOSED;
+    bool is_spared = has_last_words && all_spared_bytes + memory_of(stream) <= budget_size() / 16;
+    stream->has_last_words = false;
+    if (is_spared) {
+        stream->over_budget = false;
+        stream->spared_bytes = memory_of(stream);
+        all_spared_bytes += stream->spared_bytes;
+        holding_release(&stream->holding);
+        holding_resize_own(&stream->holding, stream->spared_bytes);
     }
-    stream->has_last_words = stream->over_budget = false;
-    stream->spared_bytes = memory_of(stream);
-    all_spared_bytes += stream->spared_bytes;
-    holding_release(&stream->holding);
-    holding_resize_own(&stream->holding, stream->spared_bytes);
-    if (stream->state == OPEN)
+    if (has_last_words && stream->state == OPEN)
         stream->events->must_end(stream->owner);
+    if (!is_spared)
+        report_closed(stream, FAILURE_OUT_OF_MEMORY, "its party holds too much of the gate's memory");
 }
 
 static void on_cut(struct holding *holding)
