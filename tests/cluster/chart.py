@@ -64,7 +64,7 @@ class Release:
 
     def __enter__(self):
         load_image(self.cluster)
-        wait_until_namespace_is_gone(self.cluster, f"{self.namespace}-nodes")
+        wait_until_namespace_is_gone(self.cluster, f"{NAME}-nodes")  # the default one, of an earlier test
         self.cleanup.enter_context(namespace(self.cluster, self.namespace, self.level))
         self.cleanup.callback(self.helm, "uninstall", NAME, "--ignore-not-found")
         return self

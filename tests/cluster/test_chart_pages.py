@@ -50,7 +50,7 @@ def test_the_token_and_the_values_for_kube_prometheus_stack(cluster, release, tm
     release.helm("upgrade", "--install", NAME, CHART, "--reset-then-reuse-values", "--values=-",
                  input=json.dumps({"callerRoles": values["callerRoles"]}))  # the rest needs the operator
     rendered = yaml.safe_load_all(release.helm("template", NAME, CHART, "--values=-", input=json.dumps(values)).stdout)
-    monitor, = (each for each in rendered if each and each["kind"] == "PodMonitor")
+    monitor, = (each for each in rendered if each and (each["kind"], each["metadata"]["name"]) == ("PodMonitor", NAME))
 
     gate = release.at(release.wait()["status"]["podIP"])
     _, *endpoints = monitor["spec"]["podMetricsEndpoints"]

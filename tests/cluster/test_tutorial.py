@@ -8,7 +8,8 @@ from pages import blocks, follow
 def test_the_tutorial(cluster, tmp_path):
     page = "tutorial.md"
     load_image(cluster)
-    wait_until_namespace_is_gone(cluster, NAME)
+    for namespace in NAME, f"{NAME}-nodes":
+        wait_until_namespace_is_gone(cluster, namespace)
     try:
         printed = follow(cluster, tmp_path, *blocks(page, "sh", "Guard it"))
         rights = cluster.kubectl("auth", "can-i", "--list", "--as=system:serviceaccount:tutorial:agent").stdout
