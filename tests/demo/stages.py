@@ -10,13 +10,16 @@ from websocket import ABNF
 
 import harness
 from calls import Caller, Server, wait_for
-from gates import DISCOVERY_RIGHTS, PROXY_RIGHTS, READ_RIGHTS, REVIEW_RIGHTS, AuditedServer, Gate
+from chart import NAME, load_image
+from gates import DISCOVERY_RIGHTS, REVIEW_RIGHTS, AuditedServer, Gate
+from guarding import InlineRelease
 from harness.kubelet import METRICS_TYPE, switch_protocols
 from kube import ROOT, running_cluster
 from streams import STATUS, STDOUT
 from trainers import trainers
 
 GATEWAY_PORT = 10280
+INSTALL = f"helm install {NAME} charts/{NAME} --namespace {NAME} --create-namespace --set shape=inline --wait"
 
 
 @dataclass
@@ -26,14 +29,23 @@ class Stage:
     gate: AuditedServer
     curl: list  # the command that reaches the gate from a shell
     commands: list = field(default_factory=list)
+    install: Callable = None  # runs INSTALL; until then `gate` is the bare kubelet
+    kubectl: Callable = None  # takes a caller and arguments
     aggregated: Callable = None  # starts a gateway behind the API server and a second node, and returns Aggregated
 
 
 @dataclass
 class Aggregated:
-    kubectl: Callable  # takes a caller and arguments
     break_device: Callable  # of team-a's pod train-0
     gateway: AuditedServer
+
+
+class GuardedKubelet(AuditedServer):
+    """The kubelet's own port. The events are in the log of the gate's pod."""
+
+    def __init__(self, cluster):
+        super().__init__(cluster.node().kubelet.url, cluster.ca, None)
+        self.audit_events = InlineRelease(cluster, NAME).events
 
 
 def script(name):
@@ -64,9 +76,7 @@ def aggregate(cluster, stack):
     register(cluster, GATEWAY_PORT)
     plugin, devices = stack.enter_context(
         trainers(cluster, cluster.add_node("node-b"), "team-a/train-0", "team-b/render-0"))
-    return Aggregated(lambda caller, *arguments: cluster.kubectl(
-        "--kubeconfig", cluster.kubeconfig(caller), *arguments, check=False),
-        lambda: plugin.set_health(devices["team-a/train-0"], "Unhealthy"), gateway)
+    return Aggregated(lambda: plugin.set_health(devices["team-a/train-0"], "Unhealthy"), gateway)
 
 
 @contextlib.contextmanager
@@ -74,14 +84,18 @@ def real_cluster():
     os.environ.pop("KUBELET_GATE_CLUSTER", None)
     with running_cluster() as cluster, contextlib.ExitStack() as stack:
         cluster.start_tenants()
-        identity = cluster.account(*REVIEW_RIGHTS, *READ_RIGHTS, *PROXY_RIGHTS, name="kubelet-gate")
+        load_image(cluster)
         enter = [script("cluster"), "enter"]
-        with Gate(cluster, identity, secure_listen_address="127.0.0.1:10270") as gate:
-            yield Stage(cluster.account, cluster.kubelet, gate, [*enter, "curl"],
-                        [f"export KUBELET_GATE_CLUSTER={cluster.state}",
-                         shlex.join([*enter, "kubectl", "get", "pods", "--all-namespaces"]),
-                         shlex.join([*enter, "kubectl", "get", "devices", "--all-namespaces"])],
-                        lambda: aggregate(cluster, stack))
+        yield Stage(
+            cluster.account, cluster.node().kubelet, GuardedKubelet(cluster), [*enter, "curl"],
+            [f"export KUBELET_GATE_CLUSTER={cluster.state}",
+             shlex.join([*enter, "kubectl", "exec", "-it", "--namespace=team-a", "web", "--", "sh"]),
+             shlex.join([*enter, "kubectl", "logs", f"--namespace={NAME}", f"daemonset/{NAME}"]),
+             shlex.join([*enter, "kubectl", "get", "devices", "--all-namespaces"])],
+            lambda: cluster.run("env", f"--chdir={ROOT}", *INSTALL.split(), timeout=330).stdout,
+            lambda caller, *arguments: cluster.kubectl("--kubeconfig", cluster.kubeconfig(caller), *arguments,
+                                                       check=False),
+            lambda: aggregate(cluster, stack))
 
 
 def print_password(request):
@@ -104,4 +118,5 @@ def stand_ins():
         with harness.Kubelet(lab.ca.node(harness.NODE)) as bare:
             bare.on("/exec/team-b/vault/main", print_password)
             gate = AuditedServer("https://%s:%d" % lab.gate.address, lab.ca.cert, lab.gate.audit_path)
-            yield Stage(account, Server(bare.url, lab.ca.cert, harness.NODE), gate, ["curl"])
+            yield Stage(account, Server(bare.url, lab.ca.cert, harness.NODE), gate, ["curl"],
+                        [f"tail {lab.gate.audit_path}"])

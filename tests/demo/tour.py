@@ -3,6 +3,7 @@ import argparse
 import contextlib
 import json
 import os
+import re
 import shlex
 import signal
 import sys
@@ -11,6 +12,8 @@ from pathlib import Path
 
 sys.path += [str(Path(__file__).resolve().parents[1] / folder) for folder in ("cluster", "scenario")]
 import stages  # noqa: E402
+from calls import Caller  # noqa: E402
+from guarding import API_SERVER_USER  # noqa: E402
 from streams import Refused, WebSocket, execute  # noqa: E402
 
 
@@ -68,11 +71,11 @@ def show_audit(stage, decisions):
     print(f"\n  The last one in full:\n  {json.dumps(event, separators=(',', ':'))}")
 
 
-def kubectl(aggregated, caller, command, until):
+def kubectl(stage, caller, command, until):
     """Shows a command once its output is as until() wants it, since a kubelet takes a moment to report."""
     deadline = time.monotonic() + 60
     while True:
-        result = aggregated.kubectl(caller, *command.split())
+        result = stage.kubectl(caller, *command.split())
         output = result.stdout + result.stderr
         if until(output) or time.monotonic() > deadline:
             break
@@ -85,7 +88,18 @@ def kubectl(aggregated, caller, command, until):
 
 
 def tour_with_kubectl(stage):
-    heading("6. With a gateway behind the API server, a team sees its devices and usage on every node with kubectl.")
+    heading("3. kubectl works as before. Its calls now pass the gate, and are audited at the node.")
+    if not stage.kubectl:
+        print("  This step needs a real API server, so it is left out.")
+        return
+    member = stage.account("get pods", "get pods/exec", "create pods/exec", namespace="team-a", name="developer-a")
+    kubectl(stage, member, "exec -n team-a web -c main -- hostname", lambda text: text == "web\n")
+    event = stage.gate.wait_for_event(Caller(API_SERVER_USER), "/exec/team-a/web/main")
+    print(f"\n  The gate's audit event: {event['user']['username']} {event['verb']} {event['requestURI']}")
+
+
+def tour_with_gateway(stage):
+    heading("8. With a gateway behind the API server, a team sees its devices and usage on every node with kubectl.")
     if not stage.aggregated:
         print("  This step needs a real API server, so it is left out.")
         return
@@ -93,13 +107,13 @@ def tour_with_kubectl(stage):
     member = stage.account("list devices.kubelet-gate", "get pods.kubelet-gate/stats", namespace="team-a",
                            name="member-a")
     listing, stats = "get devices -n team-a", "/apis/kubelet-gate/v1/namespaces/team-a/pods/train-0/stats"
-    seen = kubectl(aggregated, member, listing, lambda text: "node-b" in text and " Healthy" in text)
+    seen = kubectl(stage, member, listing, lambda text: "node-b" in text and " Healthy" in text)
     print("\n  The device plugin on the second node now reports a fault.\n")
     aggregated.break_device()
-    seen += kubectl(aggregated, member, listing, lambda text: "Unhealthy" in text)
-    seen += kubectl(aggregated, member, f"get --raw {stats}", lambda text: '"podRef"' in text)
+    seen += kubectl(stage, member, listing, lambda text: "Unhealthy" in text)
+    seen += kubectl(stage, member, f"get --raw {stats}", lambda text: '"podRef"' in text)
     expect("team-b" not in seen and "render-0" not in seen, "no trace of team-b, whose pod runs on the same node")
-    kubectl(aggregated, member, "get devices -n team-b", lambda text: "Forbidden" in text)
+    kubectl(stage, member, "get devices -n team-b", lambda text: "Forbidden" in text)
     print(f"\n  The gateway's audit log names {aggregated.gateway.wait_for_event(member, stats)['user']['username']}.")
 
 
@@ -108,30 +122,36 @@ def tour(stage):
     tenant = stage.account("get pods/log", "list pods", namespace="team-a", name="tenant-a")
     agent = stage.account("get nodes/proxy", name="old-agent")
 
-    heading("1. A scraper holds `get nodes.kubelet-gate/metrics-resource`: it gets those metrics, and no pods.")
+    heading("1. An agent holds `get nodes/proxy`. On the bare kubelet, that runs any command in any pod.")
+    expect(run_command(agent, "kubelet", stage.kubelet) == "secret-password-team-b\n", "team-b's password")
+
+    heading("2. One command guards every node, and changes no kubelet. The same request is now refused.")
+    print(f"  $ {stages.INSTALL}")
+    print("      " + (re.search("STATUS: .*", stage.install())[0] if stage.install else
+                      "This needs a real cluster, so here the gate runs as a process."))
+    expect(run_command(agent, "gate", stage.gate) == 403, "403")
+    tour_with_kubectl(stage)
+
+    heading("4. A scraper holds `get nodes.kubelet-gate/metrics-resource`: it gets those metrics, and no pods.")
     get(stage, scraper, "/metrics/resource", 200, "node_memory_working_set_bytes")
     get(stage, scraper, "/pods", 403, "nodes.kubelet-gate/pods")
 
-    heading("2. A tenant holds `get pods/log` in team-a: it reads its own logs, and not its neighbour's.")
+    heading("5. A tenant holds `get pods/log` in team-a: it reads its own logs, and not its neighbour's.")
     get(stage, tenant, "/containerLogs/team-a/web/main", 200, "hello-team-a")
     get(stage, tenant, "/containerLogs/team-b/vault/main", 403, "pods/log")
 
-    heading("3. With `list pods` in team-a, it gets a view of the node that holds its own pods alone.")
+    heading("6. With `list pods` in team-a, it gets a view of the node that holds its own pods alone.")
     view = get(stage, tenant, "/namespaces/team-a/pods", 200, "team-a", pod_names)
     expect("team-b" not in view.text, "no trace of team-b")
     get(stage, tenant, "/namespaces/team-b/pods", 403, "list pods")
 
-    heading("4. An agent holds `get nodes/proxy`. On the bare kubelet that runs any command; the gate refuses it.")
-    expect(run_command(agent, "kubelet", stage.kubelet) == "secret-password-team-b\n", "team-b's password")
-    expect(run_command(agent, "gate", stage.gate) == 403, "403")
-
-    heading("5. The kubelet keeps no audit log. The gate wrote an audit.k8s.io/v1 event for each request.")
+    heading("7. The kubelet keeps no audit log. The gate wrote an audit.k8s.io/v1 event for each request.")
     show_audit(stage, [(scraper, "/metrics/resource", "allow"), (scraper, "/pods", "forbid"),
                        (tenant, "/containerLogs/team-a/web/main", "allow"),
                        (tenant, "/containerLogs/team-b/vault/main", "forbid"),
                        (tenant, "/namespaces/team-a/pods", "allow"), (tenant, "/namespaces/team-b/pods", "forbid"),
                        (agent, "/exec/team-b/vault/main", "forbid")])
-    tour_with_kubectl(stage)
+    tour_with_gateway(stage)
     return scraper, tenant, agent
 
 
@@ -144,7 +164,7 @@ def print_commands(stage, callers, folder):
         header.write_text(f"Authorization: Bearer {caller.token}\n")
         print("  " + shlex.join([*stage.curl, "--cacert", str(stage.gate.ca), "--header",
                                  f"@{os.path.relpath(header)}", stage.gate.url + path]))
-    print(f"  tail {stage.gate.audit_path}\n  {stages.script('demo')} --down")
+    print(f"  {stages.script('demo')} --down")
 
 
 def fork_for_keeping():
@@ -178,7 +198,7 @@ def main():
         print(f"No real cluster is used ({options.stand_ins}).\n"
               "The gate is real, but the API server and the kubelet are stand-ins with scripted answers.")
     else:
-        print("Starting a real Kubernetes cluster in private namespaces, with two tenants' pods and the gate.")
+        print("Starting a real Kubernetes cluster in private namespaces, with two tenants' pods.")
     with (stages.stand_ins if options.stand_ins else stages.real_cluster)() as stage:
         callers = tour(stage)
         print("\nEvery request went as described" + (", against stand-ins." if options.stand_ins else "."))

@@ -20,39 +20,43 @@
 // The translation changes the port alone, and so keeps the caller's address and works on every device. It
 // comes before kube-proxy's and the CNI's. The refusals come after theirs and after IPVS, so that a Service
 // which leads to the kubelet's port is no way around the gate.
-static const char table[] = "table " TABLE " {\n"
-                            "  set lease { type inet_service; flags timeout; }\n"
-                            "  chain steer {\n"
-                            "%s"
-                            "  }\n"
-                            "  chain arriving {\n"
-                            "    type nat hook prerouting priority -110\n"
-                            "    tcp dport @lease " OPENING " fib daddr type local jump steer\n"
-                            "  }\n"
-                            "  chain leaving {\n"
-                            "    type nat hook output priority -110\n"
-                            "    tcp dport $kubelet meta skuid 0 meta skgid $gates accept\n"
-                            "    tcp dport @lease " OPENING " fib daddr type local jump steer\n"
-                            "  }\n"
-                            "  chain refuse {\n"
-                            "    tcp dport @lease %s reject with tcp reset\n"
-                            "  }\n"
-                            "  chain from_outside {\n"
-                            "    type filter hook input priority 200\n"
-                            "    tcp dport $kubelet meta iiftype != loopback jump refuse\n"
-                            "  }\n"
-                            // What remains of a socket that was closed has no owner, and passes.
-                            "  chain from_this_host {\n"
-                            "    type filter hook output priority 200\n"
-                            "    tcp dport $kubelet fib daddr type local jump unless_a_gate\n"
-                            // Whoever takes the port of a gate that has died gets none of its callers.
-                            "    tcp sport $gate ct status dnat meta skgid != $gates drop\n"
-                            "  }\n"
-                            "  chain unless_a_gate {\n"
-                            "    meta skuid != 0 jump refuse\n"
-                            "    meta skgid != $gates jump refuse\n"
-                            "  }\n"
-                            "}\n";
+// clang-format off
+static const char table[] =
+    "table " TABLE " {\n"
+    "  set lease { type inet_service; flags timeout; }\n"
+    "  chain steer {\n"
+    "%s"
+    "  }\n"
+    "  chain arriving {\n"
+    "    type nat hook prerouting priority -110\n"
+    "    tcp dport @lease " OPENING " fib daddr type local jump steer\n"
+    "  }\n"
+    "  chain leaving {\n"
+    "    type nat hook output priority -110\n"
+    "    tcp dport $kubelet meta skuid 0 meta skgid $gates accept\n"
+    "    tcp dport @lease " OPENING " fib daddr type local jump steer\n"
+    "  }\n"
+    "  chain refuse {\n"
+    "    tcp dport @lease %s reject with tcp reset\n"
+    "  }\n"
+    // Every packet to or from the node passes these two, so their rules start with the cheapest test.
+    "  chain from_outside {\n"
+    "    type filter hook input priority 200\n"
+    "    th dport $kubelet meta iiftype != loopback jump refuse\n"
+    "  }\n"
+    "  chain from_this_host {\n"
+    "    type filter hook output priority 200\n"
+    "    th dport $kubelet fib daddr type local jump unless_a_gate\n"
+    // Whoever takes the port of a gate that has died gets none of its callers.
+    "    th sport $gate ct status dnat meta l4proto 6 meta skgid != $gates drop\n"
+    "  }\n"
+    // What remains of a socket that was closed has no owner, and passes.
+    "  chain unless_a_gate {\n"
+    "    meta skuid != 0 jump refuse\n"
+    "    meta skgid != $gates jump refuse\n"
+    "  }\n"
+    "}\n";
+// clang-format on
 
 struct rules {
     struct nft_ctx *nft;
