@@ -329,7 +329,8 @@ static void authorize(struct admission *admission)
         return;
     }
     findings->facts.request_path = buf_span(&admission->request_path);
-    findings->facts.legacy |= is_seen_api_server(admission);
+    findings->nodes_proxy_is_due = !findings->facts.legacy && is_seen_api_server(admission);
+    findings->facts.legacy |= findings->nodes_proxy_is_due;
     findings->facts.own_node = identity->node_name && span_is(findings->facts.node, identity->node_name);
     admission->authorization = (struct authorization){
         .authorizer = &admission->admitter->authorizer,

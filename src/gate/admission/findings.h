@@ -20,8 +20,9 @@ struct findings {
     struct request_facts facts;
     const struct identity *identity; // NULL until it is known
     struct party *party;             // whose limits apply; NULL until the identity is known
-    bool is_api_server; // by its own name, or as the front proxy: either way its connection carries many
-                        // parties
+    bool is_api_server;      // by its own name, or as the front proxy: either way its connection carries many
+                             // parties
+    bool nodes_proxy_is_due; // since it is the API server's, and so no sign of an unfinished migration
     bool by_front_proxy;
     bool is_api_call; // to the aggregated API
     bool tried_certificate, tried_token;

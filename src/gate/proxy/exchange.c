@@ -281,7 +281,8 @@ static void on_permitted(void *owner, const struct permit *permit)
     const struct permit_terms *terms = permit_terms(permit);
     const struct route *route = permit_route(terms);
     struct route_stats *stats = exchange->reply.stats = stats_of(exchange);
-    stats->legacy += terms->grant && terms->grant->legacy;
+    stats->legacy +=
+        terms->grant && terms->grant->legacy && !admission_findings(exchange->admission)->nodes_proxy_is_due;
     stats->stale += admission_findings(exchange->admission)->stale;
     if (!pay(exchange))
         return;

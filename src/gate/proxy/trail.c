@@ -83,7 +83,7 @@ static void describe_allow(const struct trail *trail, struct audit_event *event)
                             : permit_route(terms)->anonymous ? "the route is open to anonymous callers"
                                                              : "the route is open to every user");
     event->grant = span_of(grant ? grant->text : NULL);
-    event->legacy = grant && grant->legacy;
+    event->legacy = grant && grant->legacy && !trail->findings->nodes_proxy_is_due;
     event->own_node = terms->used_own_node;
     event->view = span_of(view_types[terms->view.kind].name);
 }
