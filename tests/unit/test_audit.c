@@ -1,6 +1,6 @@
-// Events, the audit policy, and what bounds a flood: the queue, the rations and the summaries.
+// Events, the audit policy, and what bounds a flood: the queue, the limits and the summaries.
 #include "gate/audit/queue.h"
-#include "gate/audit/rations.h"
+#include "gate/audit/refusal_limit.h"
 #include "gate/audit/rules.h"
 #include "gate/audit/shares.h"
 #include "gate/audit/summary.h"
@@ -199,11 +199,12 @@ static struct digest party_key(const char *name)
 }
 
 // The event's text is its party's name.
-static bool enqueue(struct event_queue *queue, enum lane_kind lane, const char *party, struct list *lost)
+static bool enqueue(struct event_queue *queue, enum event_category category, const char *party,
+                    struct list *lost)
 {
     static uint64_t number;
     struct event_line line = {
-        .text = span_of(party), .lane = lane, .party = party_key(party), .number = ++number};
+        .text = span_of(party), .category = category, .party = party_key(party), .number = ++number};
     return event_queue_add(queue, &line, lost);
 }
 
@@ -216,18 +217,18 @@ static void assert_batch(struct list *batch, const char *expected)
     event_list_free(batch);
 }
 
-START_TEST(in_a_full_lane_the_party_that_holds_most_loses)
+START_TEST(in_a_full_category_the_party_that_holds_most_loses)
 {
     struct event_queue queue;
     struct list lost = {0};
     event_queue_init(&queue, 64 * KIB);
     ck_assert(enqueue(&queue, _i, "v", &lost));
     while (enqueue(&queue, _i, "f", &lost))
-        ck_assert_uint_le(queue.lanes[_i].held, queue.lanes[_i].limit);
+        ck_assert_uint_le(queue.categories[_i].held, queue.categories[_i].limit);
     assert_batch(&lost, "");
 
-    for (enum lane_kind lane = 0; lane < LANE_COUNT; lane++)
-        ck_assert(enqueue(&queue, lane, "v", &lost));
+    for (enum event_category category = 0; category < CATEGORY_COUNT; category++)
+        ck_assert(enqueue(&queue, category, "v", &lost));
     assert_batch(&lost, "f");
     ck_assert(!enqueue(&queue, _i, "f", &lost));
     assert_batch(&lost, "");
@@ -239,7 +240,8 @@ START_TEST(a_flood_of_refusals_leaves_room_and_still_loses_first)
 {
     struct event_queue queue;
     struct list lost = {0};
-    struct event_line flood = {.text = SPAN("f"), .lane = LANE_REFUSED, .countable = true}, other = flood;
+    struct event_line flood = {.text = SPAN("f"), .category = CATEGORY_REFUSED, .countable = true},
+                      other = flood;
     flood.party = party_key("f");
     other.party = party_key("v");
     other.text = SPAN("v");
@@ -261,46 +263,47 @@ START_TEST(sensitive_events_leave_in_turns_and_the_others_in_order)
     struct event_queue queue;
     struct list batch = {0};
     event_queue_init(&queue, MIB);
-    ck_assert(enqueue(&queue, LANE_REFUSED, "1", &batch) && enqueue(&queue, LANE_ORDINARY, "2", &batch));
+    ck_assert(enqueue(&queue, CATEGORY_REFUSED, "1", &batch) &&
+              enqueue(&queue, CATEGORY_ORDINARY, "2", &batch));
     for (int i = 0; i < 4; i++)
-        ck_assert(enqueue(&queue, LANE_SENSITIVE, "f", &batch));
-    ck_assert(enqueue(&queue, LANE_SENSITIVE, "v", &batch) && enqueue(&queue, LANE_REFUSED, "3", &batch));
+        ck_assert(enqueue(&queue, CATEGORY_SENSITIVE, "f", &batch));
+    ck_assert(enqueue(&queue, CATEGORY_SENSITIVE, "v", &batch) &&
+              enqueue(&queue, CATEGORY_REFUSED, "3", &batch));
 
     event_queue_take_sensitive(&queue, (struct batch_limit){SIZE_MAX, 3}, &batch);
     assert_batch(&batch, "fvf");
-    event_queue_take_oldest(&queue, LANE_ORDINARY, (struct batch_limit){1, SIZE_MAX}, &batch);
+    event_queue_take_oldest(&queue, CATEGORY_ORDINARY, (struct batch_limit){1, SIZE_MAX}, &batch);
     assert_batch(&batch, "1");
-    event_queue_take_oldest(&queue, LANE_SENSITIVE, (struct batch_limit){SIZE_MAX, SIZE_MAX}, &batch);
+    event_queue_take_oldest(&queue, CATEGORY_SENSITIVE, (struct batch_limit){SIZE_MAX, SIZE_MAX}, &batch);
     assert_batch(&batch, "2ff3");
     event_queue_free(&queue);
 }
 END_TEST
 
-START_TEST(refusals_are_rationed_for_each_party_and_for_all)
+START_TEST(refusals_are_limited_for_each_party_and_for_all)
 {
-    struct refusal_ration ration = {0};
+    struct refusal_limit limit = {0};
     struct digest flooder = party_key("flooder"), other = party_key("other");
     size_t taken = 0;
     for (int i = 0; i < 1000; i++)
-        taken += refusal_ration_take(&ration, &flooder, KIB, 0);
+        taken += refusal_limit_take(&limit, &flooder, KIB, 0);
     ck_assert_uint_eq(taken, 500);
-    ck_assert(refusal_ration_take(&ration, &other, KIB, 0));
-    ck_assert(refusal_ration_take(&ration, &flooder, KIB, SECOND));
+    ck_assert(refusal_limit_take(&limit, &other, KIB, 0));
+    ck_assert(refusal_limit_take(&limit, &flooder, KIB, SECOND));
 
     taken = 0;
     for (uint64_t i = 0; i < 10000; i++)
-        taken += refusal_ration_take(&ration, &(struct digest){{i}}, KIB, HOUR);
+        taken += refusal_limit_take(&limit, &(struct digest){{i}}, KIB, HOUR);
     ck_assert_uint_eq(taken, 2000);
-    ck_assert_uint_eq(table_count(&ration.parties), ALLOWANCE_PARTY_LIMIT);
-    allowances_free(&ration.parties);
+    ck_assert_uint_eq(table_count(&limit.parties), REFUSAL_PARTY_LIMIT);
+    refusal_limit_free(&limit);
 }
 END_TEST
 
 START_TEST(the_service_accounts_of_a_namespace_count_as_one)
 {
-    assert_span(ration_holder(&(struct audit_event){.party = SPAN("system:serviceaccount:team-a:one")}),
-                "system:serviceaccount:team-a");
-    assert_span(ration_holder(&(struct audit_event){.party = SPAN("alice")}), "alice");
+    assert_span(share_holder(SPAN("system:serviceaccount:team-a:one")), "system:serviceaccount:team-a");
+    assert_span(share_holder(SPAN("alice")), "alice");
 }
 END_TEST
 
@@ -468,10 +471,10 @@ void unit_tests(TCase *tests)
     tcase_add_test(tests, policy_errors_name_their_line);
     tcase_add_test(tests, rules_match_as_in_kubernetes);
     tcase_add_test(tests, the_shipped_policy_is_quiet_only_about_ordinary_scrapes);
-    tcase_add_loop_test(tests, in_a_full_lane_the_party_that_holds_most_loses, 0, LANE_COUNT);
+    tcase_add_loop_test(tests, in_a_full_category_the_party_that_holds_most_loses, 0, CATEGORY_COUNT);
     tcase_add_test(tests, a_flood_of_refusals_leaves_room_and_still_loses_first);
     tcase_add_test(tests, sensitive_events_leave_in_turns_and_the_others_in_order);
-    tcase_add_test(tests, refusals_are_rationed_for_each_party_and_for_all);
+    tcase_add_test(tests, refusals_are_limited_for_each_party_and_for_all);
     tcase_add_test(tests, the_service_accounts_of_a_namespace_count_as_one);
     tcase_add_loop_test(tests, greedy_parties_leave_room_for_one_that_wrote_little, 0, 8);
     tcase_add_test(tests, a_share_comes_back_after_the_minimum_age);

@@ -32,13 +32,13 @@ static bool hold(struct held *held, char letter, const char *address, size_t byt
     return holding_resize(&held->holding, bytes);
 }
 
-START_TEST(lanes_take_turns)
+START_TEST(subqueues_take_turns)
 {
     struct fair_queue queue = {0};
-    struct lane lanes[2] = {0};
+    struct subqueue subqueues[2] = {0};
     struct link links[5] = {0};
     for (size_t i = 0; i < 5; i++)
-        fair_queue_push(&queue, &lanes[i / 3], &links[i]);
+        fair_queue_push(&queue, &subqueues[i / 3], &links[i]);
     fair_queue_remove(&links[4]);
     for (struct link *link; (link = fair_queue_pop(&queue));)
         note((char)('0' + (link - links)));
@@ -190,7 +190,7 @@ START_TEST(a_rest_earns_a_flood_no_run_of_long_turns)
 
 void unit_tests(TCase *tests)
 {
-    tcase_add_test(tests, lanes_take_turns);
+    tcase_add_test(tests, subqueues_take_turns);
     tcase_add_test(tests, users_addresses_and_namespaces_are_parties_apart);
     tcase_add_test(tests, the_party_that_holds_most_loses_its_largest_holding);
     tcase_add_test(tests, a_connection_that_is_being_cut_is_not_lent_to_another_party);

@@ -1,6 +1,6 @@
 #include "gate/audit/audit.h"
 
-#include "gate/audit/rations.h"
+#include "gate/audit/refusal_limit.h"
 #include "gate/audit/rules.h"
 #include "gate/audit/summary.h"
 #include "lib/base/log.h"
@@ -19,7 +19,7 @@
 // What each of a sensitive request's two later events adds to what the first says.
 #define ANSWER_SIZE 512
 
-// Refusals of callers without a name are rationed and summarized apart from those of users, so that a flood
+// Refusals of callers without a name are limited and summarized apart from those of users, so that a flood
 // from many addresses takes no detail from what is known about users.
 enum caller_kind {
     STRANGERS,
@@ -41,7 +41,7 @@ struct audit {
     struct timer *mark_timer;
     bool owes_marks; // and that timer runs
 
-    struct refusal_ration refusal_rations[CALLER_KIND_COUNT];
+    struct refusal_limit refusal_limits[CALLER_KIND_COUNT];
     struct shares shares; // of the sensitive log
     bool never_refuses;
     struct summaries summaries[CALLER_KIND_COUNT];
@@ -123,22 +123,22 @@ static void on_settled(void *context, const struct event_line *line, bool writte
         loop_stop();
 }
 
-static enum lane_kind lane_of(const struct audit_event *event)
+static enum event_category category_of(const struct audit_event *event)
 {
     if (event->count > 0 || event->mark.len > 0)
-        return LANE_ORDINARY; // so that the flood which it stands for does not keep it out
+        return CATEGORY_ORDINARY; // so that the flood which it stands for does not keep it out
     if (event->refused || !span_is(event->decision, "allow"))
-        return LANE_REFUSED;
-    return event->sensitive ? LANE_SENSITIVE : LANE_ORDINARY;
+        return CATEGORY_REFUSED;
+    return event->sensitive ? CATEGORY_SENSITIVE : CATEGORY_ORDINARY;
 }
 
 // Leaves the event's text in `audit->text`, to be ended for each sink. If memory ran out, no sink takes it.
 static struct event_line make_line(struct audit *audit, const struct audit_event *event,
                                    enum audit_level level)
 {
-    struct event_line line = {.lane = lane_of(event),
+    struct event_line line = {.category = category_of(event),
                               .number = audit->last_number + 1,
-                              .share_holder = ration_holder(event),
+                              .share_holder = share_holder(event->party),
                               .requests = event->mark.len > 0 ? 0 : MAX(1, event->count)};
     buf_clear(&audit->text);
     audit_event_begin(&audit->text, event, level);
@@ -151,7 +151,7 @@ static unsigned sinks_for(const struct audit *audit, const struct event_line *li
 {
     unsigned sinks = 0;
     for (size_t i = 0; i < audit->sink_count; i++)
-        if (!audit->sinks[i]->only_sensitive || line->lane == LANE_SENSITIVE)
+        if (!audit->sinks[i]->only_sensitive || line->category == CATEGORY_SENSITIVE)
             sinks |= 1U << i;
     return sinks;
 }
@@ -164,7 +164,7 @@ static bool offer(struct audit *audit, struct sink *sink, struct event_line line
         .number = line.number,
         .first = sink->only_sensitive ? line.number : sink->last_due + 1,
         .sensitive_before = audit->sensitive_count,
-        .is_sensitive = line.lane == LANE_SENSITIVE,
+        .is_sensitive = line.category == CATEGORY_SENSITIVE,
     };
     size_t begun = audit->text.len;
     audit_event_end(&audit->text, &sequence);
@@ -181,7 +181,7 @@ static unsigned offer_to(struct audit *audit, unsigned sinks, const struct event
         if (sinks & (1U << i) && offer(audit, audit->sinks[i], *line))
             sinks &= ~(1U << i);
     audit->last_number = line->number;
-    audit->sensitive_count += line->lane == LANE_SENSITIVE;
+    audit->sensitive_count += line->category == CATEGORY_SENSITIVE;
     plan_marks(audit);
     return sinks;
 }
@@ -257,7 +257,7 @@ static enum audit_level level_of(const struct audit *audit, const struct audit_e
 static bool take_from_share(struct audit *audit, const struct audit_event *event, size_t bytes)
 {
     if (!audit->sensitive_log || shares_take(&audit->shares, log_sink_space(audit->sensitive_log),
-                                             ration_holder(event), bytes, loop_now()))
+                                             share_holder(event->party), bytes, loop_now()))
         return true;
     log_often("%.*s has used up its share of the sensitive audit log, so its sensitive requests are %s",
               SPAN_ARG(event->party), audit->never_refuses ? "left out of it" : "refused");
@@ -269,7 +269,7 @@ static void record_admitted(struct audit *audit, const struct audit_event *event
 {
     unsigned sinks = sinks_for(audit, line), over_share = 0;
     // Elsewhere the first event has paid for all three.
-    if (audit->never_refuses && line->lane == LANE_SENSITIVE &&
+    if (audit->never_refuses && line->category == CATEGORY_SENSITIVE &&
         !take_from_share(audit, event, audit->text.len))
         for (size_t i = 0; i < audit->sink_count; i++)
             over_share |= (unsigned)(audit->sinks[i] == audit->sensitive_log) << i;
@@ -287,11 +287,11 @@ void audit_record(struct audit *audit, const struct audit_event *event)
         record_admitted(audit, event, &line);
         return;
     }
-    // A sink gets a refusal in a summary if the party is over its ration, or if that sink is behind.
+    // A sink gets a refusal in a summary if the party is over its limit, or if that sink is behind.
     enum caller_kind kind = event->user ? USERS : STRANGERS;
     unsigned lacking = sinks_for(audit, &line);
     line.countable = true;
-    if (refusal_ration_take(&audit->refusal_rations[kind], &line.party, audit->text.len, loop_now()))
+    if (refusal_limit_take(&audit->refusal_limits[kind], &line.party, audit->text.len, loop_now()))
         lacking = offer_to(audit, lacking, &line);
     if (lacking)
         summarize(audit, &audit->summaries[kind], event, (struct delivery){level, lacking});
@@ -322,7 +322,7 @@ void audit_record_first(struct audit *audit, const struct audit_event *event, st
         return;
     }
     struct event_line line = make_line(audit, event, level);
-    line.lane = LANE_SENSITIVE;
+    line.category = CATEGORY_SENSITIVE;
     line.awaited = true;
     receipt->number = line.number;
     size_t cut_off = event->uri.len - MIN(event->uri.len, REPEATED_URI_LIMIT), first_size = audit->text.len;
@@ -382,7 +382,7 @@ static bool name_run(struct audit *audit, const char *name)
 
 static bool configure(struct audit *audit, const struct audit_options *options, struct error *error)
 {
-    // An eighth is for the summaries and the rations. The sinks divide the rest, and none gets over half of
+    // An eighth is for the summaries and the limits. The sinks divide the rest, and none gets over half of
     // it.
     size_t memory = options->memory_limit > 0 ? MAX(options->memory_limit, LEAST_MEMORY) : DEFAULT_MEMORY;
     bool has_every_sink = options->log.path && options->sensitive_log_path && options->webhook_config_file;
@@ -435,7 +435,7 @@ void audit_free(struct audit *audit)
     watch_free(audit->watch);
     audit_rules_free(audit->rules);
     for (size_t kind = 0; kind < CALLER_KIND_COUNT; kind++) {
-        allowances_free(&audit->refusal_rations[kind].parties);
+        refusal_limit_free(&audit->refusal_limits[kind]);
         summaries_drain(&audit->summaries[kind], NULL, NULL);
     }
     shares_free(&audit->shares);

@@ -43,10 +43,10 @@ static struct log_sink *log_of(const struct sink *sink)
 static void take_batch(struct event_queue *queue, struct list *batch)
 {
     const struct batch_limit limit = {BATCH_SIZE, SIZE_MAX};
-    if (event_queue_waiting(queue, LANE_SENSITIVE).bytes > BATCH_SIZE)
+    if (event_queue_waiting(queue, CATEGORY_SENSITIVE).bytes > BATCH_SIZE)
         event_queue_take_sensitive(queue, limit, batch);
     if (batch->count == 0)
-        event_queue_take_oldest(queue, LANE_SENSITIVE, limit, batch);
+        event_queue_take_oldest(queue, CATEGORY_SENSITIVE, limit, batch);
 }
 
 static void write_batch(struct log_file *file, struct list *batch, struct buf *text)
@@ -77,7 +77,7 @@ static void *write_batches(void *context)
         struct list batch = {0};
         bool look = log->look;
         take_batch(&log->queue, &batch);
-        log->due = event_queue_waiting(&log->queue, LANE_SENSITIVE).events > 0;
+        log->due = event_queue_waiting(&log->queue, CATEGORY_SENSITIVE).events > 0;
         log->look = false;
         pthread_mutex_unlock(&log->lock);
 
@@ -140,7 +140,7 @@ static bool take(struct sink *sink, const struct event_line *line)
     bool taken = event_queue_add(&log->queue, line, &log->finished);
     // Also here, or finished events would pile up during a long turn of the loop.
     sink_settle(sink, &log->finished);
-    struct batch_limit waiting = event_queue_waiting(&log->queue, LANE_SENSITIVE);
+    struct batch_limit waiting = event_queue_waiting(&log->queue, CATEGORY_SENSITIVE);
     bool wake = !log->due && (line->awaited || waiting.bytes >= BATCH_SIZE);
     pthread_mutex_unlock(&log->lock);
 

@@ -1,11 +1,10 @@
 sources += files(
-  'allowance.c',
   'audit.c',
   'backups.c',
   'log_file.c',
   'log_sink.c',
   'queue.c',
-  'rations.c',
+  'refusal_limit.c',
   'rules.c',
   'shares.c',
   'sink.c',

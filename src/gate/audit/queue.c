@@ -4,7 +4,7 @@
 
 #include <stdlib.h>
 
-// What one party has waiting in one lane. It exists only while that is something.
+// What one party has waiting in one category. It exists only while that is something.
 struct party_events {
     struct table_entry entry;
     struct list events;
@@ -25,29 +25,29 @@ static struct party_events *party_of(struct table_entry *entry)
 void event_queue_init(struct event_queue *queue, size_t size)
 {
     *queue = (struct event_queue){0};
-    queue->lanes[LANE_SENSITIVE].limit = size / 6 + URL_SIZE_LIMIT;
-    queue->lanes[LANE_ORDINARY].limit = size / 6 * 4;
-    queue->lanes[LANE_REFUSED].limit = size / 6;
+    queue->categories[CATEGORY_SENSITIVE].limit = size / 6 + URL_SIZE_LIMIT;
+    queue->categories[CATEGORY_ORDINARY].limit = size / 6 * 4;
+    queue->categories[CATEGORY_REFUSED].limit = size / 6;
 }
 
-static void move_out(struct event_lane *lane, struct queued_event *event, struct list *to)
+static void move_out(struct category_queue *category, struct queued_event *event, struct list *to)
 {
     struct party_events *party = event->party;
-    lane->held -= cost_of(&event->line);
+    category->held -= cost_of(&event->line);
     party->held -= cost_of(&event->line);
     list_remove(&event->link_in_party);
     list_append(to, &event->link);
     event->party = NULL;
     if (party->events.count == 0) {
-        table_remove(&lane->parties, &party->entry);
+        table_remove(&category->parties, &party->entry);
         free(party);
     }
 }
 
-static struct party_events *largest_party(const struct event_lane *lane)
+static struct party_events *largest_party(const struct category_queue *category)
 {
     struct party_events *largest = NULL;
-    LIST_EACH (link, &lane->parties.by_age) {
+    LIST_EACH (link, &category->parties.by_age) {
         struct party_events *party = CONTAINER_OF(link, struct party_events, entry.age);
         if (!largest || party->held > largest->held)
             largest = party;
@@ -56,29 +56,29 @@ static struct party_events *largest_party(const struct event_lane *lane)
 }
 
 // Pushes out the newest events of whoever holds more than the line's party would.
-static bool make_room(struct event_lane *lane, const struct event_line *line, struct list *lost)
+static bool make_room(struct category_queue *category, const struct event_line *line, struct list *lost)
 {
-    const struct party_events *own = party_of(table_find(&lane->parties, &line->party));
+    const struct party_events *own = party_of(table_find(&category->parties, &line->party));
     size_t would_hold = (own ? own->held : 0) + cost_of(line);
-    // What is pushed out can no longer be summarized, so a flood stops short of filling the lane.
-    if (line->countable && own && would_hold > lane->limit - lane->limit / 8)
+    // What is pushed out can no longer be summarized, so a flood stops short of filling the category.
+    if (line->countable && own && would_hold > category->limit - category->limit / 8)
         return false;
-    while (lane->held > 0 && lane->held + cost_of(line) > lane->limit) {
-        struct party_events *largest = largest_party(lane);
+    while (category->held > 0 && category->held + cost_of(line) > category->limit) {
+        struct party_events *largest = largest_party(category);
         if (!largest || largest->held <= would_hold)
             return false;
-        move_out(lane, CONTAINER_OF(largest->events.last, struct queued_event, link_in_party), lost);
+        move_out(category, CONTAINER_OF(largest->events.last, struct queued_event, link_in_party), lost);
     }
     return true;
 }
 
-static struct party_events *find_or_add_party(struct event_lane *lane, const struct digest *key)
+static struct party_events *find_or_add_party(struct category_queue *category, const struct digest *key)
 {
-    struct party_events *party = party_of(table_find(&lane->parties, key));
+    struct party_events *party = party_of(table_find(&category->parties, key));
     if (party || !(party = calloc(1, sizeof *party)))
         return party;
     party->entry.key = *key;
-    if (table_add(&lane->parties, &party->entry))
+    if (table_add(&category->parties, &party->entry))
         return party;
     free(party);
     return NULL;
@@ -86,28 +86,29 @@ static struct party_events *find_or_add_party(struct event_lane *lane, const str
 
 bool event_queue_add(struct event_queue *queue, const struct event_line *line, struct list *lost)
 {
-    struct event_lane *lane = &queue->lanes[line->lane];
-    struct queued_event *event = make_room(lane, line, lost) ? malloc(sizeof *event + line->text.len) : NULL;
-    struct party_events *party = event ? find_or_add_party(lane, &line->party) : NULL;
+    struct category_queue *category = &queue->categories[line->category];
+    struct queued_event *event =
+        make_room(category, line, lost) ? malloc(sizeof *event + line->text.len) : NULL;
+    struct party_events *party = event ? find_or_add_party(category, &line->party) : NULL;
     if (!party) {
         free(event);
         return false;
     }
     *event = (struct queued_event){.line = *line, .party = party};
     event->line.text.ptr = memcpy(event->text, line->text.ptr, line->text.len);
-    list_append(&lane->by_arrival, &event->link);
+    list_append(&category->by_arrival, &event->link);
     list_append(&party->events, &event->link_in_party);
-    lane->held += cost_of(line);
+    category->held += cost_of(line);
     party->held += cost_of(line);
     return true;
 }
 
-struct batch_limit event_queue_waiting(const struct event_queue *queue, enum lane_kind first)
+struct batch_limit event_queue_waiting(const struct event_queue *queue, enum event_category first)
 {
     struct batch_limit waiting = {0};
-    for (enum lane_kind lane = first; lane < LANE_COUNT; lane++) {
-        waiting.bytes += queue->lanes[lane].held;
-        waiting.events += queue->lanes[lane].by_arrival.count;
+    for (enum event_category category = first; category < CATEGORY_COUNT; category++) {
+        waiting.bytes += queue->categories[category].held;
+        waiting.events += queue->categories[category].by_arrival.count;
     }
     return waiting;
 }
@@ -120,22 +121,22 @@ static bool take(struct event_queue *queue, struct queued_event *event, struct b
     if (batch->count > 0 && (batch->count >= room->events || cost > room->bytes))
         return false;
     room->bytes -= MIN(cost, room->bytes);
-    move_out(&queue->lanes[event->line.lane], event, batch);
+    move_out(&queue->categories[event->line.category], event, batch);
     return true;
 }
 
-static struct queued_event *oldest_event(const struct event_queue *queue, enum lane_kind first)
+static struct queued_event *oldest_event(const struct event_queue *queue, enum event_category first)
 {
     struct queued_event *oldest = NULL;
-    for (enum lane_kind lane = first; lane < LANE_COUNT; lane++) {
-        struct link *head = queue->lanes[lane].by_arrival.first;
+    for (enum event_category category = first; category < CATEGORY_COUNT; category++) {
+        struct link *head = queue->categories[category].by_arrival.first;
         if (head && (!oldest || queued_event_of(head)->line.number < oldest->line.number))
             oldest = queued_event_of(head);
     }
     return oldest;
 }
 
-void event_queue_take_oldest(struct event_queue *queue, enum lane_kind first, struct batch_limit limit,
+void event_queue_take_oldest(struct event_queue *queue, enum event_category first, struct batch_limit limit,
                              struct list *batch)
 {
     struct queued_event *event = oldest_event(queue, first);
@@ -145,7 +146,7 @@ void event_queue_take_oldest(struct event_queue *queue, enum lane_kind first, st
 
 void event_queue_take_sensitive(struct event_queue *queue, struct batch_limit limit, struct list *batch)
 {
-    struct table *parties = &queue->lanes[LANE_SENSITIVE].parties;
+    struct table *parties = &queue->categories[CATEGORY_SENSITIVE].parties;
     for (struct party_events *party; (party = party_of(table_oldest(parties)));) {
         bool has_more = party->events.count > 1;
         if (!take(queue, CONTAINER_OF(party->events.first, struct queued_event, link_in_party), &limit,
@@ -165,8 +166,8 @@ void event_list_free(struct list *events)
 void event_queue_free(struct event_queue *queue)
 {
     struct list all = {0};
-    event_queue_take_oldest(queue, LANE_SENSITIVE, (struct batch_limit){SIZE_MAX, SIZE_MAX}, &all);
+    event_queue_take_oldest(queue, CATEGORY_SENSITIVE, (struct batch_limit){SIZE_MAX, SIZE_MAX}, &all);
     event_list_free(&all);
-    for (enum lane_kind lane = 0; lane < LANE_COUNT; lane++)
-        table_free(&queue->lanes[lane].parties);
+    for (enum event_category category = 0; category < CATEGORY_COUNT; category++)
+        table_free(&queue->categories[category].parties);
 }

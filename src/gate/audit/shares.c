@@ -8,12 +8,21 @@
 #define PERIODS 7
 // Room for a few requests, however small the log is.
 #define LEAST_SHARE (16 * KIB)
+#define ACCOUNT_PREFIX "system:serviceaccount:"
 
 struct party_use {
     struct table_entry entry;
     int64_t period;              // of its last request
     uint64_t bytes[PERIODS + 1]; // in that period, and in each one before it
 };
+
+struct span share_holder(struct span party)
+{
+    if (!span_starts_with(party, SPAN(ACCOUNT_PREFIX)))
+        return party;
+    struct span rest = span_skip(party, strlen(ACCOUNT_PREFIX));
+    return span_head(party, strlen(ACCOUNT_PREFIX) + span_cut(&rest, ':').len);
+}
 
 static int64_t period_at(const struct shares *shares, int64_t now)
 {

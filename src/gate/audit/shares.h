@@ -21,6 +21,10 @@ struct log_space {
     uint64_t disk_free; // UINT64_MAX if it is not known
 };
 
+// Whose share of a disk a party uses: its own. But a tenant can make as many service accounts as it likes, so
+// those of one namespace have one.
+struct span share_holder(struct span party);
+
 uint64_t shares_room(const struct shares *shares, struct log_space space);
 // What one party may have written within the minimum age.
 uint64_t shares_size(const struct shares *shares, struct log_space space);

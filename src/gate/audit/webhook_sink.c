@@ -2,7 +2,7 @@
 // order. Sensitive events have posts of their own beside that one, so that they wait for no other answer.
 //
 // A post owns its batch, and is in one of three states:
-//   free     no events            -> sending, when its lane is due
+//   free     no events            -> sending, when its category is due
 //   sending  `transfer` is set    -> free, on success or after the last attempt; otherwise pausing
 //   pausing  `retry` is running   -> sending, when that expires or the sink is hurried
 #include "gate/audit/sink.h"
@@ -106,7 +106,7 @@ static void send_post(void *context)
 
 static bool has_full_batch(const struct webhook_sink *webhook)
 {
-    struct batch_limit waiting = event_queue_waiting(&webhook->queue, LANE_ORDINARY);
+    struct batch_limit waiting = event_queue_waiting(&webhook->queue, CATEGORY_ORDINARY);
     return waiting.events >= BATCH_EVENTS || waiting.bytes >= webhook->batch_size;
 }
 
@@ -116,12 +116,13 @@ static bool has_full_batch(const struct webhook_sink *webhook)
 
 static int64_t start_ordinary_post(struct webhook_sink *webhook)
 {
-    if (webhook->ordinary.events.count > 0 || event_queue_waiting(&webhook->queue, LANE_ORDINARY).events == 0)
+    if (webhook->ordinary.events.count > 0 ||
+        event_queue_waiting(&webhook->queue, CATEGORY_ORDINARY).events == 0)
         return NEVER;
     if (!webhook->hurried && !has_full_batch(webhook) && loop_now() < webhook->ordinary_due_at)
         return webhook->ordinary_due_at;
     struct batch_limit limit = {webhook->batch_size, BATCH_EVENTS};
-    event_queue_take_oldest(&webhook->queue, LANE_ORDINARY, limit, &webhook->ordinary.events);
+    event_queue_take_oldest(&webhook->queue, CATEGORY_ORDINARY, limit, &webhook->ordinary.events);
     send_post(&webhook->ordinary);
     return NEVER;
 }
@@ -134,7 +135,7 @@ static int64_t start_sensitive_post(struct webhook_sink *webhook)
         unused = post->events.count == 0 ? post : unused;
         all_free &= post->events.count == 0;
     }
-    if (webhook->queue.lanes[LANE_SENSITIVE].by_arrival.count == 0)
+    if (webhook->queue.categories[CATEGORY_SENSITIVE].by_arrival.count == 0)
         return NEVER;
     if (!all_free && loop_now() < webhook->sensitive_gap_end)
         return webhook->sensitive_gap_end;
@@ -174,12 +175,12 @@ static bool take(struct sink *sink, const struct event_line *line)
 {
     struct webhook_sink *webhook = webhook_of(sink);
     struct list pushed_out = {0};
-    bool is_first = event_queue_waiting(&webhook->queue, LANE_ORDINARY).events == 0;
+    bool is_first = event_queue_waiting(&webhook->queue, CATEGORY_ORDINARY).events == 0;
     bool taken = event_queue_add(&webhook->queue, line, &pushed_out);
     sink_settle(sink, &pushed_out);
     if (is_first)
         webhook->ordinary_due_at = loop_now() + BATCH_WAIT;
-    if (is_first || line->lane == LANE_SENSITIVE || has_full_batch(webhook))
+    if (is_first || line->category == CATEGORY_SENSITIVE || has_full_batch(webhook))
         timer_start(webhook->next_batch, 0);
     return taken;
 }

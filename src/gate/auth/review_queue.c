@@ -3,7 +3,7 @@
 #define CONNECTIONS 32
 
 struct party_reviews {
-    struct lane waiting[REVIEW_PRIORITY_COUNT];
+    struct subqueue waiting[REVIEW_PRIORITY_COUNT];
     size_t sent[REVIEW_PRIORITY_COUNT];
 };
 
@@ -21,24 +21,24 @@ static struct ticket *ticket_of(struct link *link)
 
 void review_queue_add(struct review_queue *queue, struct ticket *ticket, bool ahead)
 {
-    struct lane *lane = &reviews_of(ticket->party)->waiting[ticket->priority];
-    fair_queue_push(&queue->waiting[ticket->priority], lane, &ticket->link);
+    struct subqueue *subqueue = &reviews_of(ticket->party)->waiting[ticket->priority];
+    fair_queue_push(&queue->waiting[ticket->priority], subqueue, &ticket->link);
     if (ahead)
-        list_prepend(&lane->members, &ticket->link);
+        list_prepend(&subqueue->members, &ticket->link);
 }
 
 // One party gets half of each priority's connections, so that a newcomer finds a free one however slow the
 // API server is.
 static struct ticket *take_of(struct review_queue *queue, enum review_priority priority)
 {
-    struct list *lanes = &queue->waiting[priority].lanes;
+    struct list *subqueues = &queue->waiting[priority].subqueues;
     if (queue->sent[priority] >= connections_for(priority))
         return NULL;
-    LIST_EACH (place, lanes) {
-        struct ticket *ticket = ticket_of(CONTAINER_OF(place, struct lane, place)->members.first);
+    LIST_EACH (place, subqueues) {
+        struct ticket *ticket = ticket_of(CONTAINER_OF(place, struct subqueue, place)->members.first);
         if (reviews_of(ticket->party)->sent[priority] >= connections_for(priority) / 2)
             continue;
-        list_append(lanes, place);
+        list_append(subqueues, place);
         fair_queue_remove(&ticket->link);
         reviews_of(ticket->party)->sent[priority]++;
         queue->sent[priority]++;
@@ -66,12 +66,12 @@ void review_queue_return(struct review_queue *queue, const struct ticket *ticket
 
 struct ticket *review_queue_find_excess(const struct review_queue *queue, struct party *party)
 {
-    const struct lane *own = reviews_of(party)->waiting;
+    const struct subqueue *own = reviews_of(party)->waiting;
     struct ticket *excess = NULL;
     size_t longest = own[REVIEW_URGENT].members.count + own[REVIEW_SPARE].members.count + 1;
     for (size_t priority = 0; priority < REVIEW_PRIORITY_COUNT; priority++) {
-        LIST_EACH (place, &queue->waiting[priority].lanes) {
-            const struct list *members = &CONTAINER_OF(place, struct lane, place)->members;
+        LIST_EACH (place, &queue->waiting[priority].subqueues) {
+            const struct list *members = &CONTAINER_OF(place, struct subqueue, place)->members;
             if (members->count > longest) {
                 longest = members->count;
                 excess = ticket_of(members->last);

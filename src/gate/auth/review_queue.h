@@ -30,5 +30,6 @@ void review_queue_add(struct review_queue *queue, struct ticket *ticket, bool ah
 struct ticket *review_queue_take(struct review_queue *queue);
 // For a ticket that was taken, once its attempt is over.
 void review_queue_return(struct review_queue *queue, const struct ticket *ticket);
-// The last ticket of the longest lane, if that is clearly longer than all that `party` has waiting; or NULL.
+// The last ticket of the longest subqueue, if that is clearly longer than all that `party` has waiting; or
+// NULL.
 struct ticket *review_queue_find_excess(const struct review_queue *queue, struct party *party);

@@ -149,7 +149,7 @@ static bool take(struct sink *sink, const struct event_line *line)
     struct event_files *all = CONTAINER_OF(sink, struct event_files, sink);
     struct event_line own = *line;
     struct list lost = {0};
-    own.lane = LANE_SENSITIVE; // a mark too
+    own.category = CATEGORY_SENSITIVE; // a mark too
     bool taken = folder_party_of(line->share_holder, &own.party) && event_queue_add(&all->queue, &own, &lost);
     sink_settle(sink, &lost);
     start_writing(all);

@@ -1,6 +1,6 @@
 #include "gate/record/recording.h"
 
-#include "gate/audit/rations.h"
+#include "gate/audit/shares.h"
 #include "gate/record/event_files.h"
 #include "gate/record/writer.h"
 #include "lib/base/log.h"
@@ -270,7 +270,7 @@ static bool describe(struct writer *writer, const struct audit_event *request)
         [LABEL_PERSON] = request->person,
         [LABEL_NAMING] = request->naming,
     };
-    bool described = folder_party_of(ration_holder(request), &writer->party);
+    bool described = folder_party_of(share_holder(request->party), &writer->party);
     snprintf(writer->name, sizeof writer->name, "%.*s" RECORDING_EXTENSION, SPAN_ARG(request->id));
     clock_write_timestamp(&writer->labels[LABEL_TIME], clock_wall_micros());
     for (enum label label = 0; label < LABEL_SEALED_KEY; label++) {

@@ -21,7 +21,7 @@ struct party {
     struct link holder;
 
     // Kept by party_turn.c:
-    struct lane turns;
+    struct subqueue turns;
     int64_t micros_owed, last_turn_end;
     uint64_t owed_in_round;
     int sure_turns;

@@ -13,7 +13,7 @@
 #define SURE_TURNS 4
 
 static struct fair_queue waiting;
-static struct lane own_lane; // for the gate's own turns
+static struct subqueue own_subqueue; // for the gate's own turns
 static uint64_t round_number;
 static struct digest last_party; // the key of the one that asked for time last
 static int64_t alone_since;
@@ -62,11 +62,12 @@ static void run_timed(struct turn *turn, struct party *party)
 }
 
 // Runs no more turns than were waiting, since a turn may queue itself again.
-static void serve(struct lane *lane)
+static void serve(struct subqueue *subqueue)
 {
-    struct party *party = party_ref(CONTAINER_OF(lane->members.first, struct turn, link)->party);
-    for (size_t left = lane->members.count; left > 0 && lane->members.first && has_time_left(party); left--) {
-        struct turn *turn = CONTAINER_OF(lane->members.first, struct turn, link);
+    struct party *party = party_ref(CONTAINER_OF(subqueue->members.first, struct turn, link)->party);
+    for (size_t left = subqueue->members.count; left > 0 && subqueue->members.first && has_time_left(party);
+         left--) {
+        struct turn *turn = CONTAINER_OF(subqueue->members.first, struct turn, link);
         turn_cancel(turn);
         run_timed(turn, party);
     }
@@ -75,10 +76,10 @@ static void serve(struct lane *lane)
 
 static void on_idle(uv_idle_t *handle)
 {
-    for (size_t left = waiting.lanes.count; left > 0 && waiting.lanes.first; left--) {
-        struct link *place = waiting.lanes.first;
-        list_append(&waiting.lanes, place);
-        serve(CONTAINER_OF(place, struct lane, place));
+    for (size_t left = waiting.subqueues.count; left > 0 && waiting.subqueues.first; left--) {
+        struct link *place = waiting.subqueues.first;
+        list_append(&waiting.subqueues, place);
+        serve(CONTAINER_OF(place, struct subqueue, place));
     }
     if (fair_queue_is_empty(&waiting))
         uv_idle_stop(handle);
@@ -105,7 +106,7 @@ void turn_queue(struct turn *turn, struct party *party)
         return;
     start_counting_rounds();
     turn->party = party_ref(party);
-    fair_queue_push(&waiting, party ? &party->turns : &own_lane, &turn->link);
+    fair_queue_push(&waiting, party ? &party->turns : &own_subqueue, &turn->link);
     uv_idle_start(&keep_polling, on_idle);
 }
 
