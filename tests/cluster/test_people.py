@@ -1,15 +1,21 @@
 """audit report joins a real API server's audit log with an inline gate's, and names who ran each kubectl command."""
+import concurrent.futures
+import contextlib
 import json
+import socket
 import subprocess
+import time
 
 import pytest
 
 from calls import Caller, wait_for
 from gates import BINARY, Gate, inline_flags
 from kube import NODE, NODE_IP, unique
+from streams import STDOUT, WebSocket
 
 SPDY = dict.fromkeys(["KUBECTL_REMOTE_COMMAND_WEBSOCKETS", "KUBECTL_PORT_FORWARD_WEBSOCKETS"], "false")
 TUNNELS = ["create pods/exec", "create pods/attach", "create pods/portforward"]
+EXEC_RULE = {"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CONNECT"], "resources": ["pods/exec"]}
 
 
 class Trail:
@@ -46,6 +52,26 @@ class Trail:
             return len(found) == count and found
         return wait_for(f"{count} rows in {table}", read, timeout=20)
 
+    def sessions(self, word, count, *logs):
+        """Those whose command has the word, once there are `count`, and both logs have their ends."""
+        def read():
+            ended = sum(word in event["requestURI"] and event["stage"] == "ResponseComplete"
+                        for event in self.cluster.audit_events("pods"))
+            result = self.cluster.run(BINARY, "session", "list", "-ojson", "--grep", word, *logs,
+                                      self.cluster.state / "log/audit.log", check=False)
+            found = json.loads(result.stdout)["sessions"]
+            return ended >= count and len(found) == count and found
+        return wait_for(f"{count} sessions", read, timeout=20)
+
+    @contextlib.contextmanager
+    def admission(self, *objects):
+        self.cluster.apply(*({"apiVersion": "admissionregistration.k8s.io/v1", **each} for each in objects))
+        try:
+            yield
+        finally:
+            for each in objects:
+                self.cluster.kubectl("delete", each["kind"], each["metadata"]["name"])
+
 
 def is_joined(row):
     return row["attribution"] in ("named", "ambiguous")
@@ -74,11 +100,37 @@ def test_each_tunnel_is_named_over_both_protocols(trail):
         (bob.user, "exec", "echo '' 'é;'"), (bob.user, "port-forward", "")]
 
 
-def test_two_people_who_run_the_same_command_are_both_listed(trail):
-    for person in trail.alice, trail.bob:
-        trail.kubectl(person, "exec", trail.pod, "--", "true")
-    [row] = trail.rows("commands", lambda row: row["command"] == "true" and row["requests"] == 2, 1, "--clock-skew=5m")
-    assert (row["attribution"], row["candidates"]) == ("ambiguous", [trail.alice.user, trail.bob.user])
+def test_people_who_run_one_command_are_named_beside_a_slow_webhook(trail):
+    """The webhook never answers, so each exec waits 6 s. Its client's start may be late on a busy machine."""
+    word, people = unique("word"), [trail.alice, trail.bob] * 3
+
+    def work(number):
+        time.sleep(2 * number)
+        trail.kubectl(people[number], "exec", trail.pod, "--", "echo", word, env=SPDY if number in (2, 3) else None)
+        return time.monotonic(), people[number].user
+
+    def is_slow():
+        started = time.monotonic()
+        trail.kubectl(trail.cluster.admin, "exec", trail.pod, "--", "true")
+        return time.monotonic() - started > 6
+
+    with socket.create_server(("127.0.0.1", 0)) as silent, trail.admission({
+            "kind": "ValidatingWebhookConfiguration", "metadata": {"name": word}, "webhooks": [{
+                "name": "slow.example.com", "clientConfig": {"url": f"https://127.0.0.1:{silent.getsockname()[1]}"},
+                "rules": [EXEC_RULE],
+                "matchConditions": [{"name": "pod", "expression": f"request.name == '{trail.pod}'"}],
+                "timeoutSeconds": 6, "failurePolicy": "Ignore", "sideEffects": "None",
+                "admissionReviewVersions": ["v1"]}]}):
+        wait_for("the webhook", is_slow)
+        with concurrent.futures.ThreadPoolExecutor(len(people)) as pool:
+            ends = sorted(pool.map(work, range(len(people))))
+    assert [each["person"] for each in trail.sessions(word, 6, trail.gate.audit_path)] == [user for _, user in ends]
+
+    # Without the node's files, the API server's log still says that they were there.
+    assert [(each["person"], each["integrity"], each["pod"]) for each in trail.sessions(word, 6)] == [
+        (user, "unrecorded", trail.pod) for _, user in ends]
+    report = trail.cluster.run(BINARY, "audit", "report", "--pod", trail.pod, trail.cluster.state / "log/audit.log")
+    assert report.stdout.count(f"echo {word}") == 6 and report.stdout.startswith("Sessions that are unrecorded")
 
 
 def test_logs_and_relayed_calls_are_named(trail):
@@ -98,3 +150,22 @@ def test_a_stolen_kubelet_client_certificate_is_the_only_call_that_is_flagged(tr
     assert trail.gate.request("POST", path, trail.api_server).text == trail.pod + "\n"
     [row] = trail.rows("unlogged", bool, 1)
     assert (row["route"], row["command"], row["source"]) == ("run", "hostname", NODE_IP)
+
+
+def test_a_request_that_a_policy_refused_lends_its_name_to_no_call(trail):
+    word = unique("word")
+    command = trail.command(trail.bob, "exec", trail.pod, "--", "echo")
+    with trail.admission(
+            {"kind": "ValidatingAdmissionPolicy", "metadata": {"name": word}, "spec": {
+                "matchConstraints": {"resourceRules": [EXEC_RULE]},
+                "validations": [{"expression": f"request.userInfo.username != '{trail.bob.user}'"}]}},
+            {"kind": "ValidatingAdmissionPolicyBinding", "metadata": {"name": word},
+             "spec": {"policyName": word, "validationActions": ["Deny"]}}):
+        wait_for("the policy", lambda: trail.cluster.run(*command, check=False).returncode != 0)
+        assert "denied request" in trail.cluster.run(*command, word, check=False).stderr
+        path = f"/exec/default/{trail.pod}/main?command=echo&command={word}&output=1"
+        with WebSocket.to_command(trail.gate, trail.api_server, path, [STDOUT]) as tunnel:
+            assert tunnel.read_until(STDOUT, b"\n").decode() == word + "\n"
+    [session] = trail.sessions(word, 1, trail.gate.audit_path)
+    assert session["attribution"] == "missing"
+    trail.rows("unlogged", lambda row: word in row["command"], 1)

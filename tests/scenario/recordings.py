@@ -87,7 +87,10 @@ def conversation(protocol, *messages):
 
 
 class Recording:
-    """In the documented format. Each step is (type, bytes), and comes `pause` microseconds after the last."""
+    """In the documented format. Each step is (type, bytes), and comes `pause` microseconds after the last.
+
+    The step ("wait", microseconds) adds to that.
+    """
 
     def __init__(self, protocol, steps, target=SHELL, user="alice", time="2026-01-02T15:04:05.000000Z", pause=1000,
                  outcome="ok", **naming):
@@ -98,8 +101,13 @@ class Recording:
         request = [("request" if start else "start", target[start:start + 16384].encode())
                    for start in range(0, len(target), 16384)]
         steps = [*request, ("protocol", protocol.name.encode()), *steps, ("end", outcome.encode())]
-        for number, (kind, data) in enumerate(steps):
-            line = dict(recording=self.id, line=number, micros=number * pause, type=kind,
+        waited = 0
+        for kind, data in steps:
+            if kind == "wait":
+                waited += data
+                continue
+            number = len(self.lines)
+            line = dict(recording=self.id, line=number, micros=number * pause + waited, type=kind,
                         **(labels if number == 0 else {}), data=base64.b64encode(data).decode())
             self.lines.append(json.dumps(line, separators=(",", ":")) + "\n")
         self.text = "".join(self.lines)

@@ -47,6 +47,7 @@ static int on_glyph(VTermGlyphInfo *glyph, VTermPos at, void *context)
     for (const uint32_t *code = glyph->chars; *code && count < CELL_CODE_LIMIT; code++)
         codes[count++] = *code;
     display->is_cell_full = count == CELL_CODE_LIMIT;
+    display->is_past_margin = at.col + glyph->width == display->grid->column_count;
     display->lone_mark = glyph->width > 0 ? 0 : codes[0];
     grid_put(display->grid, at.row, at.col, codes, glyph->width);
     return 1;
@@ -75,11 +76,15 @@ static int on_scroll(VTermRect area, int downward, int rightward, void *context)
     return 1;
 }
 
+// Terminals differ on whether erasing from a full row's end takes its last character. Keeping it loses
+// nothing.
 static int on_erase(VTermRect area, int selective, void *context)
 {
     (void)selective;
-    for (int row = area.start_row; row < area.end_row; row++)
-        grid_erase(((struct display *)context)->grid, row, area.start_col, area.end_col);
+    struct display *display = context;
+    for (int row = area.start_row; row < area.end_row && !(display->is_past_margin && area.start_col > 0);
+         row++)
+        grid_erase(display->grid, row, area.start_col, area.end_col);
     return 1;
 }
 
@@ -245,6 +250,9 @@ void display_take(void *context, enum token_kind kind, struct span token)
     struct display *display = context;
     if (!display->terminal || display->grid->sink->is_done)
         return;
+    bool chooses_characters = kind == TOKEN_SEQUENCE && span_has(SPAN("()"), token.ptr[1]);
+    display->is_past_margin &=
+        chooses_characters || (kind == TOKEN_SEQUENCE && span_has(SPAN("mKJ"), token.ptr[token.len - 1]));
     if (kind == TOKEN_CHARACTER) {
         memcpy(display->last_character, token.ptr, token.len);
         display->last_len = token.len;

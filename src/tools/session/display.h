@@ -13,6 +13,7 @@ struct display {
     int writing_row;             // of the cursor, while a character is written; otherwise -1
     uint32_t lone_mark;          // a combining mark that waits for a character
     bool is_cell_full;
+    bool is_past_margin; // the last character filled its row, and the cursor has not moved
     char last_character[sizeof(uint32_t)];
     size_t last_len;
 };

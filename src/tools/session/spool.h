@@ -7,7 +7,7 @@
 
 #include <stdio.h>
 
-#define SPOOL_MEMORY_LIMIT (64 * MIB)
+#define SPOOL_MEMORY_LIMIT (8 * MIB)
 
 // Zeroed memory is an empty one.
 struct spool {
