@@ -108,7 +108,7 @@ def test_a_released_gateway_upgrades_and_loses_its_lasting_token(cluster):
 @pytest.mark.parametrize("shape, other", [("inline", "node"), ("gateway", "inline")])
 def test_a_change_of_shape_is_refused_before_anything_changes(cluster, shape, other):
     with Release(cluster, "privileged") as release:
-        release.install(chart=RELEASED["0.2.0"], shape=shape, nodeSelector={"no": "node"},
+        release.install(chart=RELEASED["0.2.0"], shape=shape, nodeSelector={"no": "node"}, routes=["stats"],
                         apiServer={"host": "localhost"}, rbac={"acceptRootInEveryPod": True})
         before = release.leftovers()
         result = release.helm("upgrade", NAME, CHART, f"--set=shape={other}", check=False)

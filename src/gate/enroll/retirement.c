@@ -10,6 +10,8 @@
 #include <stdlib.h>
 
 #define RBAC "/apis/rbac.authorization.k8s.io/v1"
+// So that the role outlasts its last pod only briefly.
+#define PODS_INTERVAL (2 * SECOND)
 #define PODS_WITHOUT_SPEC "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
 
 // In this order. A round ends at the first that does not let it go on. The role goes last, so that a
@@ -59,9 +61,12 @@ static void on_answer(void *context, const struct transfer_result *result)
 {
     struct retirement *retirement = context;
     bool goes_on = may_go_on(retirement, result);
+    int64_t pause = retirement->options.interval;
+    if (retirement->stage == FIND_PODS && result->status == 200)
+        pause = MIN(pause, PODS_INTERVAL);
     retirement->transfer = NULL;
     retirement->stage = goes_on ? retirement->stage + 1 : FIND_ROLE;
-    timer_start(retirement->next_request, goes_on ? 0 : retirement->options.interval);
+    timer_start(retirement->next_request, goes_on ? 0 : pause);
 }
 
 static void send_request(void *context)

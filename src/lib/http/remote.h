@@ -43,7 +43,7 @@ struct remote {
     // A token that is obtained while running, in place of `token`. Its owner keeps it; NULL for none. While
     // it is empty, every fetch fails without being sent.
     const struct buf *issued_token;
-    uint64_t unauthorized_answers; // 401s, by which the owner of `issued_token` learns that it is void
+    uint64_t unauthorized_answers; // refusals, by which the owner of `issued_token` learns to renew it
     struct pool pool;
 };
 
