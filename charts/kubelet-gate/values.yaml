@@ -130,6 +130,25 @@ sessionRecording:
   maxAge: 720h # older recordings are removed; "0" keeps them
   minAge: 24h # younger ones count toward their caller's share, and do not make room
 
+# Names each session as it opens, and keeps recordings and sensitive events off the nodes. See docs/collector.md.
+collector:
+  enabled: false # null: whenever sessionRecording is
+  storage:
+    size: 10Gi
+    className: "" # empty: the default StorageClass
+    volume: {} # in place of a claim: any volume source, such as a bucket's CSI driver
+  retention: 365d # "0" keeps everything
+  witnessTimeoutSeconds: 1 # the longest that a hung collector can delay an exec
+  # Both are generated unless they are given. With helm template, give them, or each render makes new ones.
+  witnessSecret: "" # at least 24 letters and digits
+  tls:
+    secretName: "" # with tls.crt and tls.key, for RELEASE-collector.NAMESPACE.svc
+    caBundle: "" # in PEM
+  resources: {requests: {cpu: 50m, memory: 64Mi}, limits: {memory: 256Mi}}
+  nodeSelector: {}
+  tolerations: []
+  extraArgs: []
+
 port: 10270 # inline, kubelet.port leads here, and a second gate on the node takes the port two above each of these
 adminPort: 10271 # probes and the gate's own metrics, in plain HTTP
 

@@ -220,3 +220,45 @@ tests:
             exp_annotations:
               summary: The gate bad has removed recordings before sessionRecording.minAge.
               description: Its folder was full, and a caller that held little needed room. Its log names the files.
+
+  - interval: 1m
+    input_series:
+      - {series: 'kubelet_gate_collector_namings_total{instance="bad", naming="unasked"}', values: 0x18 1x2}
+      - {series: 'kubelet_gate_collector_namings_total{instance="bad", naming="unknown"}', values: 0+1x20}
+      - {series: 'kubelet_gate_collector_namings_total{instance="good", naming="unknown"}', values: 0x18 5x2}
+      - {series: 'kubelet_gate_collector_namings_total{instance="good", naming="named"}', values: 0+9x20}
+      - {series: 'up{instance="bad", job="kubelet-gate-collector"}', values: 0x20}
+      - {series: 'up{instance="good", job="kubelet-gate-collector"}', values: 1x20}
+      - {series: 'kubelet_gate_collector_volume_used_bytes{instance="bad"}', values: 70x20}
+      - {series: 'kubelet_gate_collector_volume_free_bytes{instance="bad"}', values: 30x20}
+      - {series: 'kubelet_gate_collector_volume_used_bytes{instance="good"}', values: 60x20}
+      - {series: 'kubelet_gate_collector_volume_free_bytes{instance="good"}', values: 40x20}
+    alert_rule_test:
+      - alertname: KubeletGateSessionUnasked
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: critical, instance: bad, naming: unasked}
+            exp_annotations:
+              summary: A session was opened in the API server's name, and nobody had asked the API server for it.
+              description: Find it with kubectl get sessions --all-namespaces --field-selector naming=unasked.
+      - alertname: KubeletGateSessionsUnknown
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: bad, naming: unknown}
+            exp_annotations:
+              summary: The collector bad keeps failing to name sessions.
+              description: It restarts or stalls, or someone floods the witness. Its log says which.
+      - alertname: KubeletGateCollectorDown
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: critical, instance: bad, job: kubelet-gate-collector}
+            exp_annotations:
+              summary: The collector bad does not answer.
+              description: Sessions get no person, evidence stays on the nodes, and no namespace finishes deleting.
+      - alertname: KubeletGateCollectorVolumeLow
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: bad}
+            exp_annotations:
+              summary: The volume of the collector bad is over two thirds full.
+              description: The nodes that hold most will have to wait first. Enlarge the volume, or lower collector.retention.

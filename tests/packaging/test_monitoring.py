@@ -8,6 +8,7 @@ import yaml
 
 from shipping import CHART, ROOT, Rendered, harness, run, start_gate, tool
 from accounts_server import NAMESPACE, NODES, AccountsServer  # from tests/scenario, which shipping puts on the path
+from collecting import Collector
 from enroller import Enroller
 
 ALERTS = yaml.safe_load((CHART / "files/alerts.yaml").read_text())
@@ -32,7 +33,7 @@ def exposed(binary, monkeypatch):
         gate = start_gate(lab, binary, monkeypatch, record_sessions_dir=lab.directory, audit_sensitive_log_path=lab.directory / "sensitive.log")
         text = gate.get("/metrics/devices", lab.api.admin()).text
         gate.last_event()
-        text += gate.admin("/metrics").text + node_account_metrics(lab)
+        text += gate.admin("/metrics").text + node_account_metrics(lab) + Collector(lab).admin("/metrics").text
     return {name: set(re.findall(r'(\w+)="', labels)) for name, labels in re.findall(r"^(\w+)(\S*) ", text, re.M)}
 
 

@@ -151,3 +151,34 @@ groups:
         annotations:
           summary: The controller {{ $labels.instance }} cannot finish the accounts of some nodes.
           description: Its log names the node and the API server's answer.
+
+      - alert: KubeletGateSessionUnasked
+        expr: increase(kubelet_gate_collector_namings_total{naming="unasked"}[10m]) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: A session was opened in the API server's name, and nobody had asked the API server for it.
+          description: Find it with kubectl get sessions --all-namespaces --field-selector naming=unasked.
+
+      - alert: KubeletGateSessionsUnknown
+        expr: increase(kubelet_gate_collector_namings_total{naming="unknown"}[10m]) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: The collector {{ $labels.instance }} keeps failing to name sessions.
+          description: It restarts or stalls, or someone floods the witness. Its log says which.
+
+      - alert: KubeletGateCollectorDown
+        expr: up{job="kubelet-gate-collector"} == 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: The collector {{ $labels.instance }} does not answer.
+          description: Sessions get no person, evidence stays on the nodes, and no namespace finishes deleting.
+
+      - alert: KubeletGateCollectorVolumeLow
+        expr: 2 * kubelet_gate_collector_volume_free_bytes < kubelet_gate_collector_volume_used_bytes
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: The volume of the collector {{ $labels.instance }} is over two thirds full.
+          description: The nodes that hold most will have to wait first. Enlarge the volume, or lower collector.retention.

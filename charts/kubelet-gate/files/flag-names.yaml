@@ -14,8 +14,10 @@
 --record-sessions-key: sessionRecording.publicKey
 --record-sessions-maxsize: sessionRecording.maxSize
 --record-sessions-maxtotal: sessionRecording.maxTotal
+--retention: collector.retention
 --routes: routes
 --secure-listen-address: port
+--store-dir: collector.storage
 --tls-cert-file: tls.source
 --tls-private-key-file: tls.source
 --upstream: kubelet.port

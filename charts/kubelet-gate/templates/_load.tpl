@@ -113,6 +113,7 @@ Each file in features/ refuses the values that its feature cannot work with, and
   config                        files, by name, for the ConfigMap at /etc/kubelet-gate/config
   podLabels, podAnnotations     to the gate's pods
   runsAsRoot, writesToHost      true if it needs that
+  collector                     the name of its objects, if there is one
 
 This joins them. The user's own come last, so that a flag in extraArgs replaces the chart's.
 */}}
@@ -120,7 +121,7 @@ This joins them. The user's own come last, so that a flag in extraArgs replaces 
 {{- $lists := dict "args" (list) "volumes" (list) "volumeMounts" (list) }}
 {{- $rest := dict }}
 {{- range list "shape" "listeners" "upstream" "serving-certificate" "client-ca" "credential" "api-service" "policy" "audit"
-               "recording" "inline" "pod" }}
+               "recording" "collector" "inline" "pod" }}
   {{- $feature := include "kubelet-gate.parse" (list (print "kubelet-gate.feature." .) $) | fromJson }}
   {{- range $key, $list := $lists }}
     {{- $_ := set $lists $key (concat $list (default (list) (get $feature $key))) }}

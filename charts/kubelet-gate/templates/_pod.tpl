@@ -1,10 +1,11 @@
 {{/* What the chart's pods and containers share. */}}
 
-{{/* Takes root, serviceAccount, and perhaps runsAsRoot with a group. */}}
+{{/* Takes root, serviceAccount, and perhaps hasLargeVolume, runsAsRoot with a group. */}}
 {{- define "kubelet-gate.podBasics" -}}
 {{- $v := .root.Values -}}
 {{- $context := dict "runAsNonRoot" true "runAsUser" 65532 "runAsGroup" 65532 "fsGroup" 65532 -}}
 {{- if .runsAsRoot }}{{ $context = dict "runAsUser" 0 "runAsGroup" (default 0 .group | int) }}{{ end -}}
+{{- if .hasLargeVolume }}{{ $_ := set $context "fsGroupChangePolicy" "OnRootMismatch" }}{{ end -}}
 {{- $_ := set $context "seccompProfile" (dict "type" "RuntimeDefault") -}}
 {{- /* A null removes a field, for platforms that choose the user themselves. */ -}}
 {{- range $key, $value := $v.podSecurityContext -}}

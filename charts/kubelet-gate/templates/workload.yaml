@@ -35,7 +35,7 @@ spec:
       {{- end }}
     spec:
       {{- include "kubelet-gate.gatePod" (dict "root" .) | nindent 6 }}
-      enableServiceLinks: false
+      enableServiceLinks: {{ not (empty .Gate.collector) }}
       {{- with $.Gate.priorityClassName }}
       priorityClassName: {{ quote . }}
       {{- end }}
