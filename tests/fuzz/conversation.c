@@ -156,7 +156,7 @@ static void act(char action, struct span last_bytes)
     if (action == 'm')
         budget_set(budget_size() == SIZE_MAX ? TIGHT_BUDGET : SIZE_MAX);
     state.at_once ^= action == 'i';
-    fake_stream.stalled ^= action == 's';
+    fake_socket.stalled ^= action == 's';
     for (int i = 0; action == 'r' && i < 40; i++)
         fake_receive(last_bytes);
     if (action == 'x') {
@@ -174,16 +174,16 @@ static void act(char action, struct span last_bytes)
     // An owner that waits for a backlog to leave would otherwise wait for ever.
     LIST_EACH (link, &state.open) {
         const struct answer *answer = CONTAINER_OF(link, struct answer, link);
-        REQUIRE(fake_stream.events && (!answer->expects_drain || call_backlog(answer->call) > 0));
+        REQUIRE(fake_socket.events && (!answer->expects_drain || call_backlog(answer->call) > 0));
     }
 }
 
 static void wind_down(void)
 {
-    for (size_t turns = 0; fake_stream.events; turns++) {
+    for (size_t turns = 0; fake_socket.events; turns++) {
         while (state.open.first)
             act('e', SPAN(""));
-        REQUIRE(turns < 4 * ANSWER_LIMIT && (!fake_stream.events || fake_expire()));
+        REQUIRE(turns < 4 * ANSWER_LIMIT && (!fake_socket.events || fake_expire()));
     }
     REQUIRE(state.drained == state.draining);
 }
@@ -206,7 +206,7 @@ const struct conversation *conversation_run(struct span script, bool http2)
         fake_receive(SPAN("PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n\0\0\0\4\0\0\0\0\0"));
 
     char action = 0;
-    while (script.len > 0 && action != 'q' && fake_stream.events) {
+    while (script.len > 0 && action != 'q' && fake_socket.events) {
         struct span bytes = cut_at(&script, SPAN("|>"));
         action = script.len > 0 ? script.ptr[0] : '.';
         script = span_skip(script, 1);
@@ -216,7 +216,7 @@ const struct conversation *conversation_run(struct span script, bool http2)
     if (action != 'q')
         wind_down();
     server_free(state.server);
-    REQUIRE(state.open.count == 0 && !fake_stream.events);
-    state.result.output = buf_span(&fake_stream.output);
+    REQUIRE(state.open.count == 0 && !fake_socket.events);
+    state.result.output = buf_span(&fake_socket.output);
     return &state.result;
 }

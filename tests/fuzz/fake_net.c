@@ -8,7 +8,7 @@
 
 #define STEP_LIMIT 100000
 
-struct stream fake_stream;
+struct socket fake_socket;
 
 static struct list deferred, turns;
 static int64_t now;
@@ -117,73 +117,73 @@ bool tls_chose_http2(const SSL *tls)
     return chose_http2;
 }
 
-struct stream *stream_accept(int fd, SSL *tls, const struct stream_events *events, void *owner)
+struct socket *socket_accept(int fd, SSL *tls, const struct socket_events *events, void *owner)
 {
     (void)fd, (void)tls;
-    buf_clear(&fake_stream.output);
-    fake_stream = (struct stream){.events = events, .owner = owner, .output = fake_stream.output};
-    return &fake_stream;
+    buf_clear(&fake_socket.output);
+    fake_socket = (struct socket){.events = events, .owner = owner, .output = fake_socket.output};
+    return &fake_socket;
 }
 
-void stream_assign(struct stream *stream, struct party *party)
+void socket_assign(struct socket *socket, struct party *party)
 {
     (void)party;
-    REQUIRE(stream->events);
+    REQUIRE(socket->events);
 }
 
-bool stream_charge(struct stream *stream, size_t owner_bytes)
+bool socket_charge(struct socket *socket, size_t owner_bytes)
 {
     (void)owner_bytes;
-    REQUIRE(stream->events);
+    REQUIRE(socket->events);
     return true;
 }
 
-bool stream_reset_unless_ended(struct stream *stream)
+bool socket_reset_unless_ended(struct socket *socket)
 {
-    REQUIRE(stream->events);
-    return stream->resets_unless_ended = true;
+    REQUIRE(socket->events);
+    return socket->resets_unless_ended = true;
 }
 
-void stream_write(struct stream *stream, struct span bytes)
+void socket_write(struct socket *socket, struct span bytes)
 {
-    REQUIRE(stream->events);
-    if (!stream->ending)
-        buf_add(&stream->output, bytes);
+    REQUIRE(socket->events);
+    if (!socket->ending)
+        buf_add(&socket->output, bytes);
 }
 
-size_t stream_backlog(const struct stream *stream)
+size_t socket_backlog(const struct socket *socket)
 {
-    REQUIRE(stream->events);
-    return stream->output.len - stream->delivered;
+    REQUIRE(socket->events);
+    return socket->output.len - socket->delivered;
 }
 
-bool stream_is_delivered(const struct stream *stream)
+bool socket_is_delivered(const struct socket *socket)
 {
-    return stream_backlog(stream) == 0;
+    return socket_backlog(socket) == 0;
 }
 
-void stream_expect_last_words(struct stream *stream)
+void socket_expect_last_words(struct socket *socket)
 {
-    (void)stream;
+    (void)socket;
 }
 
-void stream_set_reading(struct stream *stream, enum stream_reading reading)
+void socket_set_reading(struct socket *socket, enum socket_reading reading)
 {
-    REQUIRE(stream->events);
-    stream->reading = reading;
+    REQUIRE(socket->events);
+    socket->reading = reading;
 }
 
-void stream_end(struct stream *stream, bool linger)
+void socket_end(struct socket *socket, bool linger)
 {
     (void)linger;
-    REQUIRE(stream->events);
-    stream->ending = true;
+    REQUIRE(socket->events);
+    socket->ending = true;
 }
 
-void stream_free(struct stream *stream)
+void socket_free(struct socket *socket)
 {
-    if (stream)
-        stream->events = NULL;
+    if (socket)
+        socket->events = NULL;
 }
 
 void fake_connect(bool http2)
@@ -199,31 +199,31 @@ void fake_connect(bool http2)
 void fake_settle(void)
 {
     loop_run_deferred();
-    for (size_t steps = 0; fake_stream.events && !fake_stream.stalled && stream_backlog(&fake_stream) > 0;
+    for (size_t steps = 0; fake_socket.events && !fake_socket.stalled && socket_backlog(&fake_socket) > 0;
          steps++) {
         REQUIRE(steps < STEP_LIMIT);
-        fake_stream.delivered = fake_stream.output.len;
-        fake_stream.events->sent(fake_stream.owner);
+        fake_socket.delivered = fake_socket.output.len;
+        fake_socket.events->sent(fake_socket.owner);
         loop_run_deferred();
     }
 }
 
 void fake_receive(struct span bytes)
 {
-    if (!fake_stream.events || fake_stream.ending || fake_stream.reading != STREAM_READ || bytes.len == 0)
+    if (!fake_socket.events || fake_socket.ending || fake_socket.reading != SOCKET_READ || bytes.len == 0)
         return;
     // A copy, so that AddressSanitizer sees a span that outlives the event.
     char *copy = malloc(bytes.len);
     REQUIRE(copy);
-    fake_stream.events->data(fake_stream.owner, (struct span){memcpy(copy, bytes.ptr, bytes.len), bytes.len});
+    fake_socket.events->data(fake_socket.owner, (struct span){memcpy(copy, bytes.ptr, bytes.len), bytes.len});
     free(copy);
     fake_settle();
 }
 
 void fake_hang_up(void)
 {
-    if (fake_stream.events)
-        fake_stream.events->closed(fake_stream.owner, FAILURE_NONE, "");
+    if (fake_socket.events)
+        fake_socket.events->closed(fake_socket.owner, FAILURE_NONE, "");
     fake_settle();
 }
 

@@ -3,24 +3,24 @@
 #pragma once
 
 #include "lib/base/buf.h"
-#include "lib/net/stream.h"
+#include "lib/net/socket.h"
 
-struct stream {
-    const struct stream_events *events; // NULL unless it is open
+struct socket {
+    const struct socket_events *events; // NULL unless it is open
     void *owner;
     struct buf output;
     size_t delivered; // how much of `output` the caller has taken
-    enum stream_reading reading;
+    enum socket_reading reading;
     bool ending, stalled, resets_unless_ended;
 };
 
-extern struct stream fake_stream;
+extern struct socket fake_socket;
 
 // Hands a new connection to the server that listens.
 void fake_connect(bool http2);
 // Runs deferred work and sends the backlog, until nothing is left to do.
 void fake_settle(void);
-// Does nothing while the stream is not reading.
+// Does nothing while the socket is not reading.
 void fake_receive(struct span bytes);
 void fake_hang_up(void);
 // Moves the clock to the connection's deadline; false if it has none.

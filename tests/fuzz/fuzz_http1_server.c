@@ -24,7 +24,7 @@ static bool take_answer(struct span *output, const struct answer *answer, char i
         REQUIRE(answer->whole);
     } else if (!answer->bodiless && !span_contains(head, SPAN("\r\nContent-Length:"))) {
         // An answer to HTTP/1.0, which ends with the connection.
-        REQUIRE(fake_stream.resets_unless_ended && (answer->whole || !fake_stream.ending));
+        REQUIRE(fake_socket.resets_unless_ended && (answer->whole || !fake_socket.ending));
         buf_add(&body, *output);
         *output = SPAN("");
     } else if (!answer->bodiless) {

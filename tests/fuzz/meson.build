@@ -24,7 +24,7 @@ fuzz_targets = {
   'response': [],
   'review': [],
   'session': [],
-  'stream': [],
+  'socket': [],
   'tenant_metrics': [],
   'tenant_pods': [],
   'tenant_stats': [],

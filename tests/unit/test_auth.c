@@ -118,9 +118,9 @@ START_TEST(a_cache_keeps_to_its_size)
     for (uint64_t key = 1; key < 100; key++)
         store(&cache, key, key == 1 ? REVIEW_ACCEPTED : REVIEW_REFUSED, 0, INT64_MAX);
     ck_assert(cache_count(&cache) == 11 && cache_find(&cache, KEY(1)));
-    ck_assert_uint_eq(cache.holding.bytes, 11 * sizeof(struct cache_entry));
+    ck_assert_uint_eq(cache.memory_use.bytes, 11 * sizeof(struct cache_entry));
     cache_free(&cache);
-    ck_assert_uint_eq(cache.holding.bytes, 0);
+    ck_assert_uint_eq(cache.memory_use.bytes, 0);
 }
 END_TEST
 

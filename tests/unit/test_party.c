@@ -13,23 +13,23 @@ static void note(char letter)
 }
 
 struct held {
-    struct holding holding;
+    struct memory_use memory_use;
     char letter;
 };
 
-static void on_cut(struct holding *holding)
+static void on_cut(struct memory_use *memory_use)
 {
-    note(CONTAINER_OF(holding, struct held, holding)->letter);
-    holding_release(holding);
+    note(CONTAINER_OF(memory_use, struct held, memory_use)->letter);
+    memory_use_release(memory_use);
 }
 
 static bool hold(struct held *held, char letter, const char *address, size_t bytes)
 {
     struct party *party = address ? party_of_address(address) : NULL;
     *held = (struct held){{.cut = on_cut}, letter};
-    holding_assign(&held->holding, party);
+    memory_use_assign(&held->memory_use, party);
     party_unref(party);
-    return holding_resize(&held->holding, bytes);
+    return memory_use_resize(&held->memory_use, bytes);
 }
 
 START_TEST(subqueues_take_turns)
@@ -59,40 +59,40 @@ START_TEST(users_addresses_and_namespaces_are_parties_apart)
     identity_unref(user);
 }
 
-START_TEST(the_party_that_holds_most_loses_its_largest_holding)
+START_TEST(the_party_that_holds_most_loses_its_largest_memory_use)
 {
     struct held a, b, c, d, own;
     budget_set(100);
     ck_assert(hold(&a, 'a', "192.0.2.1", 20) && hold(&b, 'b', "192.0.2.1", 30));
     ck_assert(hold(&c, 'c', "192.0.2.2", 40) && hold(&d, 'd', "192.0.2.3", 20));
     ck_assert_str_eq(story, "");
-    ck_assert(!holding_resize(&b.holding, 1));
+    ck_assert(!memory_use_resize(&b.memory_use, 1));
     loop_run_deferred();
     ck_assert_str_eq(story, "b");
 
     // The largest is refused, and costs nobody else anything.
-    ck_assert(!holding_resize(&c.holding, 61));
-    ck_assert_uint_eq(c.holding.bytes, 40);
-    ck_assert(holding_resize(&c.holding, 60));
+    ck_assert(!memory_use_resize(&c.memory_use, 61));
+    ck_assert_uint_eq(c.memory_use.bytes, 40);
+    ck_assert(memory_use_resize(&c.memory_use, 60));
 
     ck_assert(hold(&own, 'o', NULL, 70));
     loop_run_deferred();
     ck_assert_str_eq(story, "bca");
-    holding_release(&d.holding);
-    holding_release(&own.holding);
+    memory_use_release(&d.memory_use);
+    memory_use_release(&own.memory_use);
 }
 
 static struct channel *channel_of(struct pool *pool, const char *address, size_t bytes)
 {
-    static const struct stream_events no_events;
+    static const struct socket_events no_events;
     int ends[2];
     ck_assert_int_eq(socketpair(AF_UNIX, SOCK_STREAM, 0, ends), 0);
     struct party *party = party_of_address(address);
     struct channel *channel = channel_new(pool, &no_events, pool, party);
-    channel->stream = stream_accept(ends[0], NULL, &no_events, channel);
-    stream_assign(channel->stream, party);
+    channel->socket = socket_accept(ends[0], NULL, &no_events, channel);
+    socket_assign(channel->socket, party);
     party_unref(party);
-    ck_assert(stream_charge(channel->stream, bytes));
+    ck_assert(socket_charge(channel->socket, bytes));
     return channel;
 }
 
@@ -192,7 +192,7 @@ void unit_tests(TCase *tests)
 {
     tcase_add_test(tests, subqueues_take_turns);
     tcase_add_test(tests, users_addresses_and_namespaces_are_parties_apart);
-    tcase_add_test(tests, the_party_that_holds_most_loses_its_largest_holding);
+    tcase_add_test(tests, the_party_that_holds_most_loses_its_largest_memory_use);
     tcase_add_test(tests, a_connection_that_is_being_cut_is_not_lent_to_another_party);
     tcase_add_test(tests, a_party_that_has_used_its_slice_waits_for_the_others);
     tcase_add_test(tests, a_party_with_a_backlog_gets_one_long_turn_at_a_time);

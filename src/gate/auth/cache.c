@@ -28,7 +28,7 @@ static size_t size_of(const struct cache_entry *entry)
 static void set_bytes(struct cache *cache, bool accepted, size_t bytes)
 {
     cache->bytes[accepted] = bytes;
-    holding_resize_own(&cache->holding, cache->bytes[false] + cache->bytes[true]);
+    memory_use_resize_own(&cache->memory_use, cache->bytes[false] + cache->bytes[true]);
 }
 
 static void drop(struct cache *cache, struct cache_entry *entry)

@@ -27,7 +27,7 @@ struct cache {
     size_t capacity, byte_limit; // of each table; a byte limit of 0 is none
     struct table accepted, refused;
     size_t bytes[2]; // of refusals, and of acceptances
-    struct holding holding;
+    struct memory_use memory_use;
     uint64_t hits, misses;
 };
 

@@ -39,7 +39,7 @@ struct review {
     enum review_stage stage;
     struct link link; // among the reviews of its stage
     struct ticket ticket;
-    struct holding holding;
+    struct memory_use memory_use;
     struct reviewer *reviewer;
     struct review_order order;
     struct buf body;
@@ -108,7 +108,7 @@ static void free_review(struct review *review)
     transfer_cancel(review->transfer);
     timer_free(review->wake);
     buf_free(&review->body);
-    holding_release(&review->holding); // and with it the party
+    memory_use_release(&review->memory_use); // and with it the party
     free(review);
 }
 
@@ -154,9 +154,9 @@ static void conclude(struct review *review, struct review_result *result)
     free_review(review);
 }
 
-static void on_cut(struct holding *holding)
+static void on_cut(struct memory_use *memory_use)
 {
-    conclude(CONTAINER_OF(holding, struct review, holding),
+    conclude(CONTAINER_OF(memory_use, struct review, memory_use),
              &(struct review_result){.reason = "out of memory"});
 }
 
@@ -361,7 +361,7 @@ bool reviewer_order(struct reviewer *reviewer, const struct review_order *order,
     *review = (struct review){
         .entry.key = order->key,
         .ticket.party = order->party,
-        .holding.cut = on_cut,
+        .memory_use.cut = on_cut,
         .reviewer = reviewer,
         .order = *order,
         .body.secret = true,
@@ -369,9 +369,9 @@ bool reviewer_order(struct reviewer *reviewer, const struct review_order *order,
         .wake = timer_new(on_wake, review),
     };
     buf_add(&review->body, order->body);
-    holding_assign(&review->holding, order->party);
+    memory_use_assign(&review->memory_use, order->party);
     if (!review->wake || review->body.failed ||
-        !holding_resize(&review->holding, sizeof *review + review->body.capacity) ||
+        !memory_use_resize(&review->memory_use, sizeof *review + review->body.capacity) ||
         !table_add(&reviewer->mergeable, &review->entry)) {
         free_review(review);
         return false;

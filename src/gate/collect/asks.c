@@ -28,7 +28,7 @@ static bool may_be_same_container(const char *a, const char *b)
 }
 
 // Once an ask is in doubt, waiting for it would not help.
-static bool is_worth_holding(const struct ask *ask)
+static bool is_worth_memory_use(const struct ask *ask)
 {
     bool has_rival = false;
     LIST_EACH (link, &ask->group->asks) {
@@ -67,7 +67,7 @@ static void settle(struct asks *asks, struct ask_group *group)
         }
     }
     LIST_EACH (link, &group->asks)
-        if (ask_of(link)->is_held && !is_worth_holding(ask_of(link)))
+        if (ask_of(link)->is_held && !is_worth_memory_use(ask_of(link)))
             asks_release(asks, ask_of(link));
     if (group->asks.count == 0) {
         table_remove(&asks->groups, &group->entry);
@@ -95,7 +95,7 @@ bool asks_add(struct asks *asks, struct ask *ask, const struct digest *key)
     }
     ask->is_held = true;
     list_append(&ask->group->asks, &ask->link);
-    if (!is_worth_holding(ask))
+    if (!is_worth_memory_use(ask))
         asks_release(asks, ask);
     return true;
 }

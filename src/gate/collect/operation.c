@@ -31,7 +31,7 @@ struct operation {
     struct job job;
     enum outcome step_outcome;
     struct error step_error;
-    struct holding holding;
+    struct memory_use memory_use;
     bool is_upload, is_audited, is_sending, has_ended;
     struct task release;
 };
@@ -88,7 +88,7 @@ static void release(struct task *task)
     struct operation *operation = CONTAINER_OF(task, struct operation, release);
     if (operation->is_upload)
         uploads_of(findings_of(operation)->party)->open--;
-    holding_release(&operation->holding);
+    memory_use_release(&operation->memory_use);
     answer_free(operation->answer);
     admission_free(operation->admission);
     timer_free(operation->deadline);
@@ -129,9 +129,9 @@ static void end(void *owner, enum outcome outcome, const char *message)
         loop_defer(&operation->release);
 }
 
-static void on_cut(struct holding *holding)
+static void on_cut(struct memory_use *memory_use)
 {
-    end(CONTAINER_OF(holding, struct operation, holding), OUTCOME_OUT_OF_MEMORY,
+    end(CONTAINER_OF(memory_use, struct operation, memory_use), OUTCOME_OUT_OF_MEMORY,
         "the collector is out of memory; try again");
 }
 
@@ -184,7 +184,7 @@ static void on_step_taken(struct job *job)
     } else if (operation->step_outcome != OUTCOME_OK) {
         end(operation, operation->step_outcome, operation->step_error.text);
     } else if (answer->out.failed) {
-        on_cut(&operation->holding);
+        on_cut(&operation->memory_use);
     } else {
         if (answer->is_whole || answer->out.len >= SEND_SIZE)
             send_what_is_made(operation);
@@ -203,8 +203,8 @@ static bool adopt(struct operation *operation, struct answer *answer, size_t hel
 {
     if (!(operation->answer = answer))
         end(operation, OUTCOME_BAD_REQUEST, error->text);
-    else if (!holding_resize(&operation->holding, held))
-        on_cut(&operation->holding);
+    else if (!memory_use_resize(&operation->memory_use, held))
+        on_cut(&operation->memory_use);
     return !operation->has_ended;
 }
 
@@ -227,7 +227,7 @@ static void read_recording(struct operation *operation)
     audit_event_begin(&line, &event, LEVEL_METADATA);
     audit_event_end(&line, NULL);
     if (line.failed) {
-        on_cut(&operation->holding);
+        on_cut(&operation->memory_use);
         return;
     }
     struct answer *answer = download_recording(&operation->collector->store, capture(operation, "namespace"),
@@ -265,7 +265,7 @@ static void on_answered(struct question *question, const struct buf *json)
 {
     struct operation *operation = CONTAINER_OF(question, struct operation, question);
     if (json->failed)
-        on_cut(&operation->holding);
+        on_cut(&operation->memory_use);
     else
         send_document(operation, buf_span(json));
 }
@@ -337,7 +337,7 @@ static void on_identified(void *owner)
 {
     struct operation *operation = owner;
     const struct findings *findings = findings_of(operation);
-    holding_assign(&operation->holding, findings->party);
+    memory_use_assign(&operation->memory_use, findings->party);
     call_assign(operation->reply.call, findings->party);
     call_assign_connection(operation->reply.call, findings->by_front_proxy ? NULL : findings->party);
 }
@@ -386,7 +386,7 @@ void operation_take_call(void *context, struct call *call)
         .question.answered = on_answered,
         .receipt.done = on_audited,
         .job = {.work = take_step, .done = on_step_taken},
-        .holding.cut = on_cut,
+        .memory_use.cut = on_cut,
         .release.run = release,
     };
     if (!operation->admission || !operation->deadline) {

@@ -22,8 +22,8 @@ void connection_close(struct connection *connection, enum outcome why)
     connection->ending = true;
     if (connection->state)
         connection->protocol->closed(connection->state, why);
-    stream_free(connection->stream);
-    connection->stream = NULL;
+    socket_free(connection->socket);
+    connection->socket = NULL;
     timer_free(connection->deadline);
     origin_leave(connection->origin);
     connection->release.run = release;
@@ -36,15 +36,15 @@ void connection_end(struct connection *connection, enum lingering linger)
     if (connection->ending)
         return;
     connection->ending = true;
-    stream_end(connection->stream, linger != LINGER_NOT);
+    socket_end(connection->socket, linger != LINGER_NOT);
     timer_start(connection->deadline, linger != LINGER_NOT ? linger : STALLED_CALLER_TIMEOUT);
 }
 
 void connection_become_tunnel(struct connection *connection)
 {
     connection->is_tunnel = true;
-    if (connection->stream)
-        stream_expect_last_words(connection->stream);
+    if (connection->socket)
+        socket_expect_last_words(connection->socket);
 }
 
 void connection_wind_up(struct connection *connection, enum outcome why)
@@ -61,8 +61,8 @@ static void set_party(struct connection *connection, struct party *party)
 {
     struct party *former = connection->party;
     connection->party = party_ref(party);
-    if (connection->stream && !connection->lent)
-        stream_assign(connection->stream, party);
+    if (connection->socket && !connection->lent)
+        socket_assign(connection->socket, party);
     party_unref(former);
 }
 
@@ -102,8 +102,8 @@ void connection_assign_for_call(struct call *call, struct party *party)
 void connection_lend(struct connection *connection, struct party *party)
 {
     connection->lent = true;
-    if (connection->stream)
-        stream_assign(connection->stream, party);
+    if (connection->socket)
+        socket_assign(connection->socket, party);
 }
 
 void connection_take_back(struct connection *connection)
@@ -114,5 +114,5 @@ void connection_take_back(struct connection *connection)
 
 bool connection_charge(struct connection *connection, size_t state_bytes)
 {
-    return connection->stream && stream_charge(connection->stream, sizeof *connection + state_bytes);
+    return connection->socket && socket_charge(connection->socket, sizeof *connection + state_bytes);
 }

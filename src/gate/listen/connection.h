@@ -4,13 +4,13 @@
 //   State        Next     When
 //   handshaking  serving  TLS is up, and the server gives it a `protocol`
 //   serving      ending   connection_end
-//   any          closed   connection_close; `stream` is NULL from then on
+//   any          closed   connection_close; `socket` is NULL from then on
 #pragma once
 
 #include "gate/listen/origin.h"
 #include "gate/listen/server_options.h"
 #include "lib/net/loop.h"
-#include "lib/net/stream.h"
+#include "lib/net/socket.h"
 
 // How long the rest of a finished answer waits for a caller that takes none of it.
 #define STALLED_CALLER_TIMEOUT (60 * SECOND)
@@ -20,8 +20,8 @@ struct connection {
     struct server *server;
     void (*tell_server_closed)(struct server *server);
     const struct server_options *options;
-    struct stream *stream;
-    const SSL *tls; // the stream's; NULL on the local listener
+    struct socket *socket;
+    const SSL *tls; // the socket's; NULL on the local listener
     struct timer *deadline;
     struct peer peer;
     const struct protocol *protocol;
@@ -36,7 +36,7 @@ struct connection {
     struct link stranger; // among the origin's newcomers or older strangers, until the caller is known
     struct party *party;
     bool has_asked;
-    bool lent; // another party pays for the stream just now
+    bool lent; // another party pays for the socket just now
 };
 
 struct protocol {
@@ -45,7 +45,7 @@ struct protocol {
     void (*sent)(void *state);
     void (*deadline)(void *state);
     void (*drain)(void *state);
-    // Tells the open calls. The stream can still take a last word.
+    // Tells the open calls. The socket can still take a last word.
     void (*closed)(void *state, enum outcome why);
     void (*free)(void *state);
 };
@@ -71,7 +71,7 @@ void connection_wind_up(struct connection *connection, enum outcome why);
 
 // Who pays
 
-// Makes a connection that has its stream a newcomer of its origin.
+// Makes a connection that has its socket a newcomer of its origin.
 void connection_welcome(struct connection *connection);
 // For each request, before any of it is held.
 void connection_note_request(struct connection *connection);

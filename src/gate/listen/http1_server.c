@@ -51,8 +51,8 @@ static void lend_connection(struct call *call)
 
 static void send_bytes(struct http1 *http1, struct span bytes)
 {
-    if (http1->connection->stream)
-        stream_write(http1->connection->stream, bytes);
+    if (http1->connection->socket)
+        socket_write(http1->connection->socket, bytes);
 }
 
 static void send_header(struct http1 *http1, enum header_id id, struct span value)
@@ -93,8 +93,8 @@ static struct span reason_phrase(int status)
 // that it was cut short, and a Unix socket has none.
 static bool prepare_to_end_by_closing(struct http1 *http1)
 {
-    struct stream *stream = http1->connection->stream;
-    if (!stream || stream_reset_unless_ended(stream))
+    struct socket *socket = http1->connection->socket;
+    if (!socket || socket_reset_unless_ended(socket))
         return true;
     send_bytes(
         http1,
@@ -162,22 +162,22 @@ static void write_body(struct call *call, struct span bytes)
 
 static size_t backlog(const struct call *call)
 {
-    const struct stream *stream = http1_of(call)->connection->stream;
-    return stream ? stream_backlog(stream) : 0;
+    const struct socket *socket = http1_of(call)->connection->socket;
+    return socket ? socket_backlog(socket) : 0;
 }
 
 static bool is_delivered(const struct call *call)
 {
-    const struct stream *stream = http1_of(call)->connection->stream;
-    return stream && stream_is_delivered(stream);
+    const struct socket *socket = http1_of(call)->connection->socket;
+    return socket && socket_is_delivered(socket);
 }
 
 static void pause_tunnel(struct call *call, bool paused)
 {
     struct http1 *http1 = http1_of(call);
     http1->paused = paused;
-    if (http1->connection->stream)
-        stream_set_reading(http1->connection->stream, paused ? STREAM_PAUSE : STREAM_READ);
+    if (http1->connection->socket)
+        socket_set_reading(http1->connection->socket, paused ? SOCKET_PAUSE : SOCKET_READ);
 }
 
 static void end_call(struct call *call, bool whole)
@@ -247,8 +247,8 @@ static bool hold(struct http1 *http1, struct span bytes)
     if (http1->held.failed || !charge(http1))
         connection_close(http1->connection, OUTCOME_OUT_OF_MEMORY);
     else if (http1->held.len > HELD_INPUT_LIMIT)
-        stream_set_reading(http1->connection->stream, STREAM_PAUSE_UNTIL_HANGUP);
-    return http1->connection->stream != NULL;
+        socket_set_reading(http1->connection->socket, SOCKET_PAUSE_UNTIL_HANGUP);
+    return http1->connection->socket != NULL;
 }
 
 static void read_request(struct http1 *http1, struct span input)
@@ -297,7 +297,7 @@ static void read_held(struct turn *turn)
     AUTO_BUF struct buf held = http1->held;
     http1->held = (struct buf){.secret = true};
     if (!http1->paused)
-        stream_set_reading(http1->connection->stream, STREAM_READ);
+        socket_set_reading(http1->connection->socket, SOCKET_READ);
     if (held.len > 0)
         take_input(http1, buf_span(&held));
 }
@@ -315,7 +315,7 @@ static void advance(struct task *task)
     }
     if (http1->state != FLUSHING && http1->state != TUNNEL)
         return;
-    if (http1->state == FLUSHING && stream_backlog(connection->stream) > 0) {
+    if (http1->state == FLUSHING && socket_backlog(connection->socket) > 0) {
         timer_start(connection->deadline, STALLED_CALLER_TIMEOUT);
         return;
     }
@@ -337,7 +337,7 @@ static void on_sent(void *context)
     struct http1 *http1 = context;
     if (http1->state == FLUSHING)
         loop_defer(&http1->advance);
-    else if (http1->call.events && stream_backlog(http1->connection->stream) == 0)
+    else if (http1->call.events && socket_backlog(http1->connection->socket) == 0)
         http1->call.events->drained(http1->call.owner);
 }
 

@@ -54,7 +54,7 @@ struct http2_stream {
     bool answered;    // the head of its answer has gone to the socket
     int64_t deadline; // 0 while the call's owner keeps time
     struct http2_fields fields;
-    struct holding holding;
+    struct memory_use memory_use;
     struct buf pending; // of the answer, from `taken` on
     size_t taken;
     struct call call;
@@ -114,21 +114,21 @@ static void cut_stream(struct http2_stream *stream)
     loop_defer(&stream->http2->pump);
 }
 
-static void on_cut(struct holding *holding)
+static void on_cut(struct memory_use *memory_use)
 {
-    cut_stream(CONTAINER_OF(holding, struct http2_stream, holding));
+    cut_stream(CONTAINER_OF(memory_use, struct http2_stream, memory_use));
 }
 
 static void charge_stream(struct http2_stream *stream)
 {
     size_t bytes = sizeof *stream + request_memory(&stream->call.request) + stream->pending.capacity;
-    if (bytes != stream->holding.bytes && !holding_resize(&stream->holding, bytes))
+    if (bytes != stream->memory_use.bytes && !memory_use_resize(&stream->memory_use, bytes))
         cut_stream(stream);
 }
 
-static void move_holding(struct call *call)
+static void move_memory_use(struct call *call)
 {
-    holding_assign(&stream_of(call)->holding, call->party);
+    memory_use_assign(&stream_of(call)->memory_use, call->party);
 }
 
 // Answering
@@ -260,7 +260,7 @@ static int on_headers_begin(nghttp2_session *nghttp2, const nghttp2_frame *frame
         .write = write_body,
         .backlog = backlog,
         .end = end_call,
-        .assigned = move_holding,
+        .assigned = move_memory_use,
         .assign_connection = connection_assign_for_call,
     };
     struct http2 *http2 = context;
@@ -281,7 +281,7 @@ static int on_headers_begin(nghttp2_session *nghttp2, const nghttp2_frame *frame
     request_reset(&stream->call.request);
     list_append(&http2->streams, &stream->link);
     connection_note_request(http2->connection);
-    stream->holding.cut = on_cut;
+    stream->memory_use.cut = on_cut;
     // The gate pays for a shared connection, but not for what its many users leave unfinished on it.
     const struct connection *connection = http2->connection;
     call_assign(&stream->call,
@@ -387,7 +387,7 @@ static void abandon_stream(struct http2_stream *stream, enum outcome why)
 static void free_stream(struct http2_stream *stream)
 {
     list_remove(&stream->link);
-    holding_release(&stream->holding);
+    memory_use_release(&stream->memory_use);
     call_free(&stream->call);
     buf_free(&stream->pending);
     free(stream);
@@ -438,18 +438,18 @@ static bool charge_http2(struct http2 *http2)
 
 static void send_frames(struct http2 *http2)
 {
-    struct stream *socket = http2->connection->stream;
-    while (!http2->failed && stream_backlog(socket) < SOCKET_BACKLOG_LIMIT) {
+    struct socket *socket = http2->connection->socket;
+    while (!http2->failed && socket_backlog(socket) < SOCKET_BACKLOG_LIMIT) {
         const uint8_t *bytes;
         ssize_t len = nghttp2_session_mem_send(http2->nghttp2, &bytes);
         http2->failed |= len < 0;
         if (len <= 0)
             break;
-        stream_write(socket, (struct span){(const char *)bytes, (size_t)len});
+        socket_write(socket, (struct span){(const char *)bytes, (size_t)len});
     }
     // Whatever a caller that does not read might ask for would only pile up.
-    stream_set_reading(socket, stream_backlog(socket) < SOCKET_BACKLOG_LIMIT ? STREAM_READ
-                                                                             : STREAM_PAUSE_UNTIL_HANGUP);
+    socket_set_reading(socket, socket_backlog(socket) < SOCKET_BACKLOG_LIMIT ? SOCKET_READ
+                                                                             : SOCKET_PAUSE_UNTIL_HANGUP);
 }
 
 static void end_calls(void *context, enum outcome why)
@@ -460,7 +460,8 @@ static void end_calls(void *context, enum outcome why)
         stream->closed = true;
         abandon_stream(stream, why);
         if (http2->connection->ending)
-            holding_release(&stream->holding); // it is as good as freed, and others need not be cut for it
+            memory_use_release(
+                &stream->memory_use); // it is as good as freed, and others need not be cut for it
     }
 }
 
@@ -492,7 +493,7 @@ static void pump(struct task *task)
     } else {
         settle_streams(http2);
         set_deadline(http2);
-        if (nghttp2_session_want_write(http2->nghttp2) && stream_backlog(connection->stream) == 0)
+        if (nghttp2_session_want_write(http2->nghttp2) && socket_backlog(connection->socket) == 0)
             send_frames(http2);
         charge_http2(http2);
     }

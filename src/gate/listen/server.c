@@ -166,7 +166,7 @@ static bool within_limits(struct server *server, const struct connection *connec
 
 static void accept_connection(struct server *server, int fd, const struct address *address, bool local)
 {
-    static const struct stream_events events = {on_ready, on_data, on_sent, on_closed, on_must_end};
+    static const struct socket_events events = {on_ready, on_data, on_sent, on_closed, on_must_end};
     struct connection *connection = malloc(sizeof *connection);
     if (!connection) {
         close(fd);
@@ -187,10 +187,10 @@ static void accept_connection(struct server *server, int fd, const struct addres
     if (connection->deadline && digest_of(span_of(connection->peer.ip), &connection->peer.key) &&
         (connection->origin = origin_enter(&server->origins, &connection->peer.key, connection->peer.ip)) &&
         within_limits(server, connection) && (local || (tls = tls_server_new(*server->tls))))
-        connection->stream = stream_accept(fd, tls, &events, connection);
+        connection->socket = socket_accept(fd, tls, &events, connection);
     else
         close(fd);
-    if (!connection->stream) {
+    if (!connection->socket) {
         connection_close(connection, OUTCOME_OUT_OF_MEMORY);
         return;
     }
@@ -273,7 +273,7 @@ void server_free(struct server *server)
         loop_run_for(LAST_WORDS_POLL_INTERVAL);
         LIST_EACH (link, &server->connections) {
             struct connection *connection = CONTAINER_OF(link, struct connection, link);
-            if (waited >= LAST_WORDS_TIMEOUT || stream_is_delivered(connection->stream))
+            if (waited >= LAST_WORDS_TIMEOUT || socket_is_delivered(connection->socket))
                 connection_close(connection, OUTCOME_SHUTDOWN);
         }
     }

@@ -49,7 +49,7 @@ struct exchange {
     struct ending ending;
     struct reply reply;
     bool is_streaming;
-    struct holding holding;
+    struct memory_use memory_use;
     struct task release;
 };
 
@@ -164,24 +164,24 @@ static void end(void *owner, enum outcome outcome, const char *message)
     recheck_stop(&exchange->recheck);
     comparison_cancel(exchange->comparison);
     admission_cancel(exchange->admission);
-    holding_release(&exchange->holding);
+    memory_use_release(&exchange->memory_use);
     // A tunnel says in its own frames that it was cut, and those must arrive.
     call_end(call, outcome == OUTCOME_OK || refuses || reply->status == 101);
 }
 
-static void on_cut(struct holding *holding)
+static void on_cut(struct memory_use *memory_use)
 {
-    end(CONTAINER_OF(holding, struct exchange, holding), OUTCOME_OUT_OF_MEMORY, OUT_OF_MEMORY_MESSAGE);
+    end(CONTAINER_OF(memory_use, struct exchange, memory_use), OUTCOME_OUT_OF_MEMORY, OUT_OF_MEMORY_MESSAGE);
 }
 
 // Has the party pay for the exchange. A permit brings a recheck of the same size. False if that ended it.
 static bool pay(struct exchange *exchange)
 {
     size_t admissions = admission_permit(exchange->admission) ? 2 : 1;
-    bool paid = holding_resize(&exchange->holding,
-                               EXCHANGE_SIZE + admissions * admission_memory(exchange->admission));
+    bool paid = memory_use_resize(&exchange->memory_use,
+                                  EXCHANGE_SIZE + admissions * admission_memory(exchange->admission));
     if (!paid)
-        on_cut(&exchange->holding);
+        on_cut(&exchange->memory_use);
     return paid;
 }
 
@@ -203,7 +203,7 @@ static bool open_tunnel(struct exchange *exchange)
 {
     const struct permit_terms *terms = terms_of(exchange);
     if (!(exchange->tunnel = tunnel_new(terms, &exchange->reply))) {
-        on_cut(&exchange->holding);
+        on_cut(&exchange->memory_use);
         return false;
     }
     if (!terms->upstream.recorded)
@@ -272,7 +272,7 @@ static void compare(struct exchange *exchange, const struct permit *permit)
     if ((exchange->comparison = comparison_new(&exchange->all->gate->admitter, on_compared, exchange)))
         comparison_start(exchange->comparison, permit);
     else
-        on_cut(&exchange->holding);
+        on_cut(&exchange->memory_use);
 }
 
 static void on_permitted(void *owner, const struct permit *permit)
@@ -314,7 +314,7 @@ static void on_identified(void *owner)
 {
     struct exchange *exchange = owner;
     const struct findings *findings = admission_findings(exchange->admission);
-    holding_assign(&exchange->holding, findings->party);
+    memory_use_assign(&exchange->memory_use, findings->party);
     call_assign(exchange->reply.call, findings->party);
     call_assign_connection(exchange->reply.call, findings->is_api_server ? NULL : findings->party);
 }
@@ -409,7 +409,7 @@ static struct exchange *reuse_or_make(struct exchanges *all)
         .admission = admission_new(&all->gate->admitter, &admission_events, exchange),
         .relay = relay_new(&all->gate->sources, &relay_events, exchange),
         .audit_deadline = timer_new(on_audit_deadline, exchange),
-        .holding.cut = on_cut,
+        .memory_use.cut = on_cut,
         .release.run = release,
     };
     if (recheck_init(&exchange->recheck, &all->gate->admitter, on_revoked) && exchange->admission &&
@@ -444,7 +444,7 @@ void exchanges_take_call(void *context, struct call *call)
     }
     list_append(&all->open, &exchange->link);
     all->gate->stats.open_requests++;
-    holding_assign(&exchange->holding, call_party(call));
+    memory_use_assign(&exchange->memory_use, call_party(call));
     exchange->stage = ADMITTING;
     exchange->is_accepted = exchange->is_streaming = false;
     exchange->would_refuse = NULL;

@@ -46,7 +46,7 @@ struct recording {
     enum recording_state state;
     const struct recording_events *events;
     void *owner;
-    struct holding holding;
+    struct memory_use memory_use;
     int64_t started_micros, ended_at;
     uint64_t output_added;
     struct buf filling; // the next batch
@@ -101,7 +101,7 @@ static void hand_over(struct task *task)
 static bool charge_memory(struct recording *recording)
 {
     size_t batches = recording->filling.capacity + recording->batch.capacity;
-    return holding_resize(&recording->holding, batches + writer_memory(batches));
+    return memory_use_resize(&recording->memory_use, batches + writer_memory(batches));
 }
 
 static void on_quiet(void *context)
@@ -124,9 +124,9 @@ static void report_failure(struct recording *recording, const char *problem)
     recording->events->failed(recording->owner, problem);
 }
 
-static void on_cut(struct holding *holding)
+static void on_cut(struct memory_use *memory_use)
 {
-    report_failure(CONTAINER_OF(holding, struct recording, holding), SHORT_OF_MEMORY);
+    report_failure(CONTAINER_OF(memory_use, struct recording, memory_use), SHORT_OF_MEMORY);
 }
 
 static void free_memory(uv_handle_t *handle)
@@ -137,7 +137,7 @@ static void free_memory(uv_handle_t *handle)
 // Once there is no thread, and the writer is closed.
 static void release(struct recording *recording)
 {
-    holding_release(&recording->holding);
+    memory_use_release(&recording->memory_use);
     task_cancel(&recording->hand_over);
     timer_free(recording->quiet);
     list_remove(&recording->link);
@@ -232,7 +232,7 @@ void recording_add(struct recording *recording, enum line_type type, struct span
     recording->output_added += type == LINE_OUTPUT ? bytes.len : 0;
     add_pieces(recording, type, bytes);
     if (recording->has_hole || !charge_memory(recording))
-        holding_cut(&recording->holding);
+        memory_use_cut(&recording->memory_use);
 }
 
 bool recording_is_behind(const struct recording *recording, size_t more)
@@ -255,7 +255,7 @@ static void abandon(struct recording *recording)
                                         .problem =
                                             SPAN("the gate stopped before the disk had taken the file")};
     recording->state = RECORDING_ABANDONED;
-    holding_release(&recording->holding);
+    memory_use_release(&recording->memory_use);
     recording->events->closed(recording->owner, &note, true);
 }
 
@@ -330,11 +330,11 @@ struct recording *recording_start(struct recorder *recorder, const struct audit_
     recording->owner = owner;
     recording->started_micros = clock_monotonic_micros();
     recording->hand_over.run = hand_over;
-    recording->holding.cut = on_cut;
+    recording->memory_use.cut = on_cut;
     recording->writer.store = recorder->store;
     recording->writer.recipient = recorder->recipient;
     recording->writer.max_size = recorder->options.max_size;
-    holding_assign(&recording->holding, party);
+    memory_use_assign(&recording->memory_use, party);
     sem_init(&recording->work, 0, 0);
 
     if (!(*problem = begin(recording, request)))

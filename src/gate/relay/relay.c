@@ -28,7 +28,7 @@ struct relay {
     struct fetch_source own_fetch;
     struct snapshot_reader reader;
     struct view_sender sender;
-    struct holding holding; // the view's memory
+    struct memory_use memory_use; // the view's memory
 };
 
 static void end(struct relay *relay, enum outcome outcome, const char *message)
@@ -124,7 +124,7 @@ static bool pass_through_view(struct relay *relay, struct span bytes, bool is_la
 {
     struct error error;
     enum outcome outcome = view_sender_feed(&relay->sender, bytes, is_last, &error);
-    if (outcome == OUTCOME_OK && !holding_resize(&relay->holding, view_sender_memory(&relay->sender)))
+    if (outcome == OUTCOME_OK && !memory_use_resize(&relay->memory_use, view_sender_memory(&relay->sender)))
         outcome = OUTCOME_OUT_OF_MEMORY;
     if (outcome == OUTCOME_OK)
         view_sender_send(&relay->sender, relay->reply, span_of(relay->source->age), is_last);
@@ -230,7 +230,7 @@ void relay_start(struct relay *relay, const struct permit *permit, struct reply 
     relay->source->owner = relay;
     relay->is_streaming = relay->distrusts_answer = false;
     relay->node.name[0] = '\0';
-    holding_assign(&relay->holding, terms->payer);
+    memory_use_assign(&relay->memory_use, terms->payer);
 
     if (terms->findings->is_api_call) {
         const struct api_service *service = relay->sources->api_service;
@@ -265,9 +265,9 @@ static void on_silence(void *context)
         source_report_failure(relay->source, FAILURE_TIMEOUT, problem);
 }
 
-static void on_cut(struct holding *holding)
+static void on_cut(struct memory_use *memory_use)
 {
-    end(CONTAINER_OF(holding, struct relay, holding), OUTCOME_OUT_OF_MEMORY, "");
+    end(CONTAINER_OF(memory_use, struct relay, memory_use), OUTCOME_OUT_OF_MEMORY, "");
 }
 
 enum relay_stage relay_stage(const struct relay *relay)
@@ -284,7 +284,7 @@ void relay_stop(struct relay *relay)
     if (relay->source)
         relay->source->ops->stop(relay->source, relay->distrusts_answer);
     relay->source = NULL;
-    holding_release(&relay->holding);
+    memory_use_release(&relay->memory_use);
 }
 
 void relay_clear(struct relay *relay)
@@ -301,7 +301,7 @@ struct relay *relay_new(struct sources *sources, const struct relay_events *even
                             .lookup = {on_found, on_not_found},
                             .events = events,
                             .owner = owner,
-                            .holding.cut = on_cut};
+                            .memory_use.cut = on_cut};
     if ((relay->silence = timer_new(on_silence, relay)))
         return relay;
     free(relay);

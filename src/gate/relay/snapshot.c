@@ -38,7 +38,7 @@ struct snapshot {
     int64_t started, max_age, timeout;
     int64_t last_heard;  // while FETCHING
     struct timer *timer; // WAITING: until it may start; FETCHING: for its silence; WHOLE: until it is too old
-    struct holding holding;
+    struct memory_use memory_use;
     size_t shelf_bytes; // its part of shelf->bytes
     struct task release;
 
@@ -106,7 +106,7 @@ static void close_snapshot(struct snapshot *snapshot)
     timer_stop(snapshot->timer);
     fetch_cancel(&snapshot->fetch);
     set_shelf_bytes(snapshot, 0);
-    holding_release(&snapshot->holding);
+    memory_use_release(&snapshot->memory_use);
     loop_defer(&snapshot->release);
 }
 
@@ -116,12 +116,12 @@ static void settle(struct snapshot *snapshot)
 {
     if (is_on_shelf(snapshot) || snapshot->stage == FETCHING) {
         set_shelf_bytes(snapshot, size_of(snapshot));
-        holding_resize_own(&snapshot->holding, size_of(snapshot));
+        memory_use_resize_own(&snapshot->memory_use, size_of(snapshot));
     } else if (snapshot->readers.first) {
         set_shelf_bytes(snapshot, 0);
-        holding_assign(&snapshot->holding, reader_of(snapshot->readers.first)->request.party);
-        if (!holding_resize(&snapshot->holding, size_of(snapshot)))
-            holding_cut(&snapshot->holding);
+        memory_use_assign(&snapshot->memory_use, reader_of(snapshot->readers.first)->request.party);
+        if (!memory_use_resize(&snapshot->memory_use, size_of(snapshot)))
+            memory_use_cut(&snapshot->memory_use);
     } else {
         close_snapshot(snapshot);
     }
@@ -194,8 +194,8 @@ static void leave(struct snapshot_reader *reader)
     struct snapshot *snapshot = reader->snapshot;
     if (!snapshot)
         return;
-    if (snapshot->holding.is_cut && snapshot->readers.first == &reader->link)
-        holding_release(&snapshot->holding); // the cut was meant for this reader
+    if (snapshot->memory_use.is_cut && snapshot->readers.first == &reader->link)
+        memory_use_release(&snapshot->memory_use); // the cut was meant for this reader
     detach(reader);
     if (snapshot->stage == FETCHING)
         wake_those_who_may_read(snapshot);
@@ -209,9 +209,9 @@ static void fail_reader(struct snapshot_reader *reader, enum failure failure, co
 }
 
 // Only the reader who was paying for it loses it. The next one pays from now on.
-static void on_cut(struct holding *holding)
+static void on_cut(struct memory_use *memory_use)
 {
-    struct snapshot *snapshot = CONTAINER_OF(holding, struct snapshot, holding);
+    struct snapshot *snapshot = CONTAINER_OF(memory_use, struct snapshot, memory_use);
     fail_reader(reader_of(snapshot->readers.first), FAILURE_OUT_OF_MEMORY, "out of memory");
 }
 
@@ -468,7 +468,7 @@ static struct snapshot *snapshot_new(const struct digest *key, const struct snap
     snapshot->shelf = shelf;
     snapshot->max_age = reader->max_age;
     snapshot->timeout = reader->timeout;
-    snapshot->holding.cut = on_cut;
+    snapshot->memory_use.cut = on_cut;
     snapshot->release.run = release;
     if (wanted->node)
         snapshot->node = *wanted->node;

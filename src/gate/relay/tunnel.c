@@ -28,7 +28,7 @@ struct tunnel {
     bool is_paused;      // by the relay, for the caller's backlog
     struct timer *timer; // PREPARING: for the disk; DELIVERING: until the next look
     int64_t delivery_wait;
-    struct holding holding;
+    struct memory_use memory_use;
 
     struct recording *recording; // or NULL
     tunnel_recorded_fn *recorded;
@@ -45,9 +45,9 @@ static void report_failure(struct tunnel *tunnel, enum outcome outcome, const ch
     tunnel->source.events->failed(tunnel->source.owner, outcome, message);
 }
 
-static void on_cut(struct holding *holding)
+static void on_cut(struct memory_use *memory_use)
 {
-    report_failure(CONTAINER_OF(holding, struct tunnel, holding), OUTCOME_OUT_OF_MEMORY,
+    report_failure(CONTAINER_OF(memory_use, struct tunnel, memory_use), OUTCOME_OUT_OF_MEMORY,
                    OUT_OF_MEMORY_MESSAGE);
 }
 
@@ -134,8 +134,8 @@ static void on_data(void *owner, struct span bytes)
         source_report_failure(&tunnel->source, FAILURE_CONNECTION,
                               "it closed the session without an exit status");
     else if (result == OUTPUT_OUT_OF_MEMORY ||
-             !holding_resize(&tunnel->holding, session_frames_memory(&tunnel->frames)))
-        on_cut(&tunnel->holding);
+             !memory_use_resize(&tunnel->memory_use, session_frames_memory(&tunnel->frames)))
+        on_cut(&tunnel->memory_use);
     else
         set_pace(tunnel);
 }
@@ -286,7 +286,7 @@ enum outcome tunnel_close(struct tunnel *tunnel, enum outcome outcome, const cha
 
     tunnel->stage = CLOSED;
     timer_stop(tunnel->timer);
-    holding_release(&tunnel->holding);
+    memory_use_release(&tunnel->memory_use);
     if (tunnel->recording) {
         // A Status that repeats a long command is left out, since the lines that end a recording have no
         // limit.
@@ -319,13 +319,13 @@ struct tunnel *tunnel_new(const struct permit_terms *terms, struct reply *reply)
     *tunnel = (struct tunnel){.source.ops = &ops,
                               .terms = terms,
                               .reply = reply,
-                              .holding.cut = on_cut,
+                              .memory_use.cut = on_cut,
                               .timer = timer_new(on_timer, tunnel)};
     if (!tunnel->timer) {
         free(tunnel);
         return NULL;
     }
-    holding_assign(&tunnel->holding, terms->payer);
+    memory_use_assign(&tunnel->memory_use, terms->payer);
     return tunnel;
 }
 

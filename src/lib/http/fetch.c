@@ -5,7 +5,7 @@
 // A head is parsed and handed on in one go, so all fetches share this one.
 static struct head answer_head;
 
-static const struct stream_events channel_events;
+static const struct socket_events channel_events;
 
 // Ending
 
@@ -50,7 +50,7 @@ static void finish(struct fetch *fetch, bool nothing_follows)
     struct channel *channel = detach(fetch);
     // CVE-2018-1002105: a connection that refused an upgrade is in no known state.
     if (nothing_follows && fetch->upgrade.len == 0 && channel->generation == fetch->remote->generation &&
-        http1_keeps_alive(&channel->parser) && stream_backlog(channel->stream) == 0)
+        http1_keeps_alive(&channel->parser) && socket_backlog(channel->socket) == 0)
         channel_keep(channel);
     else
         channel_close(channel);
@@ -154,7 +154,7 @@ static void send_request(void *user)
 {
     static struct buf head = {.secret = true};
     struct fetch *fetch = user;
-    struct stream *stream = fetch->channel->stream;
+    struct socket *socket = fetch->channel->socket;
     // The token is for the remote as it is now, where a connection dialled before a reload may not lead.
     if (fetch->channel->generation != fetch->remote->generation) {
         dial(fetch);
@@ -168,16 +168,16 @@ static void send_request(void *user)
     fetch->interim_answers = 0;
     expect_answer(fetch);
     if (fetch->body.len > 0)
-        stream_expect_secrets(stream); // the answer to a TokenReview repeats the token
+        socket_expect_secrets(socket); // the answer to a TokenReview repeats the token
     if (fetch->may_stall)
-        stream_expect_stalls(stream);
+        socket_expect_stalls(socket);
 
     write_request_head(&head, fetch);
     if (head.failed) {
         fail_fetch(fetch, FAILURE_OUT_OF_MEMORY, "cannot write the request", NULL);
     } else {
-        stream_write(stream, buf_span(&head));
-        stream_write(stream, fetch->body);
+        socket_write(socket, buf_span(&head));
+        socket_write(socket, fetch->body);
     }
     buf_clear(&head);
 }
@@ -286,25 +286,25 @@ static void on_closed(void *user, enum failure failure, const char *problem)
                    fetch->stage == FETCH_ASKED ? "it gave no answer" : "its answer broke off", problem);
 }
 
-static const struct stream_events channel_events = {send_request, on_data, on_sent, on_closed, NULL};
+static const struct socket_events channel_events = {send_request, on_data, on_sent, on_closed, NULL};
 
 // The owner's controls
 
 void fetch_pause(struct fetch *fetch, bool paused)
 {
-    if (fetch->channel && fetch->channel->stream)
-        stream_set_reading(fetch->channel->stream, paused ? STREAM_PAUSE : STREAM_READ);
+    if (fetch->channel && fetch->channel->socket)
+        socket_set_reading(fetch->channel->socket, paused ? SOCKET_PAUSE : SOCKET_READ);
 }
 
 void fetch_write(struct fetch *fetch, struct span bytes)
 {
     if (fetch->stage == FETCH_TUNNEL)
-        stream_write(fetch->channel->stream, bytes);
+        socket_write(fetch->channel->socket, bytes);
 }
 
 size_t fetch_backlog(const struct fetch *fetch)
 {
-    return fetch->stage == FETCH_TUNNEL ? stream_backlog(fetch->channel->stream) : 0;
+    return fetch->stage == FETCH_TUNNEL ? socket_backlog(fetch->channel->socket) : 0;
 }
 
 void fetch_hang_up(struct fetch *fetch)

@@ -1,5 +1,5 @@
-// One HTTP/1.1 request to a remote, with the answer as a stream or a tunnel. The owner provides the memory of
-// the fetch; the connection is borrowed from the remote's pool.
+// One HTTP/1.1 request to a remote, whose answer comes in pieces or is a tunnel. The owner provides the
+// memory of the fetch; the connection is borrowed from the remote's pool.
 //
 //   Stage      Next       When
 //   DIALLING   ASKED      there is a connection, and the request has been written to it

@@ -11,7 +11,7 @@
 
 bool channel_charge(struct channel *channel)
 {
-    return stream_charge(channel->stream, sizeof *channel + channel->head_text.capacity);
+    return socket_charge(channel->socket, sizeof *channel + channel->head_text.capacity);
 }
 
 // Giving back
@@ -30,10 +30,10 @@ void channel_close(struct channel *channel)
     list_remove(&channel->link);
     if (channel->lookup)
         resolve_cancel(channel->lookup);
-    stream_free(channel->stream);
+    socket_free(channel->socket);
     timer_free(channel->deadline);
     channel->lookup = NULL;
-    channel->stream = NULL;
+    channel->socket = NULL;
     channel->deadline = NULL;
     channel->user = NULL;
     channel->state = CHANNEL_CLOSED;
@@ -52,8 +52,8 @@ void channel_keep(struct channel *channel)
         channel_close(channel);
         return;
     }
-    stream_assign(channel->stream, NULL);
-    stream_set_reading(channel->stream, STREAM_READ);
+    socket_assign(channel->socket, NULL);
+    socket_set_reading(channel->socket, SOCKET_READ);
     timer_start(channel->deadline, IDLE_TIMEOUT);
     list_append(&pool->idle, &channel->link);
     if (pool->idle.count > pool->idle_limit)
@@ -64,7 +64,7 @@ void channel_hang_up(struct channel *channel)
 {
     channel->user = NULL;
     channel->state = CHANNEL_HANGING_UP;
-    stream_end(channel->stream, true);
+    socket_end(channel->socket, true);
     timer_start(channel->deadline, HANG_UP_TIMEOUT);
     list_append(&channel->pool->hanging_up, &channel->link);
 }
@@ -86,7 +86,7 @@ void pool_close(struct pool *pool)
     close_all(&pool->hanging_up);
 }
 
-// The stream's events, which go to the user while there is one
+// The socket's events, which go to the user while there is one
 
 static void dial_next(struct channel *channel, enum failure failure, const char *problem);
 
@@ -132,11 +132,11 @@ static void on_closed(void *owner, enum failure failure, const char *problem)
 // Tries the next address. If none is left, the user is told of the last failure.
 static void dial_next(struct channel *channel, enum failure failure, const char *problem)
 {
-    static const struct stream_events events = {on_ready, on_data, on_sent, on_closed, NULL};
+    static const struct socket_events events = {on_ready, on_data, on_sent, on_closed, NULL};
     struct error error;
-    stream_free(channel->stream);
-    channel->stream = NULL;
-    while (!channel->stream && channel->next_address < channel->address_count) {
+    socket_free(channel->socket);
+    channel->socket = NULL;
+    while (!channel->socket && channel->next_address < channel->address_count) {
         const struct address *address = &channel->addresses[channel->next_address++];
         failure = FAILURE_CONNECTION;
         if (channel->place.name[0] && !address_is_routable(address)) {
@@ -149,15 +149,15 @@ static void dial_next(struct channel *channel, enum failure failure, const char 
             problem = "out of memory";
             break;
         }
-        channel->stream = stream_connect(address, tls, &events, channel, &error);
+        channel->socket = socket_connect(address, tls, &events, channel, &error);
         problem = error.text;
     }
-    if (!channel->stream) {
+    if (!channel->socket) {
         channel->events->closed(channel->user, failure, problem);
         return;
     }
     timer_start(channel->deadline, CONNECT_TIMEOUT);
-    stream_assign(channel->stream, channel->party);
+    socket_assign(channel->socket, channel->party);
     channel_charge(channel);
 }
 
@@ -179,7 +179,7 @@ static void on_deadline(void *context)
         channel_close(channel);
 }
 
-struct channel *channel_new(struct pool *pool, const struct stream_events *events, void *user,
+struct channel *channel_new(struct pool *pool, const struct socket_events *events, void *user,
                             struct party *party)
 {
     struct channel *channel = calloc(1, sizeof *channel);
@@ -234,7 +234,7 @@ struct channel *pool_take(struct pool *pool, const struct fetch_node *node, void
             list_remove(link);
             timer_stop(channel->deadline);
             channel->user = user;
-            stream_assign(channel->stream, party);
+            socket_assign(channel->socket, party);
             channel->state = CHANNEL_IN_USE;
             return channel;
         }

@@ -14,7 +14,7 @@
 #include "lib/http/http1_parser.h"
 #include "lib/net/loop.h"
 #include "lib/net/resolve.h"
-#include "lib/net/stream.h"
+#include "lib/net/socket.h"
 #include "lib/net/tls.h"
 
 // Zeroed memory is an empty pool that keeps nothing.
@@ -43,8 +43,8 @@ struct channel {
     struct link link; // in one of the pool's lists, while it has no user
     struct pool *pool;
     enum channel_state state;
-    struct stream *stream;
-    const struct stream_events *events; // the user's; after `closed`, the user must call channel_close
+    struct socket *socket;
+    const struct socket_events *events; // the user's; after `closed`, the user must call channel_close
     void *user;                         // NULL once it has given the channel back
     struct party *party;                // borrowed from the user, while dialling
     bool reused;
@@ -69,7 +69,7 @@ struct channel {
 };
 
 // NULL when out of memory.
-struct channel *channel_new(struct pool *pool, const struct stream_events *events, void *user,
+struct channel *channel_new(struct pool *pool, const struct socket_events *events, void *user,
                             struct party *party);
 // Connects to `socket_path` unless that is "", otherwise to `place`. `tls` is NULL for plain text. `ready` or
 // `closed` follows; `closed` may come from within this call.

@@ -12,7 +12,7 @@ struct transfer {
     struct fetch fetch;
     struct buf target, headers, request_body, body;
     size_t size_limit;
-    struct holding holding;
+    struct memory_use memory_use;
     struct timer *deadline;
     struct transfer_result result;
     transfer_done_fn *done;
@@ -24,7 +24,7 @@ void transfer_cancel(struct transfer *transfer)
     if (!transfer)
         return;
     fetch_cancel(&transfer->fetch);
-    holding_release(&transfer->holding);
+    memory_use_release(&transfer->memory_use);
     timer_free(transfer->deadline);
     buf_free(&transfer->target);
     buf_free(&transfer->headers);
@@ -49,13 +49,14 @@ static void finish(struct transfer *transfer, enum failure failure, const char *
 
 static bool charge(struct transfer *transfer)
 {
-    return holding_resize(&transfer->holding, sizeof *transfer + transfer->target.capacity +
-                                                  transfer->request_body.capacity + transfer->body.capacity);
+    return memory_use_resize(&transfer->memory_use, sizeof *transfer + transfer->target.capacity +
+                                                        transfer->request_body.capacity +
+                                                        transfer->body.capacity);
 }
 
-static void on_cut(struct holding *holding)
+static void on_cut(struct memory_use *memory_use)
 {
-    finish(CONTAINER_OF(holding, struct transfer, holding), FAILURE_OUT_OF_MEMORY, "out of memory");
+    finish(CONTAINER_OF(memory_use, struct transfer, memory_use), FAILURE_OUT_OF_MEMORY, "out of memory");
 }
 
 static int64_t read_date(struct span value)
@@ -134,7 +135,7 @@ struct transfer *transfer_start(struct remote *remote, const struct transfer_req
         .body.secret = request->body.len > 0,
         .size_limit = request->size_limit,
         .deadline = timer_new(on_deadline, transfer),
-        .holding.cut = on_cut,
+        .memory_use.cut = on_cut,
         .done = done,
         .context = context,
     };
@@ -143,7 +144,7 @@ struct transfer *transfer_start(struct remote *remote, const struct transfer_req
     if (request->body_type)
         header_write(&transfer->headers, HEADER_CONTENT_TYPE, span_of(request->body_type));
     buf_add(&transfer->request_body, request->body);
-    holding_assign(&transfer->holding, request->party);
+    memory_use_assign(&transfer->memory_use, request->party);
     if (!transfer->deadline || !charge(transfer) || transfer->target.failed || transfer->headers.failed ||
         transfer->request_body.failed) {
         transfer_cancel(transfer);

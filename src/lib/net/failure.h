@@ -1,10 +1,10 @@
-// Why a stream or a fetch failed. Code decides by this alone; the text that comes with it is only for people.
+// Why a socket or a fetch failed. Code decides by this alone; the text that comes with it is only for people.
 #pragma once
 
 #include "lib/base/outcome.h"
 
 enum failure {
-    FAILURE_NONE,           // the peer ended the stream in good order
+    FAILURE_NONE,           // the peer ended the connection in good order
     FAILURE_OUT_OF_MEMORY,  // an allocation failed, or the memory budget refused
     FAILURE_CONNECTION,     // it could not be made, or it broke
     FAILURE_TIMEOUT,        // it was not made in time

@@ -17,7 +17,7 @@ struct party {
 
     // Kept by party_memory.c:
     size_t bytes_held;
-    struct list holdings;
+    struct list memory_uses;
     struct link holder;
 
     // Kept by party_turn.c:

@@ -5,19 +5,19 @@
 static size_t budget = SIZE_MAX, total_held;
 static struct list holders; // the parties that hold anything
 
-static void set_bytes(struct holding *holding, size_t bytes)
+static void set_bytes(struct memory_use *memory_use, size_t bytes)
 {
-    struct party *party = holding->party;
-    size_t before = holding->bytes;
-    holding->bytes = bytes;
+    struct party *party = memory_use->party;
+    size_t before = memory_use->bytes;
+    memory_use->bytes = bytes;
     total_held = total_held - before + bytes;
     if (!party)
         return;
     party->bytes_held = party->bytes_held - before + bytes;
     if (bytes == 0)
-        list_remove(&holding->link);
+        list_remove(&memory_use->link);
     else if (before == 0)
-        list_append(&party->holdings, &holding->link);
+        list_append(&party->memory_uses, &memory_use->link);
     if (party->bytes_held == 0)
         list_remove(&party->holder);
     else if (!party->holder.list)
@@ -25,7 +25,7 @@ static void set_bytes(struct holding *holding, size_t bytes)
 }
 
 // Of equals the oldest, so that a newcomer gets its chance. NULL if no party holds anything.
-static struct holding *largest_holding_of_largest_holder(void)
+static struct memory_use *largest_memory_use_of_largest_holder(void)
 {
     struct party *party = NULL;
     LIST_EACH (link, &holders) {
@@ -35,9 +35,9 @@ static struct holding *largest_holding_of_largest_holder(void)
     }
     if (!party)
         return NULL;
-    struct holding *largest = NULL;
-    LIST_EACH (link, &party->holdings) {
-        struct holding *other = CONTAINER_OF(link, struct holding, link);
+    struct memory_use *largest = NULL;
+    LIST_EACH (link, &party->memory_uses) {
+        struct memory_use *other = CONTAINER_OF(link, struct memory_use, link);
         if (!largest || other->bytes > largest->bytes)
             largest = other;
     }
@@ -46,61 +46,61 @@ static struct holding *largest_holding_of_largest_holder(void)
 
 static void run_cut(struct task *task)
 {
-    struct holding *holding = CONTAINER_OF(task, struct holding, cutting);
-    holding->cut(holding);
+    struct memory_use *memory_use = CONTAINER_OF(task, struct memory_use, cutting);
+    memory_use->cut(memory_use);
 }
 
-void holding_cut(struct holding *holding)
+void memory_use_cut(struct memory_use *memory_use)
 {
-    set_bytes(holding, 0);
-    holding->is_cut = true;
-    holding->cutting.run = run_cut;
-    loop_defer(&holding->cutting);
+    set_bytes(memory_use, 0);
+    memory_use->is_cut = true;
+    memory_use->cutting.run = run_cut;
+    loop_defer(&memory_use->cutting);
 }
 
-bool holding_resize(struct holding *holding, size_t bytes)
+bool memory_use_resize(struct memory_use *memory_use, size_t bytes)
 {
-    size_t before = holding->bytes;
-    if (holding->is_cut)
+    size_t before = memory_use->bytes;
+    if (memory_use->is_cut)
         return bytes == 0;
-    set_bytes(holding, bytes);
-    for (struct holding *victim;
-         bytes > before && total_held > budget && (victim = largest_holding_of_largest_holder());) {
+    set_bytes(memory_use, bytes);
+    for (struct memory_use *victim;
+         bytes > before && total_held > budget && (victim = largest_memory_use_of_largest_holder());) {
         party_note_shed(victim->party, RESOURCE_MEMORY);
-        if (victim == holding) {
-            set_bytes(holding, before);
+        if (victim == memory_use) {
+            set_bytes(memory_use, before);
             return false;
         }
-        holding_cut(victim);
+        memory_use_cut(victim);
     }
     return true;
 }
 
-void holding_resize_own(struct holding *holding, size_t bytes)
+void memory_use_resize_own(struct memory_use *memory_use, size_t bytes)
 {
-    holding_assign(holding, NULL);
-    bool always = holding_resize(holding, bytes);
+    memory_use_assign(memory_use, NULL);
+    bool always = memory_use_resize(memory_use, bytes);
     (void)always;
 }
 
-void holding_assign(struct holding *holding, struct party *party)
+void memory_use_assign(struct memory_use *memory_use, struct party *party)
 {
-    struct party *former = holding->party;
-    size_t bytes = holding->bytes;
+    struct party *former = memory_use->party;
+    size_t bytes = memory_use->bytes;
     if (party == former)
         return;
-    set_bytes(holding, 0);
-    holding->party = party_ref(party);
-    set_bytes(holding, bytes);
+    set_bytes(memory_use, 0);
+    memory_use->party = party_ref(party);
+    set_bytes(memory_use, bytes);
     party_unref(former);
 }
 
-void holding_release(struct holding *holding)
+void memory_use_release(struct memory_use *memory_use)
 {
-    set_bytes(holding, 0);
-    holding_assign(holding, NULL);
-    task_cancel(&holding->cutting);
-    holding->is_cut = false;
+    set_bytes(memory_use, 0);
+    memory_use_assign(memory_use, NULL);
+    task_cancel(&memory_use->cutting);
+    memory_use->is_cut = false;
 }
 
 void budget_set(size_t bytes)

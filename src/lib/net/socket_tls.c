@@ -1,13 +1,13 @@
-#include "lib/net/stream_tls.h"
+#include "lib/net/socket_tls.h"
 
-#include "lib/net/stream_buffers.h"
+#include "lib/net/socket_buffers.h"
 #include "lib/net/tls.h"
 
 #include <openssl/err.h>
 
 // OpenSSL has 33 KiB of record buffers for a connection. Making them for each record is dear, and so is
-// keeping them for all, so only this many streams do: those that were used last.
-#define WARM_STREAM_LIMIT 40
+// keeping them for all, so only this many sockets do: those that were used last.
+#define WARM_SOCKET_LIMIT 40
 
 // OpenSSL does not say what it holds for one connection. These are generous estimates for version 3.5, which
 // keeps the 8 KiB key of a hybrid key exchange until the connection ends.
@@ -18,11 +18,11 @@
 // A certificate that is all tiny names grows so much as it is decoded. An ordinary one grows five times.
 #define CERTIFICATE_GROWTH 48
 
-static struct list warm_streams;
+static struct list warm_sockets;
 
 static int bio_read(BIO *bio, char *out, size_t size, size_t *taken)
 {
-    struct stream_tls *tls = BIO_get_data(bio);
+    struct socket_tls *tls = BIO_get_data(bio);
     BIO_clear_retry_flags(bio);
     *taken = MIN(size, tls->input.len);
     if (*taken == 0) {
@@ -36,8 +36,8 @@ static int bio_read(BIO *bio, char *out, size_t size, size_t *taken)
 
 static int bio_write(BIO *bio, const char *bytes, size_t len, size_t *taken)
 {
-    struct stream_tls *tls = BIO_get_data(bio);
-    stream_buffer_add(tls->outgoing, BUFFER_FOR_SOCKET, (struct span){bytes, len});
+    struct socket_tls *tls = BIO_get_data(bio);
+    socket_buffer_add(tls->outgoing, BUFFER_FOR_SOCKET, (struct span){bytes, len});
     *taken = len;
     return !tls->outgoing->failed;
 }
@@ -48,15 +48,15 @@ static long bio_control(BIO *bio, int command, long number, void *pointer)
     return command == BIO_CTRL_FLUSH;
 }
 
-bool stream_tls_start(struct stream_tls *tls, SSL *ssl, struct buf *outgoing)
+bool socket_tls_start(struct socket_tls *tls, SSL *ssl, struct buf *outgoing)
 {
     static BIO_METHOD *method;
-    *tls = (struct stream_tls){
+    *tls = (struct socket_tls){
         .ssl = ssl,
         .outgoing = outgoing,
         .gathered.secret = !SSL_is_server(ssl), // our requests hold our token, or one under review
     };
-    if (!method && (method = BIO_meth_new(BIO_TYPE_SOURCE_SINK, "stream"))) {
+    if (!method && (method = BIO_meth_new(BIO_TYPE_SOURCE_SINK, "socket"))) {
         BIO_meth_set_read_ex(method, bio_read);
         BIO_meth_set_write_ex(method, bio_write);
         BIO_meth_set_ctrl(method, bio_control);
@@ -70,27 +70,27 @@ bool stream_tls_start(struct stream_tls *tls, SSL *ssl, struct buf *outgoing)
     return true;
 }
 
-void stream_tls_stop(struct stream_tls *tls)
+void socket_tls_stop(struct socket_tls *tls)
 {
-    stream_buffer_give_back(&tls->gathered, BUFFER_BEFORE_TLS);
+    socket_buffer_give_back(&tls->gathered, BUFFER_BEFORE_TLS);
     list_remove(&tls->warm);
 }
 
-void stream_tls_free(struct stream_tls *tls)
+void socket_tls_free(struct socket_tls *tls)
 {
     SSL_free(tls->ssl);
 }
 
 // Reading
 
-static void keep_warm(struct stream_tls *tls)
+static void keep_warm(struct socket_tls *tls)
 {
     if (!tls->warm.list)
         SSL_clear_mode(tls->ssl, SSL_MODE_RELEASE_BUFFERS);
-    list_append(&warm_streams, &tls->warm);
-    if (warm_streams.count <= WARM_STREAM_LIMIT)
+    list_append(&warm_sockets, &tls->warm);
+    if (warm_sockets.count <= WARM_SOCKET_LIMIT)
         return;
-    struct stream_tls *coldest = CONTAINER_OF(list_pop(&warm_streams), struct stream_tls, warm);
+    struct socket_tls *coldest = CONTAINER_OF(list_pop(&warm_sockets), struct socket_tls, warm);
     SSL_set_mode(coldest->ssl, SSL_MODE_RELEASE_BUFFERS);
     // Freeing a buffer in mid-record is CVE-2024-4741. And OpenSSL 3.5 crashes when it is asked to wipe and
     // free a read buffer that is not there.
@@ -98,14 +98,14 @@ static void keep_warm(struct stream_tls *tls)
         SSL_free_buffers(coldest->ssl);
 }
 
-static void prepare_to_read(struct stream_tls *tls)
+static void prepare_to_read(struct socket_tls *tls)
 {
     keep_warm(tls);
     if (ERR_peek_error() != 0)
-        ERR_clear_error(); // someone else's error would be taken for this stream's
+        ERR_clear_error(); // someone else's error would be taken for this socket's
 }
 
-static enum tls_step step_of(struct stream_tls *tls, int result)
+static enum tls_step step_of(struct socket_tls *tls, int result)
 {
     tls->mid_record = result != 1;
     if (result == 1)
@@ -129,7 +129,7 @@ static size_t chain_memory(const SSL *ssl)
     return encoded * CERTIFICATE_GROWTH;
 }
 
-enum tls_step stream_tls_shake_hands(struct stream_tls *tls)
+enum tls_step socket_tls_shake_hands(struct socket_tls *tls)
 {
     prepare_to_read(tls);
     enum tls_step step = step_of(tls, SSL_do_handshake(tls->ssl));
@@ -140,13 +140,13 @@ enum tls_step stream_tls_shake_hands(struct stream_tls *tls)
     return step;
 }
 
-enum tls_step stream_tls_read(struct stream_tls *tls, char out[TLS_RECORD_SIZE], size_t *len)
+enum tls_step socket_tls_read(struct socket_tls *tls, char out[TLS_RECORD_SIZE], size_t *len)
 {
     prepare_to_read(tls);
     return step_of(tls, SSL_read_ex(tls->ssl, out, TLS_RECORD_SIZE, len));
 }
 
-size_t stream_tls_memory(const struct stream_tls *tls)
+size_t socket_tls_memory(const struct socket_tls *tls)
 {
     size_t buffers = !tls->mid_record ? 0 : SSL_in_init(tls->ssl) ? HANDSHAKE_MEMORY : MID_RECORD_MEMORY;
     size_t session = SSL_is_server(tls->ssl) ? CALLER_SESSION_MEMORY : SERVER_SESSION_MEMORY;
@@ -155,36 +155,36 @@ size_t stream_tls_memory(const struct stream_tls *tls)
 
 // Writing
 
-static void encrypt(struct stream_tls *tls, struct span bytes)
+static void encrypt(struct socket_tls *tls, struct span bytes)
 {
     size_t written;
     if (bytes.len > 0 && !tls->outgoing->failed && !SSL_write_ex(tls->ssl, bytes.ptr, bytes.len, &written))
         tls->outgoing->failed = true;
 }
 
-void stream_tls_flush(struct stream_tls *tls)
+void socket_tls_flush(struct socket_tls *tls)
 {
     if (!tls->gathered.data && !tls->gathered.failed)
         return;
     tls->outgoing->failed |= tls->gathered.failed;
     encrypt(tls, buf_span(&tls->gathered));
-    stream_buffer_give_back(&tls->gathered, BUFFER_BEFORE_TLS);
+    socket_buffer_give_back(&tls->gathered, BUFFER_BEFORE_TLS);
 }
 
-void stream_tls_write(struct stream_tls *tls, struct span bytes)
+void socket_tls_write(struct socket_tls *tls, struct span bytes)
 {
     // A large piece is worth records of its own, and is not copied first.
     bool large = bytes.len >= TLS_RECORD_SIZE / 2;
     if (large || tls->gathered.len + bytes.len > TLS_RECORD_SIZE)
-        stream_tls_flush(tls);
+        socket_tls_flush(tls);
     if (large)
         encrypt(tls, bytes);
     else
-        stream_buffer_add(&tls->gathered, BUFFER_BEFORE_TLS, bytes);
+        socket_buffer_add(&tls->gathered, BUFFER_BEFORE_TLS, bytes);
 }
 
-void stream_tls_end(struct stream_tls *tls)
+void socket_tls_end(struct socket_tls *tls)
 {
-    stream_tls_flush(tls);
+    socket_tls_flush(tls);
     SSL_shutdown(tls->ssl);
 }

@@ -1,7 +1,7 @@
-#include "lib/net/stream_schedule.h"
+#include "lib/net/socket_schedule.h"
 
 // A body moves faster if it is read several times in a row, while its buffers are in the processor's cache.
-// But other streams are waiting, so a burst ends after so many reads, or when the round is so many ms old.
+// But other sockets are waiting, so a burst ends after so many reads, or when the round is so many ms old.
 #define BURST_READS 10
 #define BURST_ROUND_AGE 50
 // Small messages are passed on together: answers for one connection then share a packet, and a peer is woken

@@ -1,5 +1,5 @@
-// When a stream's socket is read: it is polled for what the stream wants, and each read takes a turn of the
-// stream's party. A schedule lives inside its stream.
+// When a socket is read: it is polled for what its owner wants, and each read takes a turn of the
+// socket's party. A schedule lives inside its socket.
 #pragma once
 
 #include "lib/net/loop.h"
@@ -24,7 +24,7 @@ struct schedule_events {
 struct schedule {
     uv_poll_t poll;
     const struct schedule_events *events;
-    struct party *party; // borrowed from the stream
+    struct party *party; // borrowed from the socket
     int wanted, polled;  // libuv's events
     struct turn turn;
     struct task read_again;

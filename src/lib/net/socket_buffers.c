@@ -1,4 +1,4 @@
-#include "lib/net/stream_buffers.h"
+#include "lib/net/socket_buffers.h"
 
 // Room for a usual head, which is written in many small pieces.
 #define FIRST_SIZE 512
@@ -16,13 +16,13 @@ static void swap_memory(struct buf *one, struct buf *other)
     other->capacity = former.capacity;
 }
 
-void stream_buffer_borrow(struct buf *buf, enum buffer_kind kind, size_t size)
+void socket_buffer_borrow(struct buf *buf, enum buffer_kind kind, size_t size)
 {
     swap_memory(buf, &spares[kind]);
     buf->failed = !buf->data && !buf_reserve(buf, MAX(size, FIRST_SIZE));
 }
 
-void stream_buffer_give_back(struct buf *buf, enum buffer_kind kind)
+void socket_buffer_give_back(struct buf *buf, enum buffer_kind kind)
 {
     buf_clear(buf);
     if (buf->capacity > spares[kind].capacity && buf->capacity <= SPARE_SIZE_LIMIT)

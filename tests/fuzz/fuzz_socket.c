@@ -1,16 +1,16 @@
-// Input: a byte of options, then pairs of a letter and a size, played against a real stream on a Unix socket.
+// Input: a byte of options, then pairs of a letter and a size, played against a real Unix socket.
 // The peer is a plain OpenSSL connection whose bytes the script lets through.
 //
 //   The peer:   s  sends         k  updates its keys    c  closes TLS    h  shuts its socket    r  reads
 //   The wire:   t  passes bytes  x  spoils the next byte                 j  adds the input that follows
-//   The owner:  w  writes        p  pauses or resumes   e  ends          f  frees the stream in its next
-//   event Others:     m  the memory budget runs out           o  other streams take the warm buffers
+//   The owner:  w  writes        p  pauses or resumes   e  ends          f  frees the socket in its next
+//   event Others:     m  the memory budget runs out           o  other sockets take the warm buffers
 // At a dot, everything that is under way arrives.
 #include "fuzz.h"
 #include "lib/net/loop.h"
 #include "lib/net/party_memory.h"
-#include "lib/net/stream.h"
-#include "lib/net/stream_tls.h"
+#include "lib/net/socket.h"
+#include "lib/net/socket_tls.h"
 #include "lib/net/tls.h"
 
 #include <openssl/err.h>
@@ -27,7 +27,7 @@ enum option {
 static SSL_CTX *server_context, *client_context;
 
 static struct state {
-    struct stream *stream;
+    struct socket *socket;
     struct party *party;
     SSL *peer;
     int peer_fd;
@@ -57,18 +57,18 @@ static void require_next_bytes(size_t *offset, struct span bytes)
         REQUIRE(bytes.ptr[i] == pattern_at((*offset)++));
 }
 
-static void free_stream(void)
+static void free_socket(void)
 {
-    stream_free(state.stream);
-    state.stream = NULL;
+    socket_free(state.socket);
+    state.socket = NULL;
 }
 
 static void on_event(void *owner)
 {
     (void)owner;
-    REQUIRE(state.stream && !state.acting && !state.closed);
+    REQUIRE(state.socket && !state.acting && !state.closed);
     if (state.free_in_event)
-        free_stream();
+        free_socket();
 }
 
 static void on_ready(void *owner)
@@ -89,7 +89,7 @@ static void on_data(void *owner, struct span bytes)
 static void on_closed(void *owner, enum failure failure, const char *problem)
 {
     REQUIRE(problem && (state.disturbed || state.ended || state.peer_closed));
-    // A stream that was cut off must not pass for one that ended.
+    // A socket that was cut off must not pass for one that ended.
     if (failure == FAILURE_NONE && !state.ended)
         REQUIRE(state.peer_closed && state.delivered == state.peer_sent);
     on_event(owner);
@@ -138,16 +138,16 @@ static void settle(void)
 
 static void take_warm_buffers(void)
 {
-    struct stream_tls others[48];
+    struct socket_tls others[48];
     struct buf unused = {0};
     for (size_t i = 0; i < COUNT_OF(others); i++) {
-        REQUIRE(stream_tls_start(&others[i], tls_server_new(server_context), &unused));
+        REQUIRE(socket_tls_start(&others[i], tls_server_new(server_context), &unused));
         others[i].input = SPAN("");
-        REQUIRE(stream_tls_shake_hands(&others[i]) == TLS_NEEDS_INPUT);
+        REQUIRE(socket_tls_shake_hands(&others[i]) == TLS_NEEDS_INPUT);
     }
     for (size_t i = 0; i < COUNT_OF(others); i++) {
-        stream_tls_stop(&others[i]);
-        stream_tls_free(&others[i]);
+        socket_tls_stop(&others[i]);
+        socket_tls_free(&others[i]);
     }
 }
 
@@ -179,25 +179,25 @@ static void act_as_owner(char action, size_t size)
     bool open = state.ready && !state.ended && !state.closed;
     state.acting = true;
     if (action == 'w' && open) {
-        stream_write(state.stream, next_bytes(&state.written, size));
+        socket_write(state.socket, next_bytes(&state.written, size));
     } else if (action == 'p' && open) {
         state.paused = !state.paused;
-        stream_set_reading(state.stream, state.paused ? STREAM_PAUSE : STREAM_READ);
+        socket_set_reading(state.socket, state.paused ? SOCKET_PAUSE : SOCKET_READ);
     } else if (action == 'e' && open) {
         state.ended = true;
-        stream_end(state.stream, size % 2);
+        socket_end(state.socket, size % 2);
     } else if (action == 'm') {
         budget_set(0);
-        REQUIRE(!stream_charge(state.stream, MIB + state.party->bytes_held));
+        REQUIRE(!socket_charge(state.socket, MIB + state.party->bytes_held));
         budget_set(SIZE_MAX);
     }
     state.free_in_event |= action == 'f';
     state.acting = false;
 }
 
-static void open_stream(unsigned options)
+static void open_socket(unsigned options)
 {
-    static const struct stream_events events = {on_ready, on_data, on_event, on_closed, NULL};
+    static const struct socket_events events = {on_ready, on_data, on_event, on_closed, NULL};
     struct error error;
     SSL *server = tls_server_new(server_context), *client = SSL_new(client_context);
     REQUIRE(server && client);
@@ -209,21 +209,21 @@ static void open_stream(unsigned options)
         int listener = socket(AF_UNIX, SOCK_STREAM, 0);
         REQUIRE(bind(listener, &address.any, sizeof(sa_family_t)) == 0 && listen(listener, 1) == 0 &&
                 getsockname(listener, &address.any, &address.len) == 0);
-        state.stream = stream_connect(&address, client, &events, NULL, &error);
+        state.socket = socket_connect(&address, client, &events, NULL, &error);
         state.peer_fd = accept4(listener, NULL, NULL, SOCK_NONBLOCK);
         close(listener);
     } else {
         int fds[2];
         REQUIRE(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, fds) == 0);
-        state.stream = stream_accept(fds[0], server, &events, NULL);
+        state.socket = socket_accept(fds[0], server, &events, NULL);
         state.peer_fd = fds[1];
     }
     state.peer = options & DIALLED ? server : client;
     state.party = party_of_address("192.0.2.1");
-    REQUIRE(state.stream && state.peer_fd >= 0 && state.party);
+    REQUIRE(state.socket && state.peer_fd >= 0 && state.party);
     SSL_set_bio(state.peer, BIO_new(BIO_s_mem()), BIO_new(BIO_s_mem()));
     SSL_do_handshake(state.peer);
-    stream_assign(state.stream, state.party);
+    socket_assign(state.socket, state.party);
 }
 
 static void start_once(void)
@@ -238,10 +238,10 @@ static void start_once(void)
     REQUIRE(server_context && client_context && tls_use_self_signed(server_context, "a", &expiry, &error));
 }
 
-// Unless something was done to it, a stream delivers everything in both directions.
+// Unless something was done to it, a socket delivers everything in both directions.
 static void require_nothing_lost(void)
 {
-    if (state.paused && state.stream)
+    if (state.paused && state.socket)
         act_as_owner('p', 0);
     settle();
     if (state.disturbed)
@@ -257,7 +257,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     struct span script = span_skip((struct span){(const char *)data, size}, 1);
     start_once();
     state = (struct state){0};
-    open_stream(size > 0 ? data[0] : 0);
+    open_socket(size > 0 ? data[0] : 0);
     for (int actions = 0; script.len >= 2 && actions < ACTION_LIMIT; actions++) {
         char action = script.ptr[0];
         size_t amount = (unsigned char)script.ptr[1];
@@ -265,18 +265,18 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         script = span_skip(script, 2);
         state.disturbed |= span_has(SPAN("hxjfm"), action);
         act_as_peer(action, amount, script);
-        if (state.stream)
+        if (state.socket)
             act_as_owner(action, amount);
         if (action == 'o')
             take_warm_buffers();
         if (action == '.')
             settle();
         run_loop();
-        REQUIRE(action != 'm' || state.closed || !state.stream);
+        REQUIRE(action != 'm' || state.closed || !state.socket);
     }
     require_nothing_lost();
 
-    free_stream();
+    free_socket();
     run_loop();
     REQUIRE(state.party->bytes_held == 0);
     party_unref(state.party);
