@@ -4,6 +4,7 @@ import os
 import signal
 import socket
 import subprocess
+import time
 import uuid
 
 from harness import BINARY, wait_for
@@ -29,12 +30,13 @@ def nft(*words):
 class Node:
     """Its API server relays the gates' probe as the real one does, and lists the pods in `listed`."""
 
-    def __init__(self, lab):
+    def __init__(self, lab, address="::"):
         self.lab, self.pods, self.listed = lab, [], []
         self.dir = lab.directory / "node"
         self.dir.mkdir()
+        (lab.directory / "disk").mkdir()
         self.pair = lab.ca.node(NODE)
-        self.kubelet = lab.start_kubelet(self.pair, "::", KUBELET_PORT, client_ca=lab.ca)
+        self.kubelet = lab.start_kubelet(self.pair, address, KUBELET_PORT, client_ca=lab.ca)
         self.api_certificate = lab.ca.client(API_SERVER)
         self.caller = lab.ca.client(CALLER)
         lab.api.on(f"/api/v1/nodes/{NODE}/proxy{PROBE}", self._relay)
@@ -70,6 +72,9 @@ class Node:
         self.pods.append(Pod(self, serve or {}, flags))
         return self.pods[-1]
 
+    def seconds_since_owners_check(self):
+        return time.clock_gettime(time.CLOCK_BOOTTIME) - json.loads((self.dir / "claim").read_text())["checked"] / 1000
+
     def metrics(self):
         with Http1(Wire(dial((NODE_IP, ADMIN_PORT)))) as client:
             return client.request("GET", "/metrics").text
@@ -89,7 +94,8 @@ class Pod:
         for side in ("steer", "serve"):
             (self.dir / side).mkdir(parents=True)
         self.steer_flags = dict(
-            steer_dir=self.dir, node_dir=node.dir, namespace="gates", pod=self.name, selector="app=gate",
+            steer_dir=self.dir, node_dir=node.dir, disk_dir=lab.directory / "disk",
+            namespace="gates", pod=self.name, selector="app=gate",
             node_name=NODE, key_dirs=lab.directory, kubeconfig=lab.kubeconfig, sandbox=SANDBOX) | steer_flags
         pair = self.dir / "steer/serving.pem"
         self.serve_flags = lab.flags(

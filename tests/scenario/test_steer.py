@@ -1,5 +1,6 @@
 """kubelet-gate steer with real rules, under faults that a cluster is too slow for. tests/cluster has the rest."""
 import datetime
+import os
 import pathlib
 import signal
 import socket
@@ -66,6 +67,19 @@ def test_only_the_api_server_that_came_through_has_its_nodes_proxy_honoured(node
             assert client.request("GET", "/containerLogs/team-a/web/app").status == status
 
 
+def test_a_call_that_waits_for_the_api_server_is_answered_whatever_it_was_sent_first(node):
+    node.api_certificate = Authority(node.lab.directory).client(API_SERVER)  # so that the trial goes on
+    pod = node.start_pod(trial="1m").start_steer().start_serve()
+    wait_for(lambda: "leads to the gate" in pod.log, "the port to be taken")
+    with node.connect() as client:
+        client.wire.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_CORK, 1)
+        client.wire.send(b"POST /stats/summary HTTP/1.1\r\nHost: a\r\nExpect: 100-continue\r\n"
+                         b"Content-Length: 1\r\nConnection: close\r\n\r\n")
+        client.wire.send(b"x")
+        client.wire.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_CORK, 0)
+        assert b"Audit-Id" in client.wire.receive_rest()
+
+
 def test_a_translation_to_the_kubelets_port_is_no_way_around_the_gate(node):
     """As by a Service whose endpoint is the kubelet."""
     node.start_pod().start()
@@ -81,7 +95,7 @@ def test_a_translation_to_the_kubelets_port_is_no_way_around_the_gate(node):
 def test_damaged_rules_are_restored_and_the_gap_covers_the_damage(node, damage):
     pod = node.start_pod().start()
     pod.wait_for_gap("node_started")
-    wait_for(lambda: '"until":0,"reason":0},"owner"' in (node.dir / "claim").read_text(), "that gap to be settled")
+    wait_for((node.lab.directory / "disk/last-guarded").exists, "that gap to be settled")
     pod.kill_steer()
     before = time.time()
     nft(damage)
@@ -162,7 +176,7 @@ def test_a_gate_that_the_api_server_cannot_reach_gives_the_port_back(node):
     with node.connect() as older:
         pod = node.start_pod(trial="2s").start_steer().start_serve()
         assert pod.steer.wait(PATIENCE) == 1
-        assert "went back to the kubelet" in pod.log and "firewall, open the chart's value port" in pod.log
+        assert f"went back from port {GATE_PORT} to the kubelet" in pod.log and "the chart's value port" in pod.log
         assert node.answers() == node.answers_on(older) == "kubelet"
     assert "kubelet_gate" not in nft("list ruleset") and pod.probe().returncode == 1
 
@@ -171,7 +185,7 @@ def test_an_upgrade_that_the_api_server_cannot_reach_goes_back_to_the_old_gate(n
     old = node.start_pod().start()
     add_host_firewall(GATE_PORT + 2)
     new = node.start_pod(trial="2s").start_steer().start_serve()
-    assert new.steer.wait(PATIENCE) == 1 and "went back to the previous gate" in new.log
+    assert new.steer.wait(PATIENCE) == 1 and "to the previous gate" in new.log
     assert node.answers() == "gate" and old.gate.last_event(CALLER) and len(old.gaps()) == 1
 
 
@@ -194,6 +208,62 @@ def test_an_observing_gate_closes_older_connections_only_after_the_drain_and_bet
         pod.wait_for_gap("older_connections")
         with pytest.raises((OSError, Broken)):
             node.answers_on(older)
+
+
+def test_the_time_with_older_connections_is_recorded_when_an_enforcing_gate_ends_it(node):
+    with node.connect() as older:
+        node.start_pod(dict(observe_only=True)).start()
+        wait_for(lambda: "kubelet_gate_older_connections 1" in node.metrics(), "the connection to be counted")
+        used = time.time()
+        assert node.answers_on(older) == "kubelet"
+        start, end = span_of(node.start_pod().start().wait_for_gap("older_connections"))
+        assert start < used < end
+
+
+def test_after_a_reboot_the_gap_starts_when_the_node_was_last_guarded(node, lab):
+    long_ago = time.time() - time.clock_gettime(time.CLOCK_BOOTTIME) - 86400
+    os.utime(lab.write("disk/last-guarded", ""), (long_ago, long_ago))
+    assert span_of(node.start_pod().start().wait_for_gap("node_started"))[0] == pytest.approx(long_ago, abs=1)
+
+
+def test_a_pod_that_never_served_frees_the_port_of_a_dead_owner_at_an_uninstall(node, api):
+    dead = node.start_pod(lease="0").start()
+    dead.kill_steer()
+    dead.kill_serve()
+    unready = node.start_pod(lease="0").start_steer()
+    wait_for(lambda: "key is in" in unready.log and node.seconds_since_owners_check() > 2, "the owner to fall silent")
+    api.answer(PODS, {"kind": "Status", "reason": "Forbidden", "code": 403}, 403)
+    unready.steer.terminate()
+    assert unready.steer.wait(2 * PATIENCE) == 0
+    assert node.answers() == "kubelet" and nft("list ruleset") == ""
+
+
+def test_a_gate_of_another_release_does_not_take_the_port(node):
+    first = node.start_pod().start()
+    second = node.start_pod(dict(observe_only=True), namespace="others").start_steer().start_serve()
+    wait_for(lambda: '"ready":1' in (second.dir / "serve/note").read_text(), "its gate to be ready")
+    noted = (second.dir / "steer/note").read_text()
+    wait_for(lambda: (second.dir / "steer/note").read_text() != noted, "its steer to have seen that")
+    assert "another release" in second.probe().stderr
+    assert node.answers() == "gate" and first.gate.last_event(CALLER) and not second.gate.events(CALLER)
+
+
+def test_a_stranger_beside_a_kubelet_on_loopback_is_passed_over(lab, tmp_path):
+    node = Node(lab, "127.0.0.1")
+    stranger = lab.start_kubelet(Authority(tmp_path).node(NODE), "127.0.0.2", KUBELET_PORT)
+    try:
+        node.start_pod().start()
+        assert node.answers() == "gate" and stranger.requests == []
+    finally:
+        node.close()
+
+
+def test_a_pod_whose_kubelet_has_a_key_that_it_cannot_find_is_not_ready(node, lab, tmp_path):
+    pod = node.start_pod().start()
+    node.kubelet.use_certificate(Authority(tmp_path).node(NODE), lab.ca)
+    wait_for(lambda: "kubelet.keyFile" in pod.probe().stderr, "the pod to say so")
+    wait_for(lambda: f'kubelet_gate_node_guarded{{node="{NODE}"}} 0' in node.metrics(), "the metric")
+    assert node.answers() == "gate"
 
 
 def test_a_kubelet_with_a_new_certificate_is_followed(node, lab, api):
@@ -231,7 +301,7 @@ def test_rules_that_the_kernel_refuses_leave_the_kubelet_its_port(node):
     assert node.answers() == "kubelet"
 
 
-@pytest.mark.parametrize("note", ['{"port":1e99,"adminPort":-1,"ready":1,"confirmed":"yes"}', "[" * 100000, "\0"])
+@pytest.mark.parametrize("note", ['{"secondPair":1e99,"ready":-1,"confirmed":"yes"}', "[" * 100000, "\0"])
 def test_a_senseless_note_from_serve_opens_nothing(node, note):
     pod = node.start_pod().start()
     pod.gate.process.send_signal(signal.SIGSTOP)
@@ -244,6 +314,7 @@ def test_a_senseless_note_from_serve_opens_nothing(node, note):
 
 
 def test_steer_refuses_the_group_that_every_root_process_has(lab):
-    result = run("steer", steer_dir=lab.directory, node_dir=lab.directory, namespace="a", pod="b", selector="c=d",
+    result = run("steer", steer_dir=lab.directory, node_dir=lab.directory, disk_dir=lab.directory,
+                 namespace="a", pod="b", selector="c=d",
                  node_name=NODE, kubeconfig=lab.kubeconfig)
     assert result.returncode == 2 and "group of their own" in result.stderr

@@ -36,12 +36,14 @@ livenessProbe:
     - steer
     - --steer-dir=/run/kubelet-gate/pod
     - --node-dir=/run/kubelet-gate/node
+    - --disk-dir=/run/kubelet-gate/disk
     - --namespace={{ .Release.Namespace }}
     - --pod=$(POD_NAME)
     - --selector={{ include "kubelet-gate.gateSelector" . }}
     - --node-name=$(NODE_NAME)
     - --node-ip=$(NODE_IP)
     - --kubelet-port={{ $v.kubelet.port }}
+    - --gate-port={{ $v.port }}
     - --admin-port={{ $v.adminPort }}
     - --lease={{ $v.inline.lease }}
     - --drain={{ $v.inline.drain }}
@@ -76,6 +78,7 @@ livenessProbe:
     - {name: steer-notes, mountPath: /run/kubelet-gate/pod/steer}
     - {name: serve-notes, mountPath: /run/kubelet-gate/pod/serve, readOnly: true}
     - {name: node-claim, mountPath: /run/kubelet-gate/node}
+    - {name: node-disk, mountPath: /run/kubelet-gate/disk}
     # A folder cannot be mounted only where it exists. Within these two, the sandbox leaves steer the places above.
     - {name: node-etc, mountPath: /host/etc, readOnly: true, mountPropagation: HostToContainer}
     - {name: node-var-lib, mountPath: /host/var/lib, readOnly: true, mountPropagation: HostToContainer}

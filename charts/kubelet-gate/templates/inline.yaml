@@ -10,49 +10,65 @@ rules:
   - {apiGroups: [kubelet-gate], resources: [nodes/exec, nodes/attach, nodes/port-forward], verbs: [create]}
   - {apiGroups: [""], resources: [pods/exec, pods/attach, pods/portforward], verbs: [create]}
 
-{{- $hasPolicies := semverCompare ">=1.30.0-0" .Capabilities.KubeVersion.Version }}
-{{- if $hasPolicies }}
-{{- $metadata := include "kubelet-gate.metadata" (dict "root" . "suffix" "-steer" "namespace" "") }}
----
-# A gate that was replaced leaves its DaemonSet by changing one label. This confines its account to just that.
-apiVersion: admissionregistration.k8s.io/v1
-kind: ValidatingAdmissionPolicy
-{{ $metadata }}
-spec:
-  failurePolicy: Fail
-  matchConstraints:
-    resourceRules:
-      - {apiGroups: [""], apiVersions: [v1], resources: [pods/status], operations: [UPDATE]}
-    namespaceSelector:
-      matchLabels: {kubernetes.io/metadata.name: {{ quote .Release.Namespace }}}
-  matchConditions:
-    - name: is-a-gate
-      expression: request.userInfo.username == "system:serviceaccount:{{ .Release.Namespace }}:{{ .Gate.serviceAccount }}"
-  validations:
-    - message: a gate may change only its own pod, and only while that is being deleted
-      expression: >-
-        request.userInfo.?extra[?"authentication.kubernetes.io/pod-uid"].orValue([]) == [oldObject.metadata.uid]
-        && has(oldObject.metadata.deletionTimestamp)
-    - message: a gate may only mark its pod as draining
-      expression: >-
-        object.status == oldObject.status
-        && object.metadata.?annotations == oldObject.metadata.?annotations
-        && object.metadata.?finalizers == oldObject.metadata.?finalizers
-        && object.metadata.labels[?"app.kubernetes.io/component"].orValue("") == "draining"
-        && object.metadata.labels.all(key, key == "app.kubernetes.io/component"
-             || oldObject.metadata.labels[?key] == object.metadata.labels[?key])
----
-apiVersion: admissionregistration.k8s.io/v1
-kind: ValidatingAdmissionPolicyBinding
-{{ $metadata }}
-spec:
-  policyName: {{ .Gate.name }}-steer
-  validationActions: [Deny]
-{{- end }}
 {{ include "kubelet-gate.boundLocalRole" (dict "root" . "suffix" "-steer" "account" .Gate.serviceAccount) }}
 rules:
   - {apiGroups: [""], resources: [pods], verbs: [list]} # to tell an upgrade from an uninstall
-  {{- if $hasPolicies }}
+
+{{- /*
+A gate that was replaced leaves its DaemonSet by changing one label, and the policy confines its account to just that.
+The List makes Helm create the policy before it binds the right.
+*/}}
+{{- if semverCompare ">=1.30.0-0" .Capabilities.KubeVersion.Version }}
+{{- $metadata := include "kubelet-gate.metadata" (dict "root" . "suffix" "-steer" "namespace" "") }}
+{{- $draining := include "kubelet-gate.metadata" (dict "root" . "suffix" "-draining") }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+{{ $draining }}
+rules:
   - {apiGroups: [""], resources: [pods/status], verbs: [patch]}
-  {{- end }}
+---
+apiVersion: v1
+kind: List
+metadata: {name: {{ print .Gate.name "-steer" | quote }}} {{- /* for helm lint */}}
+items:
+  - apiVersion: admissionregistration.k8s.io/v1
+    kind: ValidatingAdmissionPolicy
+    {{- $metadata | nindent 4 }}
+    spec:
+      failurePolicy: Fail
+      matchConstraints:
+        resourceRules:
+          - {apiGroups: [""], apiVersions: [v1], resources: [pods/status], operations: [UPDATE]}
+        namespaceSelector:
+          matchLabels: {kubernetes.io/metadata.name: {{ quote .Release.Namespace }}}
+      matchConditions:
+        - name: is-a-gate
+          expression: request.userInfo.username == "system:serviceaccount:{{ .Release.Namespace }}:{{ .Gate.serviceAccount }}"
+      validations:
+        - message: a gate may change only its own pod, and only while that is being deleted
+          expression: >-
+            request.userInfo.?extra[?"authentication.kubernetes.io/pod-uid"].orValue([]) == [oldObject.metadata.uid]
+            && has(oldObject.metadata.deletionTimestamp)
+        - message: a gate may only mark its pod as draining
+          expression: >-
+            object.status == oldObject.status
+            && object.metadata.?annotations == oldObject.metadata.?annotations
+            && object.metadata.?finalizers == oldObject.metadata.?finalizers
+            && object.metadata.labels[?"app.kubernetes.io/component"].orValue("") == "draining"
+            && object.metadata.labels.all(key, key == "app.kubernetes.io/component"
+                 || oldObject.metadata.labels[?key] == object.metadata.labels[?key])
+  - apiVersion: admissionregistration.k8s.io/v1
+    kind: ValidatingAdmissionPolicyBinding
+    {{- $metadata | nindent 4 }}
+    spec:
+      policyName: {{ .Gate.name }}-steer
+      validationActions: [Deny]
+  - apiVersion: rbac.authorization.k8s.io/v1
+    kind: RoleBinding
+    {{- $draining | nindent 4 }}
+    roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ .Gate.name }}-draining}
+    subjects:
+      - {kind: ServiceAccount, name: {{ quote .Gate.serviceAccount }}, namespace: {{ quote .Release.Namespace }}}
+{{- end }}
 {{- end }}

@@ -32,6 +32,7 @@ struct process {
     struct first_contact *first_contact; // or NULL
     struct exchanges exchanges;
     struct steered *steered; // or NULL
+    bool has_second_pair;    // of ports
     struct server *server;
     struct server_options probe_options;
     struct server *probe_server; // or NULL
@@ -151,8 +152,7 @@ static bool meet_steer(struct process *process, struct error *error)
         .dir = options->gate.steer_dir,
         .gate = process->gate,
         .exchanges = &process->exchanges,
-        .port = address_port(&options->secure.address),
-        .admin_port = options->admin.text ? address_port(&options->admin.address) : 0,
+        .has_second_pair = process->has_second_pair,
         .why_unready = why_unready,
         .may_stop = stop_steered,
         .context = process,
@@ -262,7 +262,8 @@ static bool start(struct process *process, struct error *error)
     listener_raise_file_limit();
     if (options->gate.steer_dir) {
         steered_await_files(options->gate.steer_dir);
-        steered_choose_ports(&options->secure.address, options->admin.text ? &options->admin.address : NULL);
+        process->has_second_pair = steered_choose_ports(&options->secure.address,
+                                                        options->admin.text ? &options->admin.address : NULL);
     }
     if (!handle_signals(process, error) || !(process->gate = gate_new(&options->gate, error)) ||
         !listen_for_callers(process, error) || !listen_for_probes(process, error) ||

@@ -20,7 +20,7 @@
 struct steering_process {
     struct steer_options options;
     const char *kubeconfig;
-    size_t kubelet_port, admin_port;
+    size_t kubelet_port, gate_port, admin_port;
     bool sandboxed;
 
     struct steer *steer;
@@ -33,15 +33,16 @@ static bool validate(struct steering_process *self, struct error *error)
 {
     struct steer_options *options = &self->options;
     const struct own_pod *pod = &options->pod;
-    if (!options->dir || !options->node_dir)
-        return fail(error, "give --steer-dir and --node-dir");
+    if (!options->dir || !options->node_dir || !options->disk_dir)
+        return fail(error, "give --steer-dir, --node-dir and --disk-dir");
     if (!is_dns_label(span_of(pod->namespace)) || !is_dns_subdomain(span_of(pod->name)) ||
         !is_dns_subdomain(span_of(pod->node)) || !pod->selector)
         return fail(error,
                     "--namespace, --pod, --node-name and --selector: describe the pod that steer runs in");
-    if (self->kubelet_port > UINT16_MAX || self->admin_port > UINT16_MAX ||
+    if (self->kubelet_port > UINT16_MAX ||
+        MAX(self->gate_port, self->admin_port) > UINT16_MAX - SECOND_PAIR_OFFSET ||
         self->kubelet_port == self->admin_port)
-        return fail(error, "--kubelet-port and --admin-port: give two different ports");
+        return fail(error, "--kubelet-port, --gate-port and --admin-port: give different ports");
     if (options->lease > 0 && options->lease < SHORTEST_LEASE)
         return fail(error, "--lease: give at least 2s, or 0 for a lease that never ends");
     if (geteuid() != 0 || getegid() == 0)
@@ -49,6 +50,7 @@ static bool validate(struct steering_process *self, struct error *error)
                            "group of their own");
     options->search.dir = options->dir;
     options->search.port = (uint16_t)self->kubelet_port;
+    options->gate_port = (uint16_t)self->gate_port;
     options->admin_port = (uint16_t)self->admin_port;
     return true;
 }
@@ -93,7 +95,8 @@ static bool confine(struct steering_process *self)
             sandbox_allow_reading(sandbox, options->search.cluster_ca, error)) &&
            sandbox_allow_reading_just(sandbox, gates, error) &&
            sandbox_allow_writing_in(sandbox, own, error) &&
-           sandbox_allow_writing_in(sandbox, options->node_dir, error) && sandbox_enter(sandbox, error);
+           sandbox_allow_writing_in(sandbox, options->node_dir, error) &&
+           sandbox_allow_writing_in(sandbox, options->disk_dir, error) && sandbox_enter(sandbox, error);
 }
 
 // Nothing from the network or from serve is read before the sandbox is entered.
@@ -141,14 +144,17 @@ int command_steer(int argc, char **argv)
          "The pod's folder, as given to serve. Only steer may write DIR/steer, and only serve DIR/serve.", .kind = FLAG_STRING},
         {"node-dir", &options->node_dir, "DIR", NULL,
          "A folder under the node's /run, which all gates of the node share.", .kind = FLAG_STRING},
+        {"disk-dir", &options->disk_dir, "DIR", NULL,
+         "A folder on the node's disk, which remembers through a reboot when the node was last guarded.", .kind = FLAG_STRING},
         {"namespace", &options->pod.namespace, "NAME", NULL, "The namespace of this pod.", .kind = FLAG_STRING},
         {"pod", &options->pod.name, "NAME", NULL, "The name of this pod.", .kind = FLAG_STRING},
         {"selector", &options->pod.selector, "LABELS", NULL, "Selects the pods that may replace it.", .kind = FLAG_STRING},
         {"node-name", &options->pod.node, "NAME", NULL, "Its node.", .kind = FLAG_STRING},
         {"node-ip", &search->node_ip, "IP", NULL, "Where to look for a kubelet that is not on loopback.", .kind = FLAG_STRING},
         {"kubelet-port", &self.kubelet_port, "PORT", "10250", "The port to take.", .kind = FLAG_COUNT, .positive = true},
+        {"gate-port", &self.gate_port, "PORT", "10270", "The port of serve's TLS listener, as given to it.", .kind = FLAG_COUNT, .positive = true},
         {"admin-port", &self.admin_port, "PORT", "10271",
-         "This port leads to the admin listener of the gate that has the kubelet's.", .kind = FLAG_COUNT, .positive = true},
+         "That of its admin listener. It always leads to the gate that has the kubelet's port.", .kind = FLAG_COUNT, .positive = true},
         {"key-dirs", &search->key_dirs, "DIRS", NULL, "Folders that may hold the kubelet's serving key.", .kind = FLAG_LIST},
         {"share-key", &search->shares_key, NULL, "true", "Give serve that key, as DIR/steer/serving.pem.", .kind = FLAG_BOOL},
         {"client-ca-files", &search->client_cas, "FILES", NULL,

@@ -45,11 +45,10 @@ static void finish(struct probe *probe, const char *failure)
     if (is_refused)
         error_set(&probe->problem, "the gate cannot call its own node through the API server: %s", said.text);
     else
-        error_set(
-            &probe->problem,
-            "the API server's call did not reach the gate. If the node has a firewall, open the chart's "
-            "value port there, and the port two above it (%s)",
-            said.text);
+        error_set(&probe->problem,
+                  "the API server's call did not reach the gate. If the node has a firewall, open the gate's "
+                  "port there, or choose an open one with the chart's value port (%s)",
+                  said.text);
 }
 
 static void on_head(void *owner, const struct head *response)

@@ -11,7 +11,6 @@
 #include <unistd.h>
 
 #define TICK 500
-#define SECOND_PAIR_OFFSET 2
 #define PORT_ATTEMPTS 20
 #define PROBE_PAUSE (2 * SECOND)
 // Until the API server has come through once, a call with a client certificate could be its own, and be
@@ -54,7 +53,6 @@ void steered_await_files(const char *dir)
         log_info("waiting for steer to find the kubelet");
     for (struct error ignored; access(path, F_OK) != 0; uv_sleep(TICK / 5))
         (void)!serve_note_write(dir, &(struct serve_note){0}, &ignored); // for the liveness probe
-    signal(SIGTERM, SIG_DFL);
 }
 
 static bool is_free(struct address address)
@@ -72,7 +70,7 @@ static struct address raised(struct address address, unsigned offset)
 }
 
 // Both pairs are taken for a moment when one rollout follows another.
-void steered_choose_ports(struct address *secure, struct address *admin)
+bool steered_choose_ports(struct address *secure, struct address *admin)
 {
     for (unsigned attempt = 0; attempt < PORT_ATTEMPTS; attempt++) {
         unsigned offset = attempt % 2 * SECOND_PAIR_OFFSET;
@@ -80,13 +78,19 @@ void steered_choose_ports(struct address *secure, struct address *admin)
             *secure = raised(*secure, offset);
             if (admin)
                 *admin = raised(*admin, offset);
-            return;
+            return offset > 0;
         }
         uv_sleep(attempt % 2 * TICK);
     }
+    return false;
 }
 
 // Calls that wait
+
+static void on_held_call_drained(void *owner)
+{
+    (void)owner;
+}
 
 static void on_held_call_gone(void *owner, enum outcome why)
 {
@@ -106,7 +110,7 @@ static void release_held_calls(struct steered *steered)
 
 void steered_take_call(struct steered *steered, struct call *call)
 {
-    static const struct call_events events = {.gone = on_held_call_gone};
+    static const struct call_events events = {.drained = on_held_call_drained, .gone = on_held_call_gone};
     if (probe_answer(&steered->probe, call)) {
         timer_start(steered->tick, 0);
     } else if (steered->note.confirmed || !call->peer->leaf || steered->held_count == HELD_LIMIT) {
@@ -213,8 +217,7 @@ struct steered *steered_new(const struct steered_options *options, struct error 
         return NULL;
     }
     steered->options = *options;
-    steered->note = (struct serve_note){.port = options->port,
-                                        .admin_port = options->admin_port,
+    steered->note = (struct serve_note){.has_second_pair = options->has_second_pair,
                                         .enforces = options->gate->options->shape != SHAPE_OBSERVER};
     // The note comes before the lock, so that steer never takes a dead gate's note for this one's.
     if (!probe_init(&steered->probe, options->gate, error) ||

@@ -9,18 +9,19 @@ struct steered_options {
     const char *dir;
     struct gate *gate;
     struct exchanges *exchanges;
-    uint16_t port, admin_port;
+    bool has_second_pair;
     const char *(*why_unready)(void *context);
     // Follows steered_leave. If another gate has taken over, this one may finish its sessions in peace.
     void (*may_stop)(void *context, bool replaced);
     void *context;
 };
 
-// Blocks until steer has found the kubelet's files. SIGTERM meanwhile ends the process.
+// Blocks until steer has found the kubelet's files. From now on SIGTERM ends the process, until it has
+// another handler.
 void steered_await_files(const char *dir);
-// Moves both addresses to the second pair of ports if one of them is taken, as by the gate that this one is
-// to replace. `admin` may be NULL.
-void steered_choose_ports(struct address *secure, struct address *admin);
+// Moves both addresses to the second pair of ports, and says so, if one of them is taken, as by the gate that
+// this one is to replace. `admin` may be NULL.
+bool steered_choose_ports(struct address *secure, struct address *admin);
 // Opens its files, and starts to work with the loop's next round.
 struct steered *steered_new(const struct steered_options *options, struct error *error);
 MUST_USE bool steered_allow_files(const struct steered *steered, struct sandbox *sandbox,

@@ -1,11 +1,14 @@
 #include "gate/steer/claim.h"
 
+#include "lib/base/clock.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <unistd.h>
 
+#define GUARDED_FILE "last-guarded" // only its time counts
 #define LOCK_ATTEMPTS 100
 #define LOCK_PAUSE_MICROS 10000
 
@@ -24,7 +27,29 @@ static bool set_lock(int lock, short type)
     return fcntl(lock, F_OFD_SETLK, &(struct flock){.l_type = type}) == 0;
 }
 
-bool claim_begin(const char *dir, int lock, struct claim *claim)
+bool claim_note_guarded(const char *disk_dir, struct error *error)
+{
+    char path[PATH_SIZE];
+    note_path(path, disk_dir, ".", GUARDED_FILE);
+    return file_replace(path, &(struct buf){.data = ""}, error);
+}
+
+// Never later than the node's start, and just that if it has never been guarded.
+static int64_t last_guarded(const char *disk_dir)
+{
+    char path[PATH_SIZE];
+    note_path(path, disk_dir, ".", GUARDED_FILE);
+    int64_t micros = file_version_of(path).modified_nanos / 1000;
+    return micros > 0 ? MIN(node_uptime() - (clock_wall_micros() - micros) / 1000, 0) : 0;
+}
+
+void claim_free(struct claim *claim)
+{
+    buf_free(&claim->release);
+    buf_free(&claim->listing);
+}
+
+bool claim_begin(const char *dir, const char *disk_dir, int lock, struct claim *claim)
 {
     for (int left = LOCK_ATTEMPTS; !set_lock(lock, F_WRLCK); usleep(LOCK_PAUSE_MICROS))
         if (--left == 0)
@@ -32,8 +57,10 @@ bool claim_begin(const char *dir, int lock, struct claim *claim)
     char path[PATH_SIZE];
     note_path(path, dir, ".", "claim");
     AUTO_JSON cJSON *json = note_load(path);
-    buf_free(&claim->listing);
+    claim_free(claim);
     *claim = (struct claim){
+        .has_second_pair = note_flag(json, "secondPair"),
+        .older_since = note_number(json, "olderSince", NEVER),
         .serving = note_flag(json, "serving"),
         .leaving = note_flag(json, "leaving"),
         .confirmed = note_flag(json, "confirmed"),
@@ -45,8 +72,9 @@ bool claim_begin(const char *dir, int lock, struct claim *claim)
     };
     snprintf(claim->owner, sizeof claim->owner, "%.*s", SPAN_ARG(span_of(json_get_string(json, "owner"))));
     buf_add_text(&claim->listing, json_get_string(json, "listing"));
+    buf_add_text(&claim->release, json_get_string(json, "release"));
     if (!json)
-        claim_note_opening(claim, 0, GAP_NODE_STARTED);
+        claim_note_opening(claim, last_guarded(disk_dir), GAP_NODE_STARTED);
     return true;
 }
 
@@ -60,9 +88,12 @@ bool claim_commit(const char *dir, int lock, const struct claim *claim, struct e
                ",\"leaseEnd\":%" PRId64,
                claim->serving, claim->leaving, claim->confirmed, claim->cuts_older, claim->checked,
                claim->lease_end);
+    buf_printf(&text, ",\"secondPair\":%d,\"olderSince\":%" PRId64, claim->has_second_pair,
+               claim->older_since);
     gap_write(&text, "open", &claim->open);
     gap_write(&text, "unrecorded", &claim->unrecorded);
     json_write_member(&text, "owner", span_of(claim->owner));
+    json_write_member(&text, "release", buf_span(&claim->release));
     json_write_member(&text, "listing", buf_span(&claim->listing));
     buf_add_text(&text, "}\n");
     bool written = file_replace(path, &text, error);

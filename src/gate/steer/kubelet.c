@@ -53,16 +53,6 @@ static SSL *greet(const struct address *address)
     return tls;
 }
 
-static SSL *greet_anywhere(const struct kubelet_search *search, struct address *address)
-{
-    const char *const ips[] = {GATES_LOOPBACK, "127.0.0.1", "::1", search->node_ip};
-    SSL *tls = NULL;
-    for (size_t i = 0; !tls && i < COUNT_OF(ips); i++)
-        if (ips[i] && address_from_ip(ips[i], search->port, address))
-            tls = greet(address);
-    return tls;
-}
-
 // PEM
 
 static void add_written(struct buf *out, BIO *written, bool complete)
@@ -213,15 +203,12 @@ static void describe(const struct kubelet_search *search, const SSL *tls, struct
     }
 }
 
-enum kubelet_result kubelet_find(const struct kubelet_search *search, struct kubelet *kubelet,
-                                 struct error *error)
+static enum kubelet_result find_at(const struct kubelet_search *search, struct address address,
+                                   struct kubelet *kubelet, struct error *error)
 {
-    struct address address;
-    SSL *tls = greet_anywhere(search, &address);
-    if (!tls) {
-        error_set(error, "no kubelet answers on port %u; check the chart's value kubelet.port", search->port);
+    SSL *tls = greet(&address);
+    if (!tls)
         return KUBELET_SILENT;
-    }
     char ip[INET6_ADDRSTRLEN];
     AUTO_BUF struct buf url = {0};
     AUTO_BUF struct buf shown = {0};
@@ -245,4 +232,24 @@ enum kubelet_result kubelet_find(const struct kubelet_search *search, struct kub
         error_prefix(error,
                      "a file may not be read (under SELinux, set the chart's value podSecurityContext)");
     return denied ? KUBELET_FILES_DENIED : KUBELET_FILES_MISSING;
+}
+
+// Where the kubelet does not listen, any process of the node's network may. So one that has no key on the
+// disk does not end the search.
+enum kubelet_result kubelet_find(const struct kubelet_search *search, struct kubelet *kubelet,
+                                 struct error *error)
+{
+    const char *const ips[] = {GATES_LOOPBACK, "127.0.0.1", "::1", search->node_ip};
+    enum kubelet_result result = KUBELET_SILENT;
+    error_set(error, "no kubelet answers on port %u; check the chart's value kubelet.port", search->port);
+    if (kubelet->shown.len > 0)
+        result = find_at(search, kubelet->address, kubelet, error);
+    for (size_t i = 0; result != KUBELET_FOUND && i < COUNT_OF(ips); i++) {
+        struct address address;
+        enum kubelet_result here = ips[i] && address_from_ip(ips[i], search->port, &address)
+                                       ? find_at(search, address, kubelet, error)
+                                       : KUBELET_SILENT;
+        result = here == KUBELET_SILENT ? result : here;
+    }
+    return result;
 }

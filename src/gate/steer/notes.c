@@ -73,7 +73,8 @@ void gap_write(struct buf *out, const char *name, const struct gap *gap)
 struct gap gap_read(const cJSON *note, const char *name)
 {
     const cJSON *gap = json_get_object(note, name);
-    return (struct gap){note_number(gap, "from", NEVER), note_number(gap, "until", NEVER),
+    double from = cJSON_GetNumberValue(json_get_member(gap, "from")); // negative before the node's start
+    return (struct gap){from > -NEVER && from < NEVER ? (int64_t)from : 0, note_number(gap, "until", NEVER),
                         (enum gap_reason)note_number(gap, "reason", GAP_REASON_COUNT - 1)};
 }
 
@@ -98,10 +99,8 @@ bool serve_note_write(const char *dir, const struct serve_note *note, struct err
 {
     AUTO_BUF struct buf text = {0};
     buf_printf(&text,
-               "{\"port\":%u,\"adminPort\":%u,\"enforces\":%d,\"ready\":%d,\"confirmed\":%d,"
-               "\"gapRecorded\":%" PRId64,
-               note->port, note->admin_port, note->enforces, note->ready, note->confirmed,
-               note->gap_recorded);
+               "{\"secondPair\":%d,\"enforces\":%d,\"ready\":%d,\"confirmed\":%d,\"gapRecorded\":%" PRId64,
+               note->has_second_pair, note->enforces, note->ready, note->confirmed, note->gap_recorded);
     return finish_note(dir, SERVE_FOLDER, &text, &note->problem, error);
 }
 
@@ -109,8 +108,7 @@ void serve_note_read(const char *dir, struct serve_note *note)
 {
     AUTO_JSON cJSON *json = load_note(dir, SERVE_FOLDER);
     *note = (struct serve_note){
-        .port = (uint16_t)note_number(json, "port", UINT16_MAX),
-        .admin_port = (uint16_t)note_number(json, "adminPort", UINT16_MAX),
+        .has_second_pair = note_flag(json, "secondPair"),
         .enforces = note_flag(json, "enforces"),
         .ready = note_flag(json, "ready"),
         .confirmed = note_flag(json, "confirmed"),

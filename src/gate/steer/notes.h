@@ -15,6 +15,8 @@
 #define ALIVE_FILE "alive"
 #define KUBELET_URL_FILE "kubelet-url" // written last, so it says that the other files are there
 #define PATH_SIZE 1024
+// A gate has the configured ports, or else those this much higher.
+#define SECOND_PAIR_OFFSET 2
 
 // Milliseconds since the node started. All instants in notes are of this clock.
 int64_t node_uptime(void);
@@ -37,7 +39,7 @@ struct gap {
 };
 
 struct serve_note {
-    uint16_t port, admin_port;
+    bool has_second_pair; // of ports. steer takes no number from serve, which could name any of the node's.
     bool enforces;
     bool ready;           // for callers
     bool confirmed;       // a call from the API server has come through it

@@ -116,7 +116,7 @@ bool rules_write(struct rules *rules, const struct steering *steering, int64_t l
     if (steering->gate_port)
         buf_add_text(&steer, "    tcp dport $kubelet dnat to :$gate\n");
     // So the gate's metrics are in one place, whichever pair of ports it has.
-    if (steering->gate_port && steering->gate_admin_port)
+    if (steering->gate_port && steering->gate_admin_port != steering->admin_port)
         buf_printf(&steer, "    tcp dport %u dnat to :%u\n", steering->admin_port, steering->gate_admin_port);
     buf_printf(&commands, "redefine kubelet = %u\nredefine gate = %u\nredefine gates = %u\n" REMOVE_TABLE,
                steering->kubelet_port, steering->gate_port, steering->group);
@@ -149,13 +149,16 @@ void rules_list(struct rules *rules, struct listing *listing)
     bool exists = run(rules, "list table " TABLE, &ignored);
     struct span rest = span_of(nft_ctx_get_output_buffer(rules->nft));
     size_t elements = 0;
+    bool in_elements = false; // which some versions spread over several lines
     buf_clear(&listing->text);
     while (exists && rest.len > 0) {
         struct span line = span_trim(span_cut(&rest, '\n'));
-        if (span_starts_with(line, SPAN("elements = {")))
-            elements = span_has(line, ',') ? 2 : 1;
+        in_elements |= span_starts_with(line, SPAN("elements = {"));
+        if (in_elements)
+            elements += span_has(line, ',') + span_has(line, '}');
         else
             buf_printf(&listing->text, "%.*s\n", SPAN_ARG(line));
+        in_elements &= !span_has(line, '}');
     }
     listing->has_lease = elements == 2;
 }

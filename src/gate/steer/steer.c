@@ -12,11 +12,13 @@
 
 #define TICK 500
 #define KUBELET_INTERVAL (3 * SECOND)
+#define DISK_NOTE_INTERVAL MINUTE
 #define SWEEP_INTERVAL (2 * SECOND)
 // An observing gate closes an older connection only between two requests.
 #define QUIET_CONNECTION SECOND
 // An owner that has not checked its rules for this long is taken for dead.
 #define OWNER_TIMEOUT (10 * SECOND)
+#define OWNER_DOUBT (2 * SECOND)
 // For an older gate to take the port back, and for a DaemonSet to schedule a new pod.
 #define FALLBACK_WAIT (2 * SECOND)
 #define SUCCESSOR_WAIT (5 * SECOND)
@@ -29,6 +31,7 @@
 
 struct steer {
     const struct steer_options *options;
+    struct buf release; // as in the claim
     struct rules *rules;
     int lock;
     struct kubelet kubelet;
@@ -43,7 +46,7 @@ struct steer {
 
     struct steering written; // zeroed until this process has written the rules
     int64_t trial_end;       // 0 until this process has held the port
-    int64_t next_sweep, older_since;
+    int64_t next_sweep, next_disk_note;
     uint64_t older_connections;
 
     bool leaving, done;
@@ -61,14 +64,33 @@ static bool owner_is_alive(const struct steer *steer)
     return steer->claim.owner[0] && steer->now - steer->claim.checked < OWNER_TIMEOUT;
 }
 
+static bool is_of_another_release(const struct steer *steer)
+{
+    return steer->claim.owner[0] && !span_equal(buf_span(&steer->claim.release), buf_span(&steer->release));
+}
+
 static bool is_replaced(const struct steer *steer)
 {
-    return !is_owner(steer) && steer->claim.owner[0] && steer->gate.confirmed;
+    return !is_owner(steer) && steer->claim.owner[0] && !is_of_another_release(steer) &&
+           steer->gate.confirmed;
 }
 
 static bool failed_trial(const struct steer *steer)
 {
     return is_owner(steer) && !steer->claim.confirmed && steer->trial_end && steer->now >= steer->trial_end;
+}
+
+static const char *why_unguarded(const struct steer *steer, enum hold hold)
+{
+    if (steer->kubelet_problem.text[0])
+        return steer->kubelet_problem.text;
+    if (is_of_another_release(steer))
+        return "a gate of another release has this node's port; uninstall one of the two";
+    if (steer->gate.problem.text[0])
+        return steer->gate.problem.text;
+    if (!steer->gate.ready)
+        return "the gate is not running";
+    return hold == HOLD_STEERED || hold == HOLD_REPLACED ? "" : "waiting for the kubelet's port";
 }
 
 // The kubelet
@@ -81,6 +103,7 @@ static bool follow_kubelet(struct steer *steer, struct error *error)
     enum kubelet_result result = kubelet_find(&steer->options->search, &steer->kubelet, error);
     bool is_known = steer->kubelet.shown.len > 0;
     steer->next_search = is_known ? steer->now + KUBELET_INTERVAL : 0;
+    steer->kubelet_problem.text[0] = '\0';
     if (result == KUBELET_FOUND)
         return true;
     if (result == KUBELET_FILES_DENIED || (result == KUBELET_FILES_MISSING && !steer->gate.ready))
@@ -90,21 +113,30 @@ static bool follow_kubelet(struct steer *steer, struct error *error)
     return true;
 }
 
+static void end_older_gap(struct steer *steer)
+{
+    if (steer->claim.older_since)
+        claim_add_gap(&steer->claim,
+                      (struct gap){steer->claim.older_since, steer->now, GAP_OLDER_CONNECTIONS});
+    steer->claim.older_since = 0;
+}
+
 static void sweep_older_connections(struct steer *steer)
 {
-    if (steer->now < steer->next_sweep || !steer->claim.confirmed || steer->kubelet.shown.len == 0)
+    struct claim *claim = &steer->claim;
+    if (steer->now < steer->next_sweep || !claim->confirmed || steer->kubelet.shown.len == 0)
         return;
-    bool were_tolerated = steer->older_connections > 0;
-    if (!were_tolerated)
-        steer->older_since = steer->now;
-    bool are_due = steer->now - steer->older_since >= steer->options->drain;
-    int64_t quiet = steer->claim.cuts_older ? CLOSE_ALL : are_due ? QUIET_CONNECTION : CLOSE_NONE;
+    int64_t since = claim->older_since ? claim->older_since : steer->now;
+    bool are_due = steer->now - since >= steer->options->drain;
+    int64_t quiet = claim->cuts_older ? CLOSE_ALL : are_due ? QUIET_CONNECTION : CLOSE_NONE;
     uint64_t left = older_connections_close(&steer->kubelet.address, quiet);
     // One that cannot be closed is no way in while the rules reset it.
-    steer->older_connections = steer->claim.cuts_older ? 0 : left;
+    steer->older_connections = claim->cuts_older ? 0 : left;
     steer->next_sweep = steer->older_connections > 0 ? steer->now + SWEEP_INTERVAL : NEVER;
-    if (were_tolerated && steer->older_connections == 0)
-        claim_add_gap(&steer->claim, (struct gap){steer->older_since, steer->now, GAP_OLDER_CONNECTIONS});
+    if (steer->older_connections > 0)
+        claim->older_since = since;
+    else
+        end_older_gap(steer);
 }
 
 // The port
@@ -131,8 +163,16 @@ static bool may_take(const struct steer *steer)
     const struct claim *claim = &steer->claim;
     if (!steer->gate.ready || steer->given_back_at || (steer->leaving && !steer->gate.confirmed))
         return false;
+    if (is_of_another_release(steer) && owner_is_alive(steer))
+        return false;
     bool is_new = !steer->gate.confirmed && !steer->trial_end;
     return is_new || !owner_is_alive(steer) || !claim->serving || (claim->leaving && !steer->leaving);
+}
+
+// Nobody else would give the port back for an owner that has died.
+static bool must_clean_up(const struct steer *steer)
+{
+    return steer->leaving && steer->claim.owner[0] && !owner_is_alive(steer);
 }
 
 static void take(struct steer *steer)
@@ -142,6 +182,8 @@ static void take(struct steer *steer)
     if (!owner_is_alive(steer) || !claim->serving)
         check_rules(steer);
     snprintf(claim->owner, sizeof claim->owner, "%s", steer->options->pod.name);
+    buf_clear(&claim->release);
+    buf_add(&claim->release, buf_span(&steer->release));
     claim->confirmed = false;
     steer->written = (struct steering){0};
     steer->trial_end = 0;
@@ -177,11 +219,12 @@ static struct steering wanted_steering(const struct steer *steer)
     const struct claim *claim = &steer->claim;
     const struct serve_note *gate = &steer->gate;
     bool may_cut = claim->confirmed || (claim->cuts_older && !claim_is_open(claim));
+    unsigned offset = gate->has_second_pair ? SECOND_PAIR_OFFSET : 0;
     return (struct steering){
         .kubelet_port = steer->options->search.port,
         .admin_port = steer->options->admin_port,
-        .gate_port = gate->ready ? gate->port : 0,
-        .gate_admin_port = gate->ready ? gate->admin_port : 0,
+        .gate_port = gate->ready ? steer->options->gate_port + offset : 0,
+        .gate_admin_port = steer->options->admin_port + offset,
         .group = getegid(),
         .cuts_older = gate->ready ? gate->enforces && may_cut : claim->cuts_older,
     };
@@ -191,6 +234,11 @@ static bool hold(struct steer *steer, struct error *error)
 {
     struct claim *claim = &steer->claim;
     const int64_t lease = steer->options->lease;
+    if (steer->gate.ready && steer->gate.has_second_pair != claim->has_second_pair) {
+        claim->has_second_pair = steer->gate.has_second_pair; // which a firewall may treat differently
+        claim->confirmed = false;
+        steer->trial_end = 0;
+    }
     if (steer->gate.ready && !steer->trial_end)
         steer->trial_end = steer->now + steer->options->trial;
     if (steer->gate.confirmed && !claim->confirmed && claim->unrecorded.until)
@@ -223,12 +271,23 @@ static void give_back(struct steer *steer)
     struct error error;
     if (!claim_is_open(claim) && !rules_end_lease(steer->rules, &error))
         log_warning("%s", error.text);
+    end_older_gap(steer);
     claim_note_opening(claim, steer->now, GAP_GIVEN_BACK);
     claim->owner[0] = '\0';
     claim->serving = claim->confirmed = false;
     claim->lease_end = 0;
     steer->given_back_at = steer->now;
     log_info("port %u is the kubelet's again", steer->options->search.port);
+}
+
+static void note_on_disk(struct steer *steer)
+{
+    struct error error;
+    if (steer->now < steer->next_disk_note || claim_is_open(&steer->claim) || steer->claim.unrecorded.until)
+        return;
+    steer->next_disk_note = steer->now + DISK_NOTE_INTERVAL;
+    if (!claim_note_guarded(steer->options->disk_dir, &error))
+        log_warning("%s", error.text);
 }
 
 // Ending
@@ -256,8 +315,9 @@ static bool leave(struct steer *steer, struct error *error)
             !serve_is_alive(steer->options->dir) || steer->now - steer->given_back_at >= FAREWELL_WAIT;
         return !steer->done || steer->claim.owner[0] || rules_remove(steer->rules, error);
     }
-    if (!is_owner(steer)) // a successor on trial may still fail, and then this gate is needed
-        steer->done = !is_replaced(steer) || steer->claim.confirmed;
+    if (!is_owner(steer)) // a successor on trial may still fail, and a silent owner may be dead
+        steer->done = (!is_replaced(steer) || steer->claim.confirmed) &&
+                      (!steer->claim.owner[0] || steer->now - steer->claim.checked < OWNER_DOUBT);
     else if (steer->succession == SUCCESSION_SAME_POD)
         steer->done = true;
     else if (nobody_follows(steer))
@@ -276,8 +336,9 @@ static bool end_trial(struct steer *steer, struct error *error)
         if (!rules_remove(steer->rules, error))
             return false;
     }
-    return fail(error, "port %u went back to %s: %s", steer->options->search.port,
-                steer->claim.owner[0] ? "the previous gate" : "the kubelet", steer->gate.problem.text);
+    return fail(error, "port %u went back from port %u to %s: %s", steer->options->search.port,
+                steer->written.gate_port, steer->claim.owner[0] ? "the previous gate" : "the kubelet",
+                why_unguarded(steer, HOLD_NONE));
 }
 
 // One tick
@@ -291,23 +352,15 @@ static bool act(struct steer *steer, struct error *error)
     }
     if (is_owner(steer))
         check_rules(steer);
-    else if (may_take(steer))
+    else if (may_take(steer) || must_clean_up(steer))
         take(steer);
     if (is_owner(steer)) {
         if (!hold(steer, error))
             return false;
         sweep_older_connections(steer);
+        note_on_disk(steer);
     }
     return !steer->leaving || leave(steer, error);
-}
-
-static const char *why_unguarded(const struct steer *steer, enum hold hold)
-{
-    if (steer->gate.confirmed && (hold == HOLD_STEERED || hold == HOLD_REPLACED))
-        return "";
-    if (steer->kubelet.shown.len == 0)
-        return steer->kubelet_problem.text;
-    return steer->gate.problem.text[0] ? steer->gate.problem.text : "the gate is not running";
 }
 
 static bool tell_gate(const struct steer *steer, struct error *error)
@@ -342,7 +395,7 @@ static bool tick(struct steer *steer, struct error *error)
         ask_for_successor(steer);
     else if (!steer->leaving && !follow_kubelet(steer, error))
         return false;
-    if (!claim_begin(options->node_dir, steer->lock, &steer->claim))
+    if (!claim_begin(options->node_dir, options->disk_dir, steer->lock, &steer->claim))
         return true;
 
     struct error failure;
@@ -381,6 +434,7 @@ struct steer *steer_new(const struct steer_options *options, struct error *error
         return NULL;
     }
     steer->options = options;
+    buf_printf(&steer->release, "%s %s", options->pod.namespace, options->pod.selector);
     if ((steer->lock = claim_open_lock(options->node_dir, error)) >= 0 && !(steer->rules = rules_new(error)))
         error_prefix(error, WITHOUT_NFTABLES);
     if (steer->rules)
@@ -397,7 +451,8 @@ void steer_free(struct steer *steer)
         close(steer->lock);
     rules_free(steer->rules);
     buf_free(&steer->kubelet.shown);
-    buf_free(&steer->claim.listing);
+    claim_free(&steer->claim);
+    buf_free(&steer->release);
     buf_free(&steer->listing.text);
     free(steer);
 }

@@ -7,17 +7,17 @@
 //   this gate's    closed       the gate is not running
 //   this gate's    given back   the API server does not come through a new gate, and no older one wants it;
 //                               or the pod is deleted, and no other is on its way
-//   any            the kubelet's  the lease runs out; it is renewed only while the gate is ready
+//   any            the kubelet's  the lease runs out; it is renewed only while the gate runs
 #pragma once
 
 #include "gate/steer/kubelet.h"
 #include "gate/steer/succession.h"
 
 struct steer_options {
-    const char *dir, *node_dir;
+    const char *dir, *node_dir, *disk_dir;
     struct kubelet_search search;
     struct own_pod pod;
-    uint16_t admin_port;
+    uint16_t gate_port, admin_port; // the first pair
     int64_t lease, drain, trial;
 };
 

@@ -29,6 +29,7 @@ volumes:
   - {name: serve-notes, emptyDir: {medium: Memory, sizeLimit: 4Mi}}
   # Only steer mounts the rest.
   - {name: node-claim, hostPath: {path: /run/kubelet-gate, type: DirectoryOrCreate}}
+  - {name: node-disk, hostPath: {path: /var/lib/kubelet-gate/steer, type: DirectoryOrCreate}}
   - {name: node-etc, hostPath: {path: /etc, type: Directory}}
   - {name: node-var-lib, hostPath: {path: /var/lib, type: Directory}}
   {{- with include "kubelet-gate.keyFolderElsewhere" . }}
