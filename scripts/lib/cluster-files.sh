@@ -6,7 +6,7 @@
 SERVING_PAIR=/var/lib/kubelet/pki/serving
 K3S_AGENT=/var/lib/rancher/k3s/agent
 
-like_k3s() { [[ -f $K3S_HOSTS ]]; }
+like_k3s() { [[ -f $EGRESS_CONFIG ]]; }
 api_server_user() { if like_k3s; then echo system:apiserver; else echo kube-apiserver-kubelet-client; fi; }
 
 # What parse_kubelet_options sets.
@@ -145,6 +145,15 @@ TOML
           "routes": [{"dst": "0.0.0.0/0", "gw": "$NODE_IP"}]}},
  {"type": "portmap", "capabilities": {"portMappings": true}}]}
 JSON
+}
+
+write_egress_config() {
+  cat >"$EGRESS_CONFIG" <<YAML
+apiVersion: apiserver.k8s.io/v1beta1
+kind: EgressSelectorConfiguration
+egressSelections:
+  - {name: cluster, connection: {proxyProtocol: HTTPConnect, transport: {uds: {udsName: /run/tunnel}}}}
+YAML
 }
 
 # The rules that the project ships for an API server, and one by which tests count a gate's reviews.

@@ -15,7 +15,6 @@ isolate_files() {
     mkdir -p "$NODE_STATE/root$folder"
     mount --bind "$NODE_STATE/root$folder" "$folder"
   done
-  ! like_k3s || mount --bind "$K3S_HOSTS" /etc/hosts
 }
 
 # The kubelet insists on these host-wide settings. It is shown plain files, so the host's stay as they are.
@@ -50,7 +49,10 @@ start() { "${@:2}" >>"$NODE_STATE/log/$1.log" 2>&1 & } # NAME COMMAND...
 # As on kubeadm, the API server does not verify the kubelet's certificate, so a self-signed one works too.
 start_api_server() {
   local to_kubelets=(--kubelet-preferred-address-types InternalIP)
-  ! like_k3s || to_kubelets=(--kubelet-preferred-address-types Hostname --kubelet-certificate-authority "$PKI/ca.crt")
+  if like_k3s; then
+    start tunnel /usr/bin/python3 "$ROOT/scripts/lib/cluster_tunnel.py" /run/tunnel "$NODE_IP"
+    to_kubelets+=(--egress-selector-config-file "$EGRESS_CONFIG" --kubelet-certificate-authority "$PKI/ca.crt")
+  fi
   start etcd etcd --data-dir /run/etcd --listen-client-urls http://127.0.0.1:2379 \
     --advertise-client-urls http://127.0.0.1:2379 --listen-peer-urls http://127.0.0.1:2380
   start apiserver kube-apiserver "$FEATURE_GATES" --etcd-servers http://127.0.0.1:2379 \

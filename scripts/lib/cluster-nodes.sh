@@ -126,7 +126,6 @@ add_node() { # NAME OPTION...
   claim_node_number
   select_node "$NODE"
   write_node_files "${labels[@]}"
-  ! like_k3s || echo "$NODE_IP $NODE" >>"$K3S_HOSTS"
   launch_node nsenter --target "$cluster_pid" --pid # so that it cannot outlive the cluster
   connect_node "$cluster_pid"
   await_node

@@ -283,7 +283,7 @@ def test_a_host_firewall_fails_the_install_and_leaves_the_kubelet_its_port(clust
                                       "tcp dport 10270 drop; }; }")
         with pytest.raises(AssertionError, match="not ready|deadline exceeded"):
             release.install("--timeout=20s")
-        said = wait_for("the cause", lambda: re.search("went back to the kubelet.*", cluster.kubectl(
+        said = wait_for("the cause", lambda: re.search("went back from port 10270 to the kubelet.*", cluster.kubectl(
             "describe", "pods", "--namespace", release.namespace).stdout))[0]
         assert "firewall" in said and "value port" in said
         wait_for("the kubelet to answer", lambda: status_from(cluster, NODE, NODE_IP, holder) == 200)

@@ -207,7 +207,7 @@ def test_inline_needs_no_value_and_only_steer_sees_the_nodes_files():
     assert [each["securityContext"]["capabilities"] for each in (gate, steer)] == [
         {"drop": ["ALL"]}, {"drop": ["ALL"], "add": ["NET_ADMIN"]}]
     assert {mount["name"] for mount in steer["volumeMounts"] if not mount.get("readOnly")} == {
-        "steer-notes", "node-claim"}
+        "steer-notes", "node-claim", "node-disk"}
 
 
 def test_inline_still_takes_what_it_would_find_as_values():

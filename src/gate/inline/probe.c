@@ -30,7 +30,7 @@ static bool describe_api_as_upstream_user(const void *context, struct arena *are
 static void finish(struct probe *probe, const char *failure)
 {
     // With no answer in time, the API server had taken the call and was still dialling.
-    bool is_refused = failure || probe->status == 401 || probe->status == 403;
+    bool is_refused = failure || probe->status == 400 || probe->status == 401 || probe->status == 403;
     const struct transfer_result result = {
         .status = probe->status, .problem = failure, .body = buf_span(&probe->answer)};
     struct error said = {"no answer in time"};
