@@ -26,6 +26,12 @@ def node_account_metrics(lab):
     return controller.admin("/metrics").text + gate.admin("/metrics").text
 
 
+def inline_metrics(lab):
+    lab.write("pod/steer/kubelet-url", lab.kubelet.url)
+    (lab.directory / "pod/serve").mkdir()
+    return lab.start_gate(steer_dir=lab.directory / "pod").admin("/metrics").text
+
+
 @pytest.fixture
 def exposed(binary, monkeypatch):
     """The label names of each metric."""
@@ -34,6 +40,7 @@ def exposed(binary, monkeypatch):
         text = gate.get("/metrics/devices", lab.api.admin()).text
         gate.last_event()
         text += gate.admin("/metrics").text + node_account_metrics(lab) + Collector(lab).admin("/metrics").text
+        text += inline_metrics(lab)
     return {name: set(re.findall(r'(\w+)="', labels)) for name, labels in re.findall(r"^(\w+)(\S*) ", text, re.M)}
 
 

@@ -48,6 +48,7 @@ def test_the_port_is_taken_on_every_address_and_given_back(node, api):
     wait_for(lambda: f'kubelet_gate_node_guarded{{node="{NODE}"}} 1' in node.metrics(), "the metric")
     assert span_of(pod.wait_for_gap("node_started"))[0] == pytest.approx(
         time.time() - time.clock_gettime(time.CLOCK_BOOTTIME), abs=1)
+    assert "dnat to :10270" in nft("list ruleset")  # with the node's own nft, which may be older than the gate's
     copied = b"".join(path.read_bytes() for path in (pod.dir / "steer").iterdir())
     assert copied.count(b"BEGIN PRIVATE KEY") == 1 and node.pair.key.read_bytes() in copied
 

@@ -297,7 +297,7 @@ void audit_record(struct audit *audit, const struct audit_event *event)
         summarize(audit, &audit->summaries[kind], event, (struct delivery){level, lacking});
 }
 
-void audit_record_unguarded(struct audit *audit, struct span node, int64_t from_micros, int64_t until_micros,
+bool audit_record_unguarded(struct audit *audit, struct span node, int64_t from_micros, int64_t until_micros,
                             struct span reason)
 {
     char id[AUDIT_ID_SIZE];
@@ -309,8 +309,10 @@ void audit_record_unguarded(struct audit *audit, struct span node, int64_t from_
                                       .node = node,
                                       .mark = SPAN(MARK_UNGUARDED),
                                       .mark_reason = reason};
+    bool taken = true;
     for (size_t i = 0; i < audit->sink_count; i++)
-        offer(audit, audit->sinks[i], make_line(audit, &event, LEVEL_METADATA));
+        taken &= offer(audit, audit->sinks[i], make_line(audit, &event, LEVEL_METADATA));
+    return taken;
 }
 
 void audit_record_first(struct audit *audit, const struct audit_event *event, struct audit_receipt *receipt)

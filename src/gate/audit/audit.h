@@ -39,8 +39,9 @@ struct audit_receipt {
     bool lost;
 };
 
-// Marks a time in which the node was unguarded, in every sink and whatever the policy says.
-void audit_record_unguarded(struct audit *audit, struct span node, int64_t from_micros, int64_t until_micros,
+// Marks a time in which the node was unguarded, in every sink and whatever the policy says. False if a sink
+// had no room for it.
+bool audit_record_unguarded(struct audit *audit, struct span node, int64_t from_micros, int64_t until_micros,
                             struct span reason);
 
 // Records a sensitive request's first event, whatever stages the policy omits, and says whether every sink

@@ -12,6 +12,7 @@
 
 #define TICK 500
 #define PORT_ATTEMPTS 20
+#define RECORD_PAUSE MINUTE
 #define PROBE_PAUSE (2 * SECOND)
 // Until the API server has come through once, a call with a client certificate could be its own, and be
 // refused for that. So it waits, which takes milliseconds, within these limits.
@@ -34,6 +35,7 @@ struct steered {
 
     int64_t leaving_since; // 0 unless it waits to stop
     bool noted_giving_back;
+    int64_t gap_counted, next_record;
     uint64_t gaps[GAP_REASON_COUNT], unguarded_millis;
 };
 
@@ -128,22 +130,29 @@ void steered_take_call(struct steered *steered, struct call *call)
 
 // Gaps
 
-static void record_gap(struct steered *steered, const struct gap *gap)
+static bool record_gap(struct steered *steered, const struct gap *gap)
 {
     const int64_t node_start = clock_wall_micros() - node_uptime() * 1000;
-    audit_record_unguarded(steered->options.gate->audit, span_of(steered->options.gate->options->node_name),
-                           node_start + gap->from * 1000, node_start + gap->until * 1000,
-                           span_of(gap_reason_names[gap->reason]));
-    steered->gaps[gap->reason]++;
-    steered->unguarded_millis += (uint64_t)MAX(gap->until - gap->from, 0);
+    return audit_record_unguarded(steered->options.gate->audit,
+                                  span_of(steered->options.gate->options->node_name),
+                                  node_start + gap->from * 1000, node_start + gap->until * 1000,
+                                  span_of(gap_reason_names[gap->reason]));
 }
 
+// steer keeps a gap until the note says that it is recorded.
 static void record_gaps(struct steered *steered)
 {
     const struct gap *gap = &steered->steer.gap;
-    if (gap->until && gap->until != steered->note.gap_recorded) {
-        record_gap(steered, gap);
-        steered->note.gap_recorded = gap->until;
+    if (gap->until && gap->until != steered->gap_counted) {
+        steered->gaps[gap->reason]++;
+        steered->unguarded_millis += (uint64_t)MAX(gap->until - gap->from, 0);
+        steered->gap_counted = gap->until;
+        steered->next_record = 0;
+    }
+    if (gap->until && gap->until != steered->note.gap_recorded && loop_now() >= steered->next_record) {
+        steered->next_record = loop_now() + RECORD_PAUSE;
+        if (record_gap(steered, gap))
+            steered->note.gap_recorded = gap->until;
     }
     // No gate may ever follow, so the start of this gap is recorded too.
     if (steered->steer.hold == HOLD_GIVEN_BACK && steered->note.confirmed && !steered->noted_giving_back) {

@@ -23,7 +23,8 @@
 // clang-format off
 static const char table[] =
     "table " TABLE " {\n"
-    "  set lease { type inet_service; flags timeout; }\n"
+    // Not "type inet_service": nftables 1.1 stores that in a way on which a node's older nft crashes.
+    "  set lease { typeof tcp dport; flags timeout; }\n"
     "  chain steer {\n"
     "%s"
     "  }\n"
