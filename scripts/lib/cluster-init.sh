@@ -5,6 +5,7 @@ FEATURE_GATES=--feature-gates=ResourceHealthStatus=true # device health is off b
 CONTROLLERS=serviceaccount,serviceaccount-token,root-ca-cert-publisher,daemonset,deployment,replicaset,job
 CONTROLLERS+=,garbagecollector,namespace,clusterrole-aggregation,nodelifecycle,endpoint,endpointslice
 CONTROLLERS+=,podgc,csrsigning,resourcequota
+CONTROLLERS+=,persistentvolume-binder,pvc-protection,pv-protection
 
 # Whatever the node writes lands in its own folder.
 isolate_files() {
@@ -53,6 +54,8 @@ start_api_server() {
     start tunnel /usr/bin/python3 "$ROOT/scripts/lib/cluster_tunnel.py" /run/tunnel "$NODE_IP"
     to_kubelets+=(--egress-selector-config-file "$EGRESS_CONFIG" --kubelet-certificate-authority "$PKI/ca.crt")
   fi
+  local auditing=(--audit-policy-file "$STATE/audit-policy.yaml" --audit-log-path "$STATE/log/audit.log")
+  [[ ${KUBELET_GATE_AUDIT_LOG:-} != off ]] || auditing=()
   start etcd etcd --data-dir /run/etcd --listen-client-urls http://127.0.0.1:2379 \
     --advertise-client-urls http://127.0.0.1:2379 --listen-peer-urls http://127.0.0.1:2380
   start apiserver kube-apiserver "$FEATURE_GATES" --etcd-servers http://127.0.0.1:2379 \
@@ -68,7 +71,7 @@ start_api_server() {
     --requestheader-extra-headers-prefix X-Remote-Extra- \
     --proxy-client-cert-file "$PKI/front-proxy-client.crt" --proxy-client-key-file "$PKI/front-proxy-client.key" \
     --enable-admission-plugins NodeRestriction \
-    --audit-policy-file "$STATE/audit-policy.yaml" --audit-log-path "$STATE/log/audit.log"
+    "${auditing[@]}"
 }
 
 keep_kubelet_running() {

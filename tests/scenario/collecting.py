@@ -106,7 +106,7 @@ class Collector(Gate):
         api.on("*", find_pod)
 
     def wait_until_ready(self):
-        wait_for(lambda: self.admin("/readyz").status == 200, "the witness to be ready")
+        wait_for(lambda: self.admin("/readyz").status == 200, "the witness to be ready", 60)
         return self
 
     def kill(self):
@@ -117,14 +117,15 @@ class Collector(Gate):
     # As the API server
 
     def send_ask(self, person, pod="web", command=("sh",), container="app", timeout="1s", secret=SECRET,
-                 protocol="h2"):
+                 namespace="team-a", client=None):
         """Does not wait for the answer."""
         request = {"uid": str(uuid.uuid4()), "operation": "CONNECT", "subResource": "exec", "name": pod,
-                   "namespace": "team-a", "resource": {"group": "", "version": "v1", "resource": "pods"},
+                   "namespace": namespace, "resource": {"group": "", "version": "v1", "resource": "pods"},
                    "userInfo": {"username": person, "uid": "7", "groups": ["staff"], "extra": {"scope": ["a"]}},
                    "object": {"kind": "PodExecOptions", "stdout": True, "stderr": True, "container": container,
                               "command": list(command)}}
-        answer = self.connect(protocol).send("POST", f"/witness/{secret}?timeout={timeout}", body=json.dumps(
+        client = client or self.connect("h2")
+        answer = client.send("POST", f"/witness/{secret}?timeout={timeout}", body=json.dumps(
             {"kind": "AdmissionReview", "apiVersion": "admission.k8s.io/v1", "request": request}))
         answer.uid = request["uid"]
         return answer

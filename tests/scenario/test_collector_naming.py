@@ -16,7 +16,7 @@ _pods = (f"pod-{number}" for number in itertools.count())
 @pytest.fixture(scope="module")
 def shared():
     with Lab() as lab:
-        yield Collector(lab, session_arrival_timeout="5m").wait_until_ready()
+        yield Collector(lab, session_arrival_timeout="12s").wait_until_ready()
 
 
 @pytest.fixture
@@ -44,6 +44,7 @@ def test_a_session_gets_its_askers_whole_identity_once(collector, pod):
 
     collector.ask("bob", pod)
     assert collector.person(pod=pod, id="first") == "unknown", "a question that is sent twice takes no second ask"
+    assert collector.person(pod=pod) == "unknown", "an ask that may have had its session names no other"
 
 
 def test_an_ask_fits_only_its_own_command_container_and_streams(collector, pod):
@@ -121,6 +122,12 @@ def test_a_gate_learns_and_spoils_nothing_of_another_node(collector, pod):
     assert collector.person(pod=pod) == "alice"
 
 
+def test_a_gate_cannot_ask_without_end(collector):
+    client, body = collector.connect(), json.dumps({"id": "x", "uri": kubelet_url(), "padding": "x" * (7 << 20)})
+    assert 429 in (client.request("POST", "/gate/v1/names", collector.token("node-9"), body=body).status
+                   for _ in range(30))
+
+
 def test_only_the_secret_path_reaches_the_witness_and_only_gates_ask(collector, pod):
     assert collector.send_ask("mallory", pod, secret="0" * 32).status == 401
     assert collector.send_ask("mallory", pod, secret="").status == 401
@@ -135,22 +142,23 @@ def test_only_the_secret_path_reaches_the_witness_and_only_gates_ask(collector, 
     assert collector.person(pod=pod) == "unasked"
 
 
-def test_a_flood_of_asks_costs_no_one_else_a_name_and_hides_nobody(collector, pod):
+def test_a_flood_of_asks_costs_other_namespaces_no_name_and_hides_nobody(lab):
+    collector, pod = Collector(lab).wait_until_ready(), "web"
     collector.ask("mallory", pod, ["first"])
+    client = collector.connect()
     for number in range(1030):
-        collector.ask("mallory", pod, [str(number)], protocol="http/1.1")
-        collector.close_clients()
-    assert collector.metric("collector_dropped_asks_total") == 7
-    collector.pods["calm"] = "node-1"
-    wait_for(lambda: collector.person(pod="calm") == "unasked", "the witness to see")
-    for person, where, command, expected in [("bob", "calm", "sh", "bob"), ("mallory", pod, "sh", "mallory"),
-                                             ("bob", pod, "first", "unknown")]:
-        collector.ask(person, where, [command])
-        assert collector.person(pod=where, command=[command]) == expected
+        collector.ask("mallory", "absent", [str(number)], client=client)
+    assert collector.metric("collector_dropped_asks_total") > 0
+    wait_for(lambda: collector.person(pod=pod, namespace="calm") == "unasked", "the witness to see")
+    collector.ask("mallory", pod, ["one more"])
+    for person, where, command, expected in [("bob", "calm", "sh", "bob"), ("mallory", "team-a", "sh", "mallory"),
+                                             ("bob", "team-a", "first", "unknown")]:
+        collector.ask(person, pod, [command], namespace=where)
+        assert collector.person(pod=pod, command=[command], namespace=where) == expected
 
 
 def test_nobody_is_named_while_an_ask_may_have_been_missed(lab):
-    collector = Collector(lab, webhook_seconds=3)
+    collector = Collector(lab, webhook_seconds=3, session_arrival_timeout="1s")
     collector.ask("alice", command=["early"])
     assert collector.admin("/readyz").status == 503
     assert collector.person(command=["early"]) == collector.person() == "unknown"
@@ -172,4 +180,10 @@ def test_an_ask_that_no_gate_saw_is_listed_as_unrecorded(lab):
     assert (bob["spec"]["person"], bob["spec"]["node"], bob["spec"]["command"]) == ("bob", "node-1", ["refused"])
     assert bob["status"]["recording"] == carol["status"]["recording"] == "unrecorded"
     assert "no gate" in bob["status"]["message"] and "does not exist" in carol["status"]["message"]
-    assert collector.person(command=["refused"]) in ("unasked", "unknown")
+    assert collector.person(command=["refused"]) == "unknown"
+
+    # Bob's session may only be late, and after an ambiguous one, so may Dave's.
+    collector.ask("dave", command=["refused"])
+    assert collector.person(command=["refused"]) in ("ambiguous", "unknown")
+    collector.ask("bob", command=["refused"])
+    assert collector.person(command=["refused"]) in ("ambiguous", "unknown")

@@ -70,6 +70,7 @@ def test_a_gate_can_only_add_to_its_own_nodes_evidence(collector):
                     upload("events", [other.first]), upload("events", [sequenced]), upload("events", other.recording),
                     upload("events", [{**session.first, "items": [other.first]}]),
                     upload("events", lines([session.first])[:-1]), upload("events", b"[" + b"0," * 10**6 + b"0]\n"),
+                    upload("events", lines([session.first]).replace(b"alice", b"\x01" * 1000)),
                     upload("events", [session.first], id="_index"), upload("events", [session.first], id="%2e%2e"),
                     upload("events", [session.first], day="1999-01-01"),
                     upload("events", [session.first], day=stamp(now() + 3 * DAY)[:10])]:
@@ -197,8 +198,11 @@ def test_old_days_are_removed_and_damage_is_shown(lab, collector):
 
     index, = collector.store.glob("*/_index/*")
     index.write_bytes(bytes(index.stat().st_size))
-    notice, = Collector(lab, collector).sessions()
+    collector = Collector(lab, collector)
+    notice, = collector.sessions(f"person=alice,since={stamp(kept.started)}")
     assert notice["status"]["recording"] == "unlisted" and "damaged" in notice["status"]["message"]
+    notice, = collector.sessions(path="/namespaces/team-b/sessions")
+    assert (notice["status"]["recording"], notice["metadata"]["namespace"]) == ("unlisted", "team-b")
 
 
 def test_one_node_cannot_fill_the_volume_and_a_full_one_loses_nothing(lab, cannot_run):

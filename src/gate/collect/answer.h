@@ -6,9 +6,14 @@
 #include "gate/collect/catalog.h"
 #include "lib/http/request.h"
 
+#include <pthread.h>
+
 struct store {
     struct volume volume;
     struct catalog *catalog;
+    // The room that the events of readings take.
+    struct node_share readings;
+    pthread_mutex_t readings_lock;
 };
 
 // The first member of its kind's struct, which is one allocation.

@@ -19,7 +19,7 @@ static struct ask *ask_of(struct link *link)
 
 static bool is_same_person(const struct ask *a, const struct ask *b)
 {
-    return digest_equal(&a->person->name_key, &b->person->name_key);
+    return !a->is_anyones && !b->is_anyones && digest_equal(&a->person->name_key, &b->person->name_key);
 }
 
 static bool may_be_same_container(const char *a, const char *b)
@@ -28,7 +28,7 @@ static bool may_be_same_container(const char *a, const char *b)
 }
 
 // Once an ask is in doubt, waiting for it would not help.
-static bool is_worth_memory_use(const struct ask *ask)
+static bool is_worth_holding(const struct ask *ask)
 {
     bool has_rival = false;
     LIST_EACH (link, &ask->group->asks) {
@@ -36,7 +36,7 @@ static bool is_worth_memory_use(const struct ask *ask)
         if (other->is_held || is_same_person(ask, other) ||
             !may_be_same_container(ask->container, other->container))
             continue;
-        if (other->is_doubtful)
+        if (other->is_doubtful || other->is_overdue)
             return false;
         has_rival = true;
     }
@@ -51,23 +51,28 @@ void asks_release(struct asks *asks, struct ask *ask)
     asks->released(ask);
 }
 
+static bool is_counted(const struct ask *ask)
+{
+    return !ask->is_held && !ask->is_overdue;
+}
+
 // After any change: removes the asks that have all had their sessions, and releases those that need not wait.
 static void settle(struct asks *asks, struct ask_group *group)
 {
     size_t released = 0;
     LIST_EACH (link, &group->asks)
-        released += !ask_of(link)->is_held;
+        released += is_counted(ask_of(link));
     if (group->unnamed >= released) {
         group->unnamed = 0;
         LIST_EACH (link, &group->asks) {
-            if (!ask_of(link)->is_held) {
+            if (is_counted(ask_of(link))) {
                 list_remove(link);
                 asks->used(ask_of(link));
             }
         }
     }
     LIST_EACH (link, &group->asks)
-        if (ask_of(link)->is_held && !is_worth_memory_use(ask_of(link)))
+        if (ask_of(link)->is_held && !is_worth_holding(ask_of(link)))
             asks_release(asks, ask_of(link));
     if (group->asks.count == 0) {
         table_remove(&asks->groups, &group->entry);
@@ -95,20 +100,28 @@ bool asks_add(struct asks *asks, struct ask *ask, const struct digest *key)
     }
     ask->is_held = true;
     list_append(&ask->group->asks, &ask->link);
-    if (!is_worth_memory_use(ask))
+    if (!is_worth_holding(ask))
         asks_release(asks, ask);
     return true;
 }
 
 bool asks_expire(struct asks *asks, struct ask *ask)
 {
+    asks_release(asks, ask);
+    if (ask->group->unnamed > 0 || ask->may_have_run)
+        return false;
+    ask->is_overdue = true;
+    settle(asks, ask->group);
+    return true;
+}
+
+void asks_remove(struct asks *asks, struct ask *ask)
+{
     // Taking it for one that had its session keeps the others open, which can cost a name but never falsify
     // one.
-    bool is_counted = !ask->is_held && ask->group->unnamed > 0;
-    ask->group->unnamed -= is_counted;
+    ask->group->unnamed -= is_counted(ask) && ask->group->unnamed > 0;
     list_remove(&ask->link);
     settle(asks, ask->group);
-    return !is_counted && !ask->may_have_run;
 }
 
 static bool is_candidate(const struct ask *ask, const struct claim *claim)
@@ -154,8 +167,9 @@ static struct ask *best_candidate(const struct ask_group *group, const struct cl
         struct ask *ask = ask_of(link);
         if (!is_candidate(ask, claim))
             continue;
-        *is_uncertain |= ask->is_locating || ask->is_unlocated;
-        if (strcmp(ask->node, claim->node) == 0 && (!best || (!best->container[0] && ask->container[0])))
+        bool is_here = strcmp(ask->node, claim->node) == 0, is_spent = ask->is_overdue || ask->may_have_run;
+        *is_uncertain |= ask->is_locating || ask->is_unlocated || (is_here && is_spent);
+        if (is_here && !is_spent && (!best || (!best->container[0] && ask->container[0])))
             best = ask;
     }
     return best;
@@ -195,6 +209,7 @@ enum naming asks_name(struct asks *asks, const struct claim *claim, struct buf *
             write_candidates(answer, group, claim);
         group->unnamed += naming == NAMING_AMBIGUOUS;
         LIST_EACH (link, &group->asks) {
+            ask_of(link)->is_anyones |= is_candidate(ask_of(link), claim) && ask_of(link)->is_overdue;
             ask_of(link)->is_doubtful |= is_candidate(ask_of(link), claim);
             ask_of(link)->may_have_run |= is_candidate(ask_of(link), claim) && naming == NAMING_UNKNOWN;
         }

@@ -21,6 +21,8 @@ struct ask {
     bool is_held;
     bool is_doubtful;        // a session that may be this one's has opened, and was not named
     bool may_have_run;       // the same, and it was not counted among the ambiguous ones either
+    bool is_overdue;         // its session should have come. It names nobody, but is still a rival
+    bool is_anyones;         // an overdue one, which may stand for another person's by now
     struct ask_group *group; // of like asks
     struct link link;
 };
@@ -36,8 +38,10 @@ struct asks {
 MUST_USE bool asks_add(struct asks *asks, struct ask *ask, const struct digest *key);
 // For an ask that can be held no longer.
 void asks_release(struct asks *asks, struct ask *ask);
-// Removes an ask whose session can no longer come. True if no session has been seen for it.
-bool asks_expire(struct asks *asks, struct ask *ask);
+// For an ask whose session should have come by now. If none has been seen for it, this is true and it stays
+// as overdue. Otherwise it is for the owner to remove it.
+MUST_USE bool asks_expire(struct asks *asks, struct ask *ask);
+void asks_remove(struct asks *asks, struct ask *ask);
 
 enum naming {
     NAMING_UNKNOWN,

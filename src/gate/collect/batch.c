@@ -43,6 +43,8 @@ bool batch_read_recording(struct span lines, struct span node, struct span id, s
 bool batch_read_events(struct span lines, struct span node, struct extent *extent, struct buf *rows,
                        struct error *error)
 {
+    if (lines.len > MIB && span_has(span_head(lines, lines.len - 1), '\n'))
+        return fail(error, "send at most 1 MiB of events, or one longer event");
     for (struct span line; lines.len > 0;) {
         if (!take_line(&lines, &line, extent, error))
             return false;
@@ -61,7 +63,12 @@ bool batch_read_events(struct span lines, struct span node, struct extent *exten
                         node))
             return fail(error, "line %llu is not an audit event of the node of the gate's token",
                         (unsigned long long)extent->lines);
+        size_t before = rows->len;
         row_write_from_event(rows, event, node);
+        // Only text that no gate writes grows so much by being escaped.
+        if (rows->len - before > 2 * line.len)
+            return fail(error, "line %llu has control characters, or is not UTF-8",
+                        (unsigned long long)extent->lines);
     }
     return true;
 }

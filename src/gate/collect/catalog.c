@@ -172,17 +172,34 @@ static bool append(struct catalog *catalog, struct day *day, const struct row_ke
     return true;
 }
 
-// Adds the one row, for this node, that says that the day's list is not whole.
+// A walk starts after the day's first instant.
+static int64_t start_of_notice(int64_t day)
+{
+    return day * DAY_MICROS + 1;
+}
+
+bool catalog_is_notice(const struct row_key *key)
+{
+    return memcmp(&key->id, &(struct uuid){{0}}, sizeof key->id) == 0;
+}
+
+void catalog_write_notice(struct buf *out, int64_t day, struct span node, struct span namespace,
+                          struct span message)
+{
+    struct opening opening = {.type = "notice"};
+    snprintf(opening.namespace, sizeof opening.namespace, "%.*s", SPAN_ARG(namespace));
+    row_write_spec(out, &opening,
+                   &(struct row_spec){.id = SPAN(NOTICE_ID), .node = node, .started = start_of_notice(day)});
+    row_write_notice(out, "unlisted", message);
+}
+
+// A node has one at most.
 static bool add_notice(struct catalog *catalog, struct day *day, struct span node, struct span namespace,
                        struct span message, struct error *error)
 {
     AUTO_BUF struct buf row = {0};
-    struct opening opening = {.type = "notice"};
-    struct row_key key = {.started = day->number * DAY_MICROS + 1, .node = hash_of(node)};
-    snprintf(opening.namespace, sizeof opening.namespace, "%.*s", SPAN_ARG(namespace));
-    row_write_spec(&row, &opening,
-                   &(struct row_spec){.id = SPAN(NOTICE_ID), .node = node, .started = key.started});
-    row_write_notice(&row, "unlisted", message);
+    struct row_key key = {.started = start_of_notice(day->number), .node = hash_of(node)};
+    catalog_write_notice(&row, day->number, node, namespace, message);
     return find(day, &key) || append(catalog, day, &key, &row, error);
 }
 
@@ -341,6 +358,8 @@ static bool put(struct catalog *catalog, struct span row, struct error *error)
     struct row_key key;
     if (!read_key(row, &key))
         return fail(error, "a row has no name or no start");
+    if (catalog_is_notice(&key)) // which only the catalog itself may write
+        return true;
     struct day *day = open_day(catalog, day_of(key.started), error);
     const struct place *place = day ? find(day, &key) : NULL;
     if (!day || (place && !read_row(catalog, day, place, &known, error)))
@@ -391,8 +410,9 @@ static bool walk_day(struct catalog *catalog, const struct day *day, struct cata
     for (size_t left = ROWS_OF_ONE_TURN; left > 0 && index < place_count(day); index++) {
         const struct place *place = &places_of(day)[index];
         walk->after = place->key;
-        if ((walk->namespace.len > 0 && place->namespace != namespace) ||
-            memcmp(&place->key.id, &id, known_bytes) != 0)
+        if (!catalog_is_notice(&place->key) &&
+            (place->key.started < walk->since || (walk->namespace.len > 0 && place->namespace != namespace) ||
+             memcmp(&place->key.id, &id, known_bytes) != 0))
             continue;
         if (!read_row(catalog, day, place, &row, error))
             return false;

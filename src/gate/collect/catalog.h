@@ -31,10 +31,16 @@ struct row_key {
     uint64_t node; // a hash
 };
 
+// A notice is a row that stands for those that a day's list lacks. A walk passes over none.
+bool catalog_is_notice(const struct row_key *key);
+void catalog_write_notice(struct buf *out, int64_t day, struct span node, struct span namespace,
+                          struct span message);
+
 struct catalog_walk {
     int64_t day;
     struct row_key after; // moves with the walk
-    // These two let it pass over most rows unread. The visitor must still check them.
+    int64_t since;
+    // These two and `since` let it pass over most rows unread. The visitor must still check them.
     struct span namespace, id_prefix;
     // The row ends in a newline. False pauses the walk after it.
     bool (*visit)(struct catalog_walk *walk, struct span row);

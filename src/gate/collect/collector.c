@@ -71,7 +71,10 @@ struct collector *collector_new(const struct collector_options *options, struct 
 {
     struct collector *collector = malloc(sizeof *collector);
     if (collector)
-        *collector = (struct collector){.options = options, .secret.secret = true, .store.volume.root = -1};
+        *collector = (struct collector){.options = options,
+                                        .secret.secret = true,
+                                        .store.volume = {.root = -1},
+                                        .store.readings_lock = PTHREAD_MUTEX_INITIALIZER};
     if (collector ? configure(collector, error) : fail_memory(error))
         return collector;
     collector_free(collector);
@@ -108,8 +111,9 @@ bool collector_start(struct collector *collector, struct error *error)
         !(collector->upkeep = upkeep_new(&collector->store)))
         return fail_memory(error);
     registration_start(collector->registration);
-    collector->witness = witness_new(&(struct witness_options){
-        collector->api, collector->options->arrival_timeout, upkeep_add_row, collector->upkeep});
+    collector->witness = witness_new(&(struct witness_options){collector->api, collector->registration,
+                                                               collector->options->arrival_timeout,
+                                                               upkeep_add_row, collector->upkeep});
     return collector->witness ? audit_start(collector->audit, error) : fail_memory(error);
 }
 

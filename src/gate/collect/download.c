@@ -39,25 +39,30 @@ static void clear(struct answer *answer)
 // The audit log has it already, so a full volume keeps nobody from the evidence.
 static void store_event(const struct download *download)
 {
-    const struct volume *volume = &download->answer.store->volume;
+    struct store *store = download->answer.store;
+    const struct volume *volume = &store->volume;
     struct pieces pieces = {.folder =
                                 volume_path("%s/" OWN_FOLDER "/events/%s",
                                             day_name(day_of(clock_wall_micros())).text, download->event_id)};
     struct error error;
-    if (!pieces_add(&pieces, volume, buf_span(&download->event),
-                    (struct extent){download->event.len, 1, false}, &error))
-        log_warning("the reading of a recording is only in the audit log: %s", error.text);
+    pthread_mutex_lock(&store->readings_lock);
+    bool has_room = volume_claim(volume, OWN_FOLDER, &store->readings, download->event.len, &error);
+    pthread_mutex_unlock(&store->readings_lock);
+    if (!has_room || !pieces_add(&pieces, volume, buf_span(&download->event),
+                                 (struct extent){download->event.len, 1, false}, &error))
+        log_info("the reading of a recording is only in the audit log: %s", error.text);
 }
 
 static enum outcome open_recording(struct download *download, struct error *error)
 {
     struct answer *answer = &download->answer;
     AUTO_BUF struct buf found = {0};
-    enum outcome outcome = listing_find(answer->store, &download->selection, &found, error);
+    enum outcome outcome = listing_search(answer->store, &download->selection, &found, error);
     struct span row = buf_span(&found);
     int64_t started;
     if (outcome != OUTCOME_OK || !row_started(row, &started))
-        return outcome != OUTCOME_OK ? outcome : OUTCOME_STORE_FAILED;
+        return outcome;
+    download->has_begun = true;
     struct volume_path folder =
         volume_path("%s/%.*s/recordings/%.*s", day_name(day_of(started)).text,
                     SPAN_ARG(row_member(row, "node")), SPAN_ARG(row_member(row, "name")));
@@ -77,7 +82,8 @@ static enum outcome read_recording(struct answer *answer, struct error *error)
 {
     struct download *download = CONTAINER_OF(answer, struct download, answer);
     enum outcome outcome = download->has_begun ? OUTCOME_OK : open_recording(download, error);
-    download->has_begun = true;
+    if (!download->has_begun)
+        return outcome;
     if (outcome == OUTCOME_OK && download->offset < download->pieces.extent.size &&
         !pieces_read(&download->pieces, &answer->store->volume, &download->offset, &answer->out, error))
         return OUTCOME_STORE_FAILED;

@@ -26,16 +26,15 @@ static void take_place_in_turn(struct party_jobs *jobs)
         list_append(&turns, &jobs->turn);
 }
 
-static void work(uv_work_t *request)
+static void work(struct blocking_work *blocking)
 {
-    struct job *job = CONTAINER_OF(request, struct job, request);
+    struct job *job = CONTAINER_OF(blocking, struct job, blocking);
     job->work(job);
 }
 
-static void on_worked(uv_work_t *request, int status)
+static void on_worked(struct blocking_work *blocking)
 {
-    (void)status;
-    struct job *job = CONTAINER_OF(request, struct job, request);
+    struct job *job = CONTAINER_OF(blocking, struct job, blocking);
     struct party *party = job->party;
     running--;
     jobs_of(party)->is_running = false;
@@ -44,7 +43,6 @@ static void on_worked(uv_work_t *request, int status)
     job->done(job);
     party_unref(party);
     start_next_jobs();
-    loop_end_event(0);
 }
 
 static void start_next_jobs(void)
@@ -54,7 +52,8 @@ static void start_next_jobs(void)
         struct job *job = CONTAINER_OF(list_pop(&jobs->waiting), struct job, link);
         jobs->is_running = true;
         running++;
-        uv_queue_work(loop_get(), &job->request, work, on_worked);
+        job->blocking = (struct blocking_work){.run = work, .done = on_worked};
+        blocking_work_start(&job->blocking);
     }
 }
 

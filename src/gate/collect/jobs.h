@@ -3,7 +3,7 @@
 // threads.
 #pragma once
 
-#include "lib/net/loop.h"
+#include "lib/net/blocking.h"
 #include "lib/net/party.h"
 
 // It lives inside its owner, who zeroes it and sets the first two. It must last until `done`, or job_cancel.
@@ -13,7 +13,7 @@ struct job {
 
     struct party *party; // NULL unless it waits or runs
     struct link link;
-    uv_work_t request;
+    struct blocking_work blocking;
 };
 
 // Before the first job, and before anything else uses libuv's threads.

@@ -22,6 +22,7 @@ static struct catalog_walk walk_for(const struct selection *selection,
                                     bool (*visit)(struct catalog_walk *walk, struct span row))
 {
     return (struct catalog_walk){.after = selection->after,
+                                 .since = selection->since,
                                  .namespace = span_of(selection->namespace),
                                  .id_prefix = span_of(selection->id_prefix),
                                  .visit = visit};
@@ -41,29 +42,36 @@ static bool keep_if_selected(struct catalog_walk *walk, struct span row)
     return search->row->len == 0;
 }
 
-enum outcome listing_find(struct store *store, const struct selection *selection, struct buf *row,
-                          struct error *error)
+enum outcome listing_search(struct store *store, struct selection *selection, struct buf *row,
+                            struct error *error)
 {
     AUTO_BUF struct buf days = {0};
     if (!volume_list_days(&store->volume, &days, error))
         return OUTCOME_STORE_FAILED;
-    for (size_t i = days.len / sizeof(int64_t); i-- > 0 && row->len == 0;) {
+    for (size_t i = days.len / sizeof(int64_t); i-- > 0;) {
         struct search search = {walk_for(selection, keep_if_selected), selection, row};
         search.walk.day = ((const int64_t *)(void *)days.data)[i];
-        while (selection_has_day(selection, search.walk.day) && !search.walk.is_at_end && row->len == 0)
+        if (!selection_has_day(selection, search.walk.day))
+            continue;
+        while (!search.walk.is_at_end && row->len == 0)
             if (!catalog_walk(store->catalog, &search.walk, error))
                 return OUTCOME_STORE_FAILED;
+        selection->until = search.walk.day * DAY_MICROS;
+        error_set(error, "out of memory");
+        return row->failed ? OUTCOME_OUT_OF_MEMORY : OUTCOME_OK;
     }
-    error_set(error, row->failed ? "out of memory" : "there is no such session in this namespace");
-    return row->failed ? OUTCOME_OUT_OF_MEMORY : row->len > 0 ? OUTCOME_OK : OUTCOME_NO_ROUTE;
+    error_set(error, "there is no such session in this namespace");
+    return OUTCOME_NO_ROUTE;
 }
 
 static enum outcome get_one(struct answer *answer, struct error *error)
 {
-    const struct selection *selection = &CONTAINER_OF(answer, struct listing, answer)->selection;
+    struct selection *selection = &CONTAINER_OF(answer, struct listing, answer)->selection;
     AUTO_BUF struct buf row = {0};
-    enum outcome outcome = listing_find(answer->store, selection, &row, error);
-    if (outcome == OUTCOME_OK && selection->form.table_version) {
+    enum outcome outcome = listing_search(answer->store, selection, &row, error);
+    if (outcome != OUTCOME_OK || row.len == 0)
+        return outcome;
+    if (selection->form.table_version) {
         row_write_table_head(&answer->out, &selection->form);
         row_write_table_row(&answer->out, buf_span(&row), &selection->form);
         buf_add_text(&answer->out, "],\"metadata\":{}}\n");
@@ -83,8 +91,17 @@ static bool write_if_selected(struct catalog_walk *walk, struct span row)
 {
     struct listing *listing = CONTAINER_OF(walk, struct listing, walk);
     struct buf *out = &listing->answer.out;
-    if (!selection_has_row(&listing->selection, row, walk->after.started))
+    AUTO_BUF struct buf notice = {0};
+    // What a day's list lacks could belong to any selection. A tenant is not told where it is lacking.
+    if (catalog_is_notice(&walk->after) && walk->namespace.len > 0) {
+        catalog_write_notice(&notice, walk->day, SPAN(""), walk->namespace,
+                             SPAN("this day's list may lack sessions"));
+        out->failed |= notice.failed;
+        row = buf_span(&notice);
+    } else if (!catalog_is_notice(&walk->after) &&
+               !selection_has_row(&listing->selection, row, walk->after.started)) {
         return true;
+    }
     buf_add_text(out, listing->count++ > 0 ? "," : "");
     if (listing->selection.form.table_version)
         row_write_table_row(out, row, &listing->selection.form);

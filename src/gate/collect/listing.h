@@ -8,6 +8,7 @@
 struct answer *listing_new(struct store *store, struct span namespace, struct span name,
                            const struct request *request, struct error *error);
 
-// Appends the first row of the latest day that has one in the selection. Blocks.
-enum outcome listing_find(struct store *store, const struct selection *selection, struct buf *row,
-                          struct error *error);
+// Searches the latest day of the selection, and takes that day out of it. Appends the first row that is
+// selected, if there is one. Refuses when no day is left. Blocks.
+enum outcome listing_search(struct store *store, struct selection *selection, struct buf *row,
+                            struct error *error);

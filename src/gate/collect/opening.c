@@ -117,7 +117,7 @@ static bool read_query(struct opening *opening, struct span query)
 }
 
 // Unless it is known already, the pod is taken from the path: /TYPE/NAMESPACE/POD[/UID][/CONTAINER].
-static bool read_url(struct opening *opening, struct span url)
+bool opening_from_url(struct opening *opening, struct span url)
 {
     struct path path = {0};
     const struct span *words = path.segments;
@@ -129,11 +129,6 @@ static bool read_url(struct opening *opening, struct span url)
     return is_read;
 }
 
-bool opening_from_url(struct opening *opening, struct span url)
-{
-    return read_url(opening, url);
-}
-
 bool opening_from_event(struct opening *opening, const cJSON *event)
 {
     const cJSON *object = json_get_object(event, "objectRef");
@@ -141,7 +136,7 @@ bool opening_from_event(struct opening *opening, const cJSON *event)
     opening->is_truncated = url.len > REPEATED_URI_LIMIT && span_ends_with(url, SPAN(TRUNCATION_SIGN));
     return set_pod(opening, span_of(json_get_string(object, "subresource")),
                    span_of(json_get_string(object, "namespace")), span_of(json_get_string(object, "name"))) &&
-           read_url(opening, url);
+           opening_from_url(opening, url);
 }
 
 bool opening_key(const struct opening *opening, struct digest *key)

@@ -9,6 +9,7 @@
 #include "gate/collect/upload.h"
 #include "gate/relay/reply.h"
 #include "lib/base/log.h"
+#include "lib/base/rate.h"
 
 #include <stdlib.h>
 
@@ -17,6 +18,10 @@
 // What a step's answer and its work may take.
 #define STEP_MEMORY (512 * KIB)
 #define UPLOADS_OF_ONE_GATE 4
+// Questions are read on the loop, which one gate must not be able to hold up. A long one counts as several.
+#define QUESTIONS_PER_SECOND 200
+#define QUESTION_BURST 500
+#define QUESTION_SIZE (16 * KIB)
 #define AUDIT_TIMEOUT (2 * SECOND)
 #define READER_TIMEOUT MINUTE
 
@@ -42,6 +47,7 @@ struct gate_uploads {
 };
 
 PARTY_PART(struct gate_uploads, uploads_of)
+PARTY_PART(struct rate, questions_of)
 
 static const struct findings *findings_of(const struct operation *operation)
 {
@@ -270,6 +276,22 @@ static void on_answered(struct question *question, const struct buf *json)
         send_document(operation, buf_span(json));
 }
 
+static void take_question(struct operation *operation)
+{
+    const struct findings *findings = findings_of(operation);
+    struct span body = buf_span(&operation->reply.call->request.body);
+    struct rate *rate = questions_of(findings->party);
+    struct error error;
+    if (!rate_take(rate, QUESTIONS_PER_SECOND, QUESTION_BURST, loop_now())) {
+        end(operation, OUTCOME_RATE_LIMITED, "this node asks about too many sessions; slow down");
+        return;
+    }
+    rate_charge(rate, (double)body.len / QUESTION_SIZE);
+    if (!witness_ask(operation->collector->witness, &operation->question, findings->identity->node_name, body,
+                     &error))
+        end(operation, OUTCOME_BAD_REQUEST, error.text);
+}
+
 static void take_upload(struct operation *operation, enum evidence_route route)
 {
     const struct findings *findings = findings_of(operation);
@@ -300,7 +322,6 @@ static void serve_gate(struct operation *operation, enum evidence_route route)
 {
     const struct findings *findings = findings_of(operation);
     const struct identity *gate = findings->identity;
-    struct error error;
     // Whoever may impersonate can make the front proxy name any user and any node.
     if (findings->by_front_proxy || !gate->node_name ||
         !strings_have(&operation->collector->options->gate_users, span_of(gate->username)))
@@ -308,9 +329,8 @@ static void serve_gate(struct operation *operation, enum evidence_route route)
             "only a gate may call this, with a token that is bound to its node; see --gate-users");
     else if (route != EVIDENCE_NAME)
         take_upload(operation, route);
-    else if (!witness_ask(operation->collector->witness, &operation->question, gate->node_name,
-                          buf_span(&operation->reply.call->request.body), &error))
-        end(operation, OUTCOME_BAD_REQUEST, error.text);
+    else
+        take_question(operation);
 }
 
 // Events

@@ -87,8 +87,6 @@ static bool read_page(struct selection *selection, struct span query, struct err
     struct span limit = query_find(query, "limit"), token = query_find(query, "continue");
     if (limit.len > 0 && !span_to_uint(limit, INT64_MAX, &selection->limit))
         return fail(error, "limit must be a whole number");
-    // A key with zeros for a name comes before every row of its instant.
-    selection->after.started = selection->since;
     char hex[2 * sizeof selection->after + 1];
     size_t len = 0;
     return token.len == 0 ||

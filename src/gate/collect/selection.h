@@ -10,7 +10,7 @@
 struct selection {
     struct list_form form;
     uint64_t limit;       // rows in one answer, or 0 for all
-    struct row_key after; // from the continue token, or the start of the first time that is asked for
+    struct row_key after; // from the continue token, or zeroed
     int64_t since, until; // of the start, in microseconds since 1970; `until` itself is too late
     char namespace[64], id_prefix[37];
     struct {

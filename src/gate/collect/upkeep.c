@@ -36,7 +36,7 @@ static bool write_rows(struct upkeep *upkeep, struct error *error)
     struct buf *rows = &upkeep->work.rows;
     if (rows->len == 0)
         return true;
-    if (!volume_claim(&store->volume, OWN_FOLDER, &upkeep->work.share, rows->len, error))
+    if (!volume_claim(&store->volume, "_witness", &upkeep->work.share, rows->len, error))
         return false;
     for (struct span rest = buf_span(rows); rest.len > 0;) {
         struct span row = span_cut(&rest, '\n');

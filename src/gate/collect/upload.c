@@ -9,7 +9,7 @@
 
 // A session's last event may come days after its first. But each day's index takes long to read, so one
 // upload may not reach into many.
-#define EARLIER_DAY_LIMIT 32
+#define DAY_LIMIT 16
 
 struct upload {
     struct answer answer;
@@ -42,23 +42,24 @@ static bool put_row(const struct upload *upload, struct span row, int64_t day, s
                         : catalog_put(store->catalog, whole.len > 0 ? buf_span(&whole) : row, error);
 }
 
+// Takes one day after the other, so that none is read twice.
 static bool put_rows(const struct upload *upload, struct span rows, struct error *error)
 {
-    int64_t days[EARLIER_DAY_LIMIT + 1] = {upload->day}, started;
-    for (size_t day_count = 1; rows.len > 0;) {
-        struct span row = span_cut(&rows, '\n');
-        row.len++;
-        if (!row_started(row, &started) || !volume_takes_day(&upload->answer.store->volume, day_of(started)))
-            continue;
-        size_t i = 0;
-        while (i < day_count && days[i] != day_of(started))
-            i++;
-        if (i == COUNT_OF(days))
-            continue;
-        days[i] = day_of(started);
-        day_count = MAX(day_count, i + 1);
-        if (!put_row(upload, row, days[i], error))
-            return false;
+    int64_t day = upload->day + 1, started;
+    for (size_t count = 0; day >= 0 && count < DAY_LIMIT; count++) {
+        int64_t next_day = -1;
+        for (struct span rest = rows; rest.len > 0;) {
+            struct span row = span_cut(&rest, '\n');
+            row.len++;
+            if (!row_started(row, &started) ||
+                !volume_takes_day(&upload->answer.store->volume, day_of(started)))
+                continue;
+            if (day_of(started) < day)
+                next_day = MAX(next_day, day_of(started));
+            else if (day_of(started) == day && !put_row(upload, row, day, error))
+                return false;
+        }
+        day = next_day;
     }
     return catalog_commit(upload->answer.store->catalog, error);
 }
@@ -79,7 +80,7 @@ static enum outcome add_piece(struct upload *upload, struct pieces *pieces, stru
                              : !batch_read_events(body, node, &after, &rows, error))
         return OUTCOME_BAD_REQUEST;
     bool is_stored = (!rows.failed || fail_memory(error)) &&
-                     volume_claim(volume, upload->node, upload->share, body.len, error) &&
+                     volume_claim(volume, upload->node, upload->share, body.len + rows.len, error) &&
                      (rows.len == 0 || put_rows(upload, buf_span(&rows), error)) &&
                      pieces_add(pieces, volume, body, after, error);
     return is_stored ? OUTCOME_OK : OUTCOME_STORE_FAILED;

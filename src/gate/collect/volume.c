@@ -40,6 +40,9 @@ struct volume_path volume_path(const char *format, ...)
 bool volume_open(struct volume *volume, const char *folder, struct error *error)
 {
     volume->root = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    // A process that was killed may have left files unsynced, which this one would acknowledge.
+    if (volume->root >= 0)
+        syncfs(volume->root);
     return (volume->root >= 0 && access(folder, W_OK) == 0) ||
            fail(error, "cannot write in %s: %s", folder, strerror(errno));
 }
@@ -255,6 +258,6 @@ bool volume_claim(const struct volume *volume, const char *node, struct node_sha
             return fail(error, "%s has used its share of the collector's volume, which is nearly full", node);
     }
     share->used.bytes += MAX(bytes, BLOCK_SIZE);
-    share->used.files++;
+    share->used.files += 2; // it may bring a folder
     return true;
 }

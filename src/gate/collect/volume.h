@@ -66,7 +66,7 @@ struct node_share {
 };
 
 // Counts a file that is about to be written. A node may hold twice as much as is still free, so one that
-// fills its share leaves a third of the volume to the others, and the nodes that hold least are served
+// fills its share leaves about a third of the volume to the others, and the nodes that hold least are served
 // longest.
 MUST_USE bool volume_claim(const struct volume *volume, const char *node, struct node_share *share,
                            size_t bytes, struct error *error);

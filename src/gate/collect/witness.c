@@ -15,14 +15,14 @@
 #define STALL 800
 // A held ask is released this long before the API server would give up on the answer.
 #define HOLD_MARGIN 500
-// After the webhooks, for a missed ask's session to reach its gate.
-#define BLIND_MARGIN (2 * SECOND)
+// For how long an ask whose session is overdue still keeps others from being named for it.
+#define OVERDUE_TIME MINUTE
 #define LOCATING_PATIENCE 800
 // The API server takes a URL of 1 MiB, which has room for this many arguments.
 #define REVIEW_VALUE_LIMIT (150 * KIB)
 #define ASKS_OF_ONE_PERSON 1024
 #define ASKS_SIZE_LIMIT (12 * MIB)
-#define DROPPED_SLOTS 1024
+#define DROPPED_LIMIT 4096
 #define REMEMBERED_QUESTIONS 256
 
 struct pending_ask {
@@ -34,14 +34,15 @@ struct pending_ask {
     struct call *call; // while it is held
     char uid[64];
     int64_t release_at, seen_at, started;
-    struct digest pod;
+    struct digest namespace;
     struct opening opening;
     struct pod_locator locator;
     const char *pod_problem; // or NULL
 };
 
-// Asks that there was no room for, of the pods whose digests lead to this slot.
+// Says that there was no room for asks in a namespace.
 struct dropped {
+    struct table_entry entry;
     int64_t until;
     struct digest person;
     bool of_several;
@@ -51,17 +52,27 @@ struct witness {
     struct witness_options options;
     struct other_webhooks *webhooks;
     struct asks asks;
-    struct list pending, questions; // the oldest first
+    struct list pending, overdue, questions; // the oldest first
     size_t size;
     struct timer *tick;
     int64_t ticked_at, missed_at;
     bool has_been_ready;
-    struct dropped dropped[DROPPED_SLOTS];
+    struct table dropped;
     struct digest answered[REMEMBERED_QUESTIONS];
     uint64_t answer_count, namings[NAMING_NAMED + 1], seen, unrecorded, dropped_count;
 };
 
-PARTY_PART(struct list, asks_of)
+struct party_asks {
+    struct list list;
+    size_t size;
+};
+
+PARTY_PART(struct party_asks, asks_of)
+
+static struct pending_ask *first_of(const struct list *list)
+{
+    return list->first ? CONTAINER_OF(list->first, struct pending_ask, of_all) : NULL;
+}
 
 // Not the loop's time, which stands still during a stall.
 static int64_t now(void)
@@ -69,37 +80,50 @@ static int64_t now(void)
     return clock_monotonic_micros() / 1000;
 }
 
-static bool is_blind(struct witness *witness)
-{
-    if (now() - witness->ticked_at > STALL) {
-        log_often("the collector stood still for %lld ms, and names no session for a moment",
-                  (long long)(now() - witness->ticked_at));
-        witness->missed_at = now();
-    }
-    witness->ticked_at = now();
-    return now() < witness->missed_at + other_webhooks_delay(witness->webhooks) + BLIND_MARGIN;
-}
-
-static bool digest_pod(const struct opening *opening, struct digest *digest)
-{
-    return digest_parts((const struct span[]){span_of(opening->namespace), span_of(opening->pod)}, 2, digest);
-}
-
 static int64_t expiry_of(const struct witness *witness, int64_t seen_at)
 {
     return seen_at + other_webhooks_delay(witness->webhooks) + witness->options.arrival_timeout;
 }
 
-// `person` is NULL if it is not known.
-static void note_dropped(struct witness *witness, const struct digest *pod, const struct identity *person)
+static bool is_blind(const struct witness *witness)
 {
-    struct dropped *slot = &witness->dropped[pod->words[0] % DROPPED_SLOTS];
-    slot->of_several = !person || (now() < slot->until &&
-                                   (slot->of_several || !digest_equal(&slot->person, &person->name_key)));
-    if (person)
-        slot->person = person->name_key;
-    slot->until = expiry_of(witness, now());
+    return now() - witness->ticked_at > STALL || now() < expiry_of(witness, witness->missed_at);
+}
+
+static struct dropped *find_dropped(const struct witness *witness, const struct digest *namespace)
+{
+    struct table_entry *entry = table_find(&witness->dropped, namespace);
+    return entry ? CONTAINER_OF(entry, struct dropped, entry) : NULL;
+}
+
+static void forget_dropped(struct witness *witness, int64_t time)
+{
+    for (struct table_entry *entry; (entry = table_oldest(&witness->dropped)) &&
+                                    CONTAINER_OF(entry, struct dropped, entry)->until <= time;) {
+        table_remove(&witness->dropped, entry);
+        free(CONTAINER_OF(entry, struct dropped, entry));
+    }
+}
+
+// `person` is NULL if it is not known.
+static void note_dropped(struct witness *witness, const struct digest *namespace,
+                         const struct identity *person)
+{
+    struct dropped *dropped = find_dropped(witness, namespace);
     witness->dropped_count++;
+    if (!dropped) {
+        if ((dropped = table_count(&witness->dropped) < DROPPED_LIMIT ? malloc(sizeof *dropped) : NULL))
+            *dropped =
+                (struct dropped){.entry.key = *namespace, .person = person ? person->name_key : *namespace};
+        if (!dropped || !table_add(&witness->dropped, &dropped->entry)) {
+            free(dropped);
+            witness->missed_at = now();
+            return;
+        }
+    }
+    dropped->of_several |= !person || !digest_equal(&dropped->person, &person->name_key);
+    dropped->until = expiry_of(witness, now());
+    table_touch(&witness->dropped, &dropped->entry);
 }
 
 // Reviews
@@ -135,6 +159,8 @@ static void free_ask(struct ask *ask)
     struct pending_ask *pending = CONTAINER_OF(ask, struct pending_ask, ask);
     on_released(ask);
     pending->witness->size -= pending->size;
+    if (pending->party)
+        asks_of(pending->party)->size -= pending->size;
     list_remove(&pending->of_all);
     list_remove(&pending->of_person);
     pod_locator_cancel(&pending->locator);
@@ -144,39 +170,59 @@ static void free_ask(struct ask *ask)
     free(pending);
 }
 
-static void drop(struct pending_ask *pending)
+static void forget(struct pending_ask *pending)
 {
-    log_often("forgot that %s asked for a session, since too many asks are pending",
-              pending->ask.person->username);
-    note_dropped(pending->witness, &pending->pod, pending->ask.person);
-    asks_expire(&pending->witness->asks, &pending->ask);
+    asks_remove(&pending->witness->asks, &pending->ask);
     free_ask(&pending->ask);
+}
+
+static void drop_oldest_of(struct party *party)
+{
+    struct pending_ask *pending = CONTAINER_OF(asks_of(party)->list.first, struct pending_ask, of_person);
+    log_often("forgot that %s asked for a session, since too many asks are pending", party->name);
+    note_dropped(pending->witness, &pending->namespace, pending->ask.person);
+    forget(pending);
+}
+
+static struct party *who_holds_most(const struct witness *witness)
+{
+    struct party *most = NULL;
+    const struct list *lists[] = {&witness->pending, &witness->overdue};
+    for (size_t i = 0; i < COUNT_OF(lists); i++) {
+        LIST_EACH (link, lists[i]) {
+            struct party *party = CONTAINER_OF(link, struct pending_ask, of_all)->party;
+            most = !most || asks_of(party)->size > asks_of(most)->size ? party : most;
+        }
+    }
+    return most;
 }
 
 static void expire(struct pending_ask *pending)
 {
     struct witness *witness = pending->witness;
     const struct ask *ask = &pending->ask;
-    if (asks_expire(&witness->asks, &pending->ask)) {
-        AUTO_BUF struct buf row = {0};
-        char id[AUDIT_ID_SIZE];
-        audit_id_generate(id);
-        row_write_spec(&row, &pending->opening,
-                       &(struct row_spec){.id = span_of(id),
-                                          .node = span_of(ask->node),
-                                          .naming = span_of(ask->is_doubtful ? "ambiguous" : "named"),
-                                          .person = span_of(ask->is_doubtful ? NULL : ask->person->username),
-                                          .started = pending->started});
-        row_write_notice(&row, "unrecorded",
-                         pending->pod_problem
-                             ? span_of(pending->pod_problem)
-                             : SPAN("no gate asked about it: it was refused after the witness saw it, or "
-                                    "its node has no gate that reaches the collector"));
-        witness->unrecorded++;
-        if (!row.failed)
-            witness->options.unrecorded(witness->options.context, buf_span(&row));
+    list_append(&witness->overdue, &pending->of_all);
+    if (!asks_expire(&witness->asks, &pending->ask)) {
+        forget(pending);
+        return;
     }
-    free_ask(&pending->ask);
+    AUTO_BUF struct buf row = {0};
+    char id[AUDIT_ID_SIZE];
+    audit_id_generate(id);
+    row_write_spec(&row, &pending->opening,
+                   &(struct row_spec){.id = span_of(id),
+                                      .node = span_of(ask->node),
+                                      .naming = span_of(ask->is_doubtful ? "ambiguous" : "named"),
+                                      .person = span_of(ask->is_doubtful ? NULL : ask->person->username),
+                                      .started = pending->started});
+    row_write_notice(&row, "unrecorded",
+                     pending->pod_problem
+                         ? span_of(pending->pod_problem)
+                         : SPAN("no gate asked about it: it was refused after the witness saw it, or "
+                                "its node has no gate that reaches the collector"));
+    witness->unrecorded++;
+    if (!row.failed)
+        witness->options.unrecorded(witness->options.context, buf_span(&row));
 }
 
 static void answer_questions(struct witness *witness);
@@ -219,7 +265,7 @@ static int64_t longest_hold(const struct request *request)
 
 // Takes the opening's command. False if the ask could not be kept.
 static bool keep_ask(struct witness *witness, struct call *call, const cJSON *request,
-                     struct opening *opening, const struct digest *pod)
+                     struct opening *opening, const struct digest *namespace)
 {
     static const struct call_events events = {.drained = ignore_drained, .gone = on_review_gone};
     struct pending_ask *pending = calloc(1, sizeof *pending);
@@ -227,7 +273,7 @@ static bool keep_ask(struct witness *witness, struct call *call, const cJSON *re
     if (!pending)
         return false;
     *pending = (struct pending_ask){.witness = witness,
-                                    .pod = *pod,
+                                    .namespace = *namespace,
                                     .opening = *opening,
                                     .locator.done = on_located,
                                     .seen_at = now(),
@@ -250,16 +296,17 @@ static bool keep_ask(struct witness *witness, struct call *call, const cJSON *re
     pending->size = sizeof *pending + pending->opening.command.capacity + identity_memory(ask->person);
     witness->size += pending->size;
     list_append(&witness->pending, &pending->of_all);
-    list_append(asks_of(pending->party), &pending->of_person);
+    asks_of(pending->party)->size += pending->size;
+    list_append(&asks_of(pending->party)->list, &pending->of_person);
     pending->call = call;
     call->events = &events;
     call->owner = pending;
     if (!ask->is_held)
         on_released(ask);
-    if (asks_of(pending->party)->count > ASKS_OF_ONE_PERSON)
-        drop(CONTAINER_OF(asks_of(pending->party)->first, struct pending_ask, of_person));
+    if (asks_of(pending->party)->list.count > ASKS_OF_ONE_PERSON)
+        drop_oldest_of(pending->party);
     while (witness->size > ASKS_SIZE_LIMIT)
-        drop(CONTAINER_OF(witness->pending.first, struct pending_ask, of_all));
+        drop_oldest_of(who_holds_most(witness));
     return true;
 }
 
@@ -270,17 +317,18 @@ void witness_take_review(struct witness *witness, struct call *call)
     AUTO_JSON cJSON *review =
         is_whole ? json_parse_bounded(buf_span(&call->request.body), REVIEW_VALUE_LIMIT) : NULL;
     const cJSON *request = json_get_object(review, "request");
-    struct digest pod;
+    struct digest namespace;
     witness->seen++;
     // A request that is read, and is for no pod that could exist, brings no session.
     if (!request ||
-        (opening_from_review(&opening, request) ? !digest_pod(&opening, &pod) : opening.command.failed)) {
+        (opening_from_review(&opening, request) ? !digest_of(span_of(opening.namespace), &namespace)
+                                                : opening.command.failed)) {
         log_often("a review could not be read, so the collector names no session for a moment");
         witness->missed_at = now();
     } else if (opening.pod[0]) {
-        if (keep_ask(witness, call, request, &opening, &pod))
+        if (keep_ask(witness, call, request, &opening, &namespace))
             return;
-        note_dropped(witness, &pod, NULL);
+        note_dropped(witness, &namespace, NULL);
     }
     allow(call, json_get_string(request, "uid"));
 }
@@ -299,11 +347,10 @@ static bool is_repeated(struct witness *witness, const struct digest *id)
 static void answer(struct witness *witness, struct question *question)
 {
     AUTO_BUF struct buf json = {0};
-    const struct dropped *slot = &witness->dropped[question->pod.words[0] % DROPPED_SLOTS];
-    bool has_dropped = now() < slot->until;
+    const struct dropped *dropped = find_dropped(witness, &question->namespace);
     question->claim.may_be_unseen =
-        is_blind(witness) || (has_dropped && slot->of_several) || is_repeated(witness, &question->id);
-    question->claim.unseen_of = has_dropped ? &slot->person : NULL;
+        is_blind(witness) || (dropped && dropped->of_several) || is_repeated(witness, &question->id);
+    question->claim.unseen_of = dropped ? &dropped->person : NULL;
     enum naming naming = asks_name(&witness->asks, &question->claim, &json);
     witness->namings[naming]++;
     if (naming == NAMING_NAMED || naming == NAMING_AMBIGUOUS)
@@ -332,7 +379,8 @@ bool witness_ask(struct witness *witness, struct question *question, const char 
     const struct span id[] = {span_of(json_get_string(json, "id")), span_of(node)};
     if (id[0].len == 0 || !opening_from_url(&opening, span_of(json_get_string(json, "uri"))))
         return fail(error, "send the id and the uri of an exec, an attach or a port-forward");
-    if (!opening_key(&opening, &question->claim.key) || !digest_pod(&opening, &question->pod) ||
+    if (!opening_key(&opening, &question->claim.key) ||
+        !digest_of(span_of(opening.namespace), &question->namespace) ||
         !digest_parts(id, COUNT_OF(id), &question->id))
         return fail_memory(error);
     question->claim.container = memcpy(question->container, opening.container, sizeof question->container);
@@ -355,7 +403,16 @@ void question_cancel(struct question *question)
 static void on_tick(void *context)
 {
     struct witness *witness = context;
+    bool has_stalled = now() - witness->ticked_at > STALL;
+    if (has_stalled)
+        log_often("the collector stood still for %lld ms, and names no session for a moment",
+                  (long long)(now() - witness->ticked_at));
+    // Gates may find a new pod before the API server does.
+    if (has_stalled || (witness->seen == 0 && registration_why_unready(witness->options.registration)))
+        witness->missed_at = now();
+    witness->ticked_at = now();
     witness->has_been_ready |= !is_blind(witness);
+    forget_dropped(witness, now());
     LIST_EACH (link, &witness->pending) {
         struct pending_ask *pending = CONTAINER_OF(link, struct pending_ask, of_all);
         if (now() + TICK > pending->release_at)
@@ -363,11 +420,12 @@ static void on_tick(void *context)
     }
     answer_questions(witness);
     // Removing one may remove others.
-    for (struct pending_ask *oldest; witness->pending.first; expire(oldest)) {
-        oldest = CONTAINER_OF(witness->pending.first, struct pending_ask, of_all);
-        if (now() < expiry_of(witness, oldest->seen_at))
-            break;
-    }
+    for (struct pending_ask *oldest;
+         (oldest = first_of(&witness->pending)) && now() >= expiry_of(witness, oldest->seen_at);)
+        expire(oldest);
+    for (struct pending_ask *oldest; (oldest = first_of(&witness->overdue)) &&
+                                     now() >= expiry_of(witness, oldest->seen_at) + OVERDUE_TIME;)
+        forget(oldest);
     timer_start(witness->tick, TICK);
 }
 
@@ -392,11 +450,11 @@ void witness_free(struct witness *witness)
 {
     if (!witness)
         return;
-    while (witness->pending.first) {
-        struct ask *ask = &CONTAINER_OF(witness->pending.first, struct pending_ask, of_all)->ask;
-        asks_expire(&witness->asks, ask);
-        free_ask(ask);
-    }
+    for (struct pending_ask *oldest;
+         (oldest = first_of(&witness->pending)) || (oldest = first_of(&witness->overdue));)
+        forget(oldest);
+    forget_dropped(witness, INT64_MAX);
+    table_free(&witness->dropped);
     table_free(&witness->asks.groups);
     other_webhooks_free(witness->webhooks);
     timer_free(witness->tick);

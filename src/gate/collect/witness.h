@@ -6,12 +6,14 @@
 #pragma once
 
 #include "gate/collect/asks.h"
+#include "gate/collect/registration.h"
 #include "gate/listen/call.h"
 #include "lib/formats/event.h"
 #include "lib/http/remote.h"
 
 struct witness_options {
     struct remote *api;
+    const struct registration *registration; // or NULL
     int64_t arrival_timeout; // for a session to reach its gate, once every webhook has answered
     void (*unrecorded)(void *context, struct span row);
     void *context;
@@ -33,7 +35,7 @@ struct question {
     void (*answered)(struct question *question, const struct buf *json);
 
     struct claim claim;
-    struct digest id, pod;
+    struct digest id, namespace;
     char container[64];
     int64_t deadline;
     struct link link;
