@@ -140,7 +140,7 @@ collector:
   retention: 365d # "0" keeps everything
   witnessTimeoutSeconds: 1 # the longest that a hung collector can delay an exec
   # Both are generated unless they are given. With helm template, give them, or each render makes new ones.
-  witnessSecret: "" # at least 24 letters and digits
+  witnessSecret: "" # 24 to 63 lower-case letters and digits
   tls:
     secretName: "" # with tls.crt and tls.key, for RELEASE-collector.NAMESPACE.svc
     caBundle: "" # in PEM

@@ -12,7 +12,7 @@ port on which managed clusters let the API server reach a pod.
 {{- /* An upgrade keeps the secret and the certificate. The CA's key is never stored, so it signs nothing else. */}}
 {{- $data := dict }}
 {{- range $key, $value := (lookup "v1" "Secret" .Release.Namespace $name).data }}{{ $_ := set $data $key (b64dec $value) }}{{ end }}
-{{- $_ := set $data "witness-secret" (or $v.witnessSecret (get $data "witness-secret") (randAlphaNum 40)) }}
+{{- $_ := set $data "witness-secret" (or $v.witnessSecret (get $data "witness-secret") (randAlphaNum 48 | lower)) }}
 {{- if $v.tls.secretName }}
   {{- $data = pick $data "witness-secret" }}
 {{- else if not (get $data "ca.crt") }}
