@@ -27,9 +27,9 @@ def test_two_sidecars_guard_node_exporter_within_40mi(cluster):
     borrow_node_exporter(pod)
     pod["terminationGracePeriodSeconds"] = 1
     pod["containers"].append(pod["containers"][1] | {
-        "name": "second", "ports": [],
+        "name": "second", "ports": [], "command": ["/usr/bin/kube-rbac-proxy"],
         "readinessProbe": {"httpGet": {"port": 8643, "path": "/healthz", "scheme": "HTTPS"}, "periodSeconds": 1},
-        "args": ["--logtostderr", "--secure-listen-address=:9443", "--upstream=http://127.0.0.1:9100/",
+        "args": ["--logtostderr", "--secure-listen-address=0.0.0.0:9443", "--upstream=http://127.0.0.1:9100/",
                  "--proxy-endpoints-port=8643", "--allow-paths=/metrics"]})
     manifest = json.dumps({"apiVersion": "v1", "kind": "List", "items": objects})
     scraper, other = cluster.account("get /metrics"), cluster.account("get nodes/metrics")

@@ -89,7 +89,7 @@ static void require_valid(const struct request *request)
 
 static void take_call(void *context, struct call *call)
 {
-    static const struct call_events events = {on_drained, on_tunnel_data, on_gone};
+    static const struct call_events events = {on_drained, on_tunnel_data, on_gone, NULL};
     (void)context;
     enum outcome refusal = call->request.refusal.outcome;
     REQUIRE(!state.acting);

@@ -37,7 +37,12 @@ def place(api, name, node):
 def test_discovery_is_for_any_user(lab):
     front = Aggregator(lab)
     assert front.get("/apis").json()["groups"][0]["name"] == front.get("/apis/kubelet-gate").json()["name"]
-    assert [(each["name"], each["verbs"]) for each in front.get(BASE).json()["resources"]] == [("devices", ["list"])]
+    assert [(each["name"], each["verbs"]) for each in front.get(BASE).json()["resources"]] == [
+        ("devices", ["get", "list", "watch"])]
+    assert front.get("/openapi/v2").json()["swagger"] == "2.0"
+    where, = front.get("/openapi/v3").json()["paths"].values()
+    assert "health" in front.get(where["serverRelativeURL"]).json()["components"]["schemas"][
+        "kubelet-gate.v1.Device"]["properties"]
     assert_status(front.gate.get(BASE), 401, "Unauthorized", "token")
 
 
@@ -165,7 +170,7 @@ def test_the_list_comes_from_the_api_server(lab, api):
     api.grant("bob", "get pods.kubelet-gate/devices", namespace="team-a", names=["web"])
     assert [each["device"] for each in front.get(f"{WEB}/devices?limit=1", "bob").json()["items"]] == ["gpu-web"]
     assert api.seen(pods)[1].query == {"fieldSelector": "metadata.name=web"}
-    assert_status(front.get(f"{listed}?watch=true"), 400, "BadRequest", "watch")
+    assert_status(front.get(f"{listed}?watch=true"), 403, "Forbidden", "watch devices")
     assert_status(front.gate.request("DELETE", listed, api.admin()), 405, "MethodNotAllowed", "Allow")
 
     api.answer(pods, {"kind": "Status", "code": 410, "reason": "Expired", "message": "too old"}, 410)

@@ -21,8 +21,9 @@ def flags(lab, exporter, path="/"):
                 sandbox=None if SANDBOX else False)
 
 
-def start(lab, exporter, *arguments, path="/"):
-    lab.gates.append(Gate(lab.directory, flags(lab, exporter, path), {"NODE_NAME": "node-1"}, command=arguments))
+def start(lab, exporter, *arguments, path="/", **changes):
+    lab.gates.append(Gate(lab.directory, flags(lab, exporter, path) | changes, {"NODE_NAME": "node-1"},
+                          command=arguments or ["--v=0"]))
     return lab.gates[-1]
 
 
@@ -92,7 +93,7 @@ def test_the_port_for_probes(lab, exporter):
 
 @pytest.mark.parametrize("argument, advice", [
     ("--insecure-listen-address=:8080", "--secure-listen-address"), ("--oidc-issuer=https://a.example", "API server"),
-    ("--auth-header-fields-enabled", "audit log"), ("--upstream-force-h2c=true", "HTTP/1.1"),
+    ("--max-request-body-size=1Gi", "--memory-limit"), ("--upstream-force-h2c=true", "HTTP/1.1"),
     ("--ignore-paths=/[!a]", "pattern"), ("--upstream=https://127.0.0.1:1", "--upstream-ca-file"),
     ("--upstream=http://127.0.0.1:1/?a", "plain path"), ("--policy-file=a", "serve"), ("--absent", "unknown flag")])
 def test_what_has_no_safe_counterpart_stops_the_start(lab, exporter, argument, advice):
@@ -100,9 +101,13 @@ def test_what_has_no_safe_counterpart_stops_the_start(lab, exporter, argument, a
     assert result.returncode == 2 and argument.partition("=")[0] in result.stderr and advice in result.stderr
 
 
-@pytest.mark.parametrize("config, word", [("authorization: {static: [{path: /metrics}]}", "RBAC"), ("[", "line"),
-                                          ("authorization: {rewrites: {byQueryParameter: {name: a}}}", "rewrites"),
-                                          ("authorization: {resourceAttributes: {verb: create}}", "verb")])
+@pytest.mark.parametrize("config, word", [
+    ("authorization: {static: [{verb: get}]}", "resourceRequest"), ("[", "line"),
+    ("authorization: {rewrites: {byQueryParameter: {name: a}}}", "rewrites"),
+    ("authorization: {rewrites: {}, resourceAttributes: {}}", "name"), ("authorization: {endpoints: []}", "policy"),
+    ("authorization: {rewrites: {byHttpHeader: {name: Accept}}, resourceAttributes: {}}", "of its own"),
+    ("authorization: {rewrites: {byHttpHeader: {name: a}}, resourceAttributes: {name: '{{ .Name }}'}}", "template"),
+    ("authorization: {resourceAttributes: {name: '{{ .Value }}'}}", "rewrites")])
 def test_so_does_such_a_configuration(lab, exporter, config, word):
     result = run(f"--config-file={lab.write('config.yaml', config)}", **flags(lab, exporter))
     assert result.returncode == 1 and "--config-file" in result.stderr and word in result.stderr

@@ -83,7 +83,7 @@ START_TEST(limits_are_exact)
     } cases[] = {
         {"GET /", "a", 16 * KIB - 1, " HTTP/1.1\r\nHost: a\r\n\r\n", 414},
         {GET, "A: b\r\n", 99, "\r\n", 431},
-        {GET "A: ", "b", 32 * KIB - strlen(GET "A: \r\n\r\n"), "\r\n\r\n", 431},
+        {GET "A: ", "b", 32 * KIB - strlen("Host: a\r\nA: \r\n\r\n"), "\r\n\r\n", 431},
         {CHUNKED, "10\r\n0123456789abcdef\r\n", 4 * KIB, "0\r\n\r\n", 413},
         {CHUNKED, "0", KIB - 4, "\r\n\r\n", 400},
     };

@@ -3,7 +3,7 @@
 {{- if and .Values.gateway.apiService.create .Values.rbac.create }}
 {{ include "kubelet-gate.boundRole" (dict "root" . "suffix" "-pod-reader" "account" .Gate.serviceAccount) }}
 rules:
-  - {apiGroups: [""], resources: [pods], verbs: [get, list]}
+  - {apiGroups: [""], resources: [pods], verbs: [get, list, watch]}
 ---
 # The ConfigMap with the front proxy's CA.
 apiVersion: rbac.authorization.k8s.io/v1

@@ -30,9 +30,9 @@ kind: ClusterRole
 {{ include "kubelet-gate.metadata" (dict "root" . "suffix" "-tenant" "namespace" "" "labels" $labels) }}
 rules:
   - apiGroups: [kubelet-gate]
-    resources: [pods/metrics, pods/stats, pods/devices]
+    resources: [pods/metrics, pods/stats, pods/devices, metrics]
     verbs: [get]
   - apiGroups: [kubelet-gate]
     resources: [devices]
-    verbs: [list]
+    verbs: [get, list, watch]
 {{- end }}

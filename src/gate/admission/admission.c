@@ -4,6 +4,7 @@
 #include "gate/admission/kubelet_rules.h"
 #include "gate/admission/objections.h"
 #include "gate/admission/person_check.h"
+#include "gate/admission/rbac_proxy_rules.h"
 #include "gate/admission/tokens.h"
 #include "gate/auth/naming.h"
 #include "lib/base/log.h"
@@ -38,6 +39,8 @@ struct admission {
     struct authentication authentication;
     bool is_counted; // among its party's open requests
     struct authorization authorization;
+    struct rbac_proxy_questions *questions; // or NULL
+    int64_t answers_expire;                 // those to its earlier questions
     struct naming naming;
     struct person_check *person_check;
 
@@ -54,6 +57,7 @@ struct admission {
 
 static void authenticate(struct admission *admission);
 static void check_caller(struct admission *admission, const struct identity *identity);
+static void start_authorizing(struct admission *admission);
 static void authorize(struct admission *admission);
 static void write_terms(struct admission *admission, const struct decision *decision, int64_t expires);
 static void find_person(struct admission *admission);
@@ -81,8 +85,9 @@ static void find_match(struct admission *admission, struct span method)
     const struct admitter *admitter = admission->admitter;
     struct findings *findings = &admission->findings;
     if (findings->is_api_call) {
-        findings->match = admitter->api_service->ops->match(admitter->api_service, admission->policy, method,
-                                                            &admission->path, admission->room->api_segments);
+        findings->match =
+            admitter->api_service->ops->match(admitter->api_service, admission->policy, admission->request,
+                                              &admission->path, admission->room->api_segments);
         return;
     }
     findings->match = policy_match(admission->policy, method, &admission->path);
@@ -282,7 +287,7 @@ static void check_caller(struct admission *admission, const struct identity *ide
     else if (identity == admitter->anonymous) // a recheck, after a reload has closed the route
         turn_away(admission, OUTCOME_UNAUTHENTICATED, "the route now needs a credential");
     else
-        authorize(admission);
+        start_authorizing(admission);
 }
 
 static void forbid(struct admission *admission)
@@ -302,12 +307,26 @@ static void forbid(struct admission *admission)
               needed);
 }
 
+// In place of kube-rbac-proxy, a request may need several rights, and static rules may give them all.
+static void ask_next_question(struct admission *admission)
+{
+    struct findings *findings = &admission->findings;
+    if (rbac_proxy_next_question(admission->questions, findings->identity, findings->facts.request_path))
+        authorize(admission);
+    else
+        write_terms(admission, &(struct decision){.grant = findings->match.route->grants},
+                    admission->answers_expire);
+}
+
 static void on_authorized(struct authorization *authorization)
 {
     struct admission *admission = CONTAINER_OF(authorization, struct admission, authorization);
     admission->findings.reason = authorization->reason;
     admission->findings.stale |= authorization->stale;
-    if (authorization->outcome == OUTCOME_OK)
+    admission->answers_expire = MIN(admission->answers_expire, authorization->valid_until);
+    if (authorization->outcome == OUTCOME_OK && admission->questions)
+        ask_next_question(admission);
+    else if (authorization->outcome == OUTCOME_OK)
         write_terms(admission, &authorization->decision, authorization->valid_until);
     else if (authorization->outcome == OUTCOME_FORBIDDEN)
         forbid(admission);
@@ -319,7 +338,7 @@ static void on_authorized(struct authorization *authorization)
                   "no verdict on the rights from the API server (%s); try again", authorization->reason);
 }
 
-static void authorize(struct admission *admission)
+static void start_authorizing(struct admission *admission)
 {
     struct findings *findings = &admission->findings;
     const struct identity *identity = findings->identity;
@@ -332,9 +351,28 @@ static void authorize(struct admission *admission)
     findings->nodes_proxy_is_due = !findings->facts.legacy && is_seen_api_server(admission);
     findings->facts.legacy |= findings->nodes_proxy_is_due;
     findings->facts.own_node = identity->node_name && span_is(findings->facts.node, identity->node_name);
+    const struct rbac_proxy_rules *rules = admission->policy->rbac_proxy;
+    if (!rules) {
+        authorize(admission);
+        return;
+    }
+    enum outcome outcome;
+    struct error error;
+    admission->answers_expire = loop_now() + admission->admitter->authorizer.allow_ttl;
+    findings->reason = "a static rule of --config-file allows it";
+    if ((admission->questions =
+             rbac_proxy_questions_new(rules, admission->request, &findings->match, &outcome, &error)))
+        ask_next_question(admission);
+    else
+        turn_away(admission, outcome, "%s", error.text);
+}
+
+static void authorize(struct admission *admission)
+{
+    struct findings *findings = &admission->findings;
     admission->authorization = (struct authorization){
         .authorizer = &admission->admitter->authorizer,
-        .identity = identity,
+        .identity = findings->identity,
         .party = findings->party,
         .facts = &findings->facts,
         .live = needs_live_reviews(admission),
@@ -369,6 +407,12 @@ static void write_terms(struct admission *admission, const struct decision *deci
             .gzip = request_accepts_gzip(admission->request),
         };
     terms->upstream.recorded = admission->admitter->records_sessions;
+    if (admission->questions &&
+        !rbac_proxy_write_headers(&terms->upstream.headers, admission->policy->rbac_proxy, admission->request,
+                                  findings->identity)) {
+        turn_away(admission, OUTCOME_FORBIDDEN, "your user name cannot be written in a header");
+        return;
+    }
     if (!upstream_request_write(&terms->upstream, admission->request, &findings->match, decision->view)) {
         turn_away_for_memory(admission);
         return;
@@ -465,6 +509,11 @@ static void on_deadline(void *context)
         authorization_give_up(&admission->authorization);
 }
 
+void admission_take_body(struct admission *admission)
+{
+    upstream_request_set_body(&admission->permit.terms.upstream, admission->request);
+}
+
 const struct findings *admission_findings(const struct admission *admission)
 {
     return &admission->findings;
@@ -486,8 +535,8 @@ size_t admission_memory(const struct admission *admission)
     const struct upstream_request *upstream = &admission->permit.terms.upstream;
     return admission_size(admission->admitter) + admission->path.decoded.capacity +
            admission->request_path.capacity + admission->decoded_token.capacity + upstream->target.capacity +
-           upstream->headers.capacity + identity_memory(admission->findings.identity) +
-           identity_memory(admission->naming.person);
+           upstream->headers.capacity + rbac_proxy_questions_memory(admission->questions) +
+           identity_memory(admission->findings.identity) + identity_memory(admission->naming.person);
 }
 
 const struct permit *admission_permit(const struct admission *admission)
@@ -532,6 +581,7 @@ void admission_clear(struct admission *admission)
         return;
     admission_cancel(admission);
     authentication_free(&admission->authentication);
+    rbac_proxy_questions_free(admission->questions);
     naming_free(&admission->naming);
     free(admission->person_check);
     policy_unref(admission->policy);

@@ -43,6 +43,9 @@ void admission_recheck(struct admission *admission, const struct permit *earlier
 // The same, but as if --observe-only were off.
 void admission_recheck_enforcing(struct admission *admission, const struct permit *earlier);
 
+// After the permit, for a request that lacked its body until now.
+void admission_take_body(struct admission *admission);
+
 const struct findings *admission_findings(const struct admission *admission);
 // False once a reload has replaced the policy that it decided by.
 bool admission_has_current_policy(const struct admission *admission);

@@ -3,6 +3,7 @@ sources += files(
   'kubelet_rules.c',
   'objections.c',
   'person_check.c',
+  'rbac_proxy_rules.c',
   'tokens.c',
   'upstream_request.c',
 )

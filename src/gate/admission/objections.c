@@ -53,6 +53,9 @@ enum outcome find_objection(const struct admitter *admitter, const struct reques
     bool may_hold_command = route->sensitive && match_capture(&findings->match, SPAN("pod")).len > 0;
     if (request->head.target.len > SHORT_URL_LIMIT && !may_hold_command)
         return object(OUTCOME_URL_TOO_LONG, "the route %s takes a URL of at most 16 KiB", route->name);
+    if (request->lacks_body && route->anonymous)
+        return object(OUTCOME_BODY_TOO_LARGE,
+                      "a path that needs no credential takes a body of at most 64 KiB");
     if (!route->allows_body && request->body.len > 0)
         return object(OUTCOME_BAD_REQUEST, "the route %s takes no body; put parameters in the query",
                       route->name);

@@ -82,18 +82,27 @@ static int64_t max_age_of(const struct match *match, struct span method, enum vi
     return view == VIEW_NONE ? match->path->max_age : MAX(match->path->max_age, 0);
 }
 
+static bool only_reads(const struct upstream_request *upstream)
+{
+    return span_is(upstream->method, "GET") || span_is(upstream->method, "HEAD");
+}
+
+// A server that reads no body on a GET could take one for the next request.
+void upstream_request_set_body(struct upstream_request *upstream, const struct request *request)
+{
+    upstream->body = only_reads(upstream) ? SPAN("") : buf_span(&request->body);
+}
+
 bool upstream_request_write(struct upstream_request *upstream, const struct request *request,
                             const struct match *match, enum view_kind view)
 {
     const struct route *route = match->route;
     upstream->method = route->forwards_as_get ? SPAN("GET") : request->head.method;
-    bool only_reads = span_is(upstream->method, "GET") || span_is(upstream->method, "HEAD");
-    // A server that reads no body on a GET could take one for the next request.
-    upstream->body = only_reads ? SPAN("") : buf_span(&request->body);
+    upstream_request_set_body(upstream, request);
     upstream->upgrade = route->upgrade ? request->upgrade : SPAN("");
     upstream->recorded &=
         upstream->upgrade.len > 0 && !span_is(span_of(route->pod_subresource), "portforward");
-    upstream->repeatable = only_reads && !route->sensitive && !route->upgrade;
+    upstream->repeatable = only_reads(upstream) && !route->sensitive && !route->upgrade;
 
     match_write_upstream_path(&upstream->target, match);
     upstream->max_age = max_age_of(match, upstream->method, view);

@@ -19,3 +19,5 @@ struct upstream_request {
 // Borrows the body from `request`. False when out of memory.
 MUST_USE bool upstream_request_write(struct upstream_request *upstream, const struct request *request,
                                      const struct match *match, enum view_kind view);
+// For a body that was not whole yet when the rest was written.
+void upstream_request_set_body(struct upstream_request *upstream, const struct request *request);

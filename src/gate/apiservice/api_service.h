@@ -8,11 +8,19 @@
 #include "lib/http/request.h"
 #include "lib/policy/match.h"
 
-// Where the answer to a permitted call comes from. One of the three is set.
+// What is made of the API server's pods.
+enum api_server_use {
+    API_ONE_ANSWER,
+    API_WATCH_OF_DEVICES,
+    API_METRICS_OF_ALL_NODES,
+};
+
+// Where the answer to a permitted call comes from. One of the first three is set.
 struct api_source {
     const char *document;
     struct remote *api_server;
     struct span node; // whose kubelet has it
+    enum api_server_use kind;
 };
 
 // The search for that. It lives inside its owner, who zeroes it and sets the first two.
@@ -29,8 +37,9 @@ struct api_service;
 struct api_service_ops {
     // For admission. As policy_match, for a path of the service. `policy` is the gate's own. The match may
     // borrow from `segments`.
-    struct match (*match)(const struct api_service *service, const struct policy *policy, struct span method,
-                          const struct path *path, struct span segments[PATH_SEGMENT_LIMIT]);
+    struct match (*match)(const struct api_service *service, const struct policy *policy,
+                          const struct request *request, const struct path *path,
+                          struct span segments[PATH_SEGMENT_LIMIT]);
     // For admission, once the call is allowed: completes the view, and the target of the upstream request.
     // False for a bad request. May be NULL.
     bool (*complete)(const struct request *request, const struct match *match, struct view_options *view,
@@ -63,6 +72,8 @@ void api_service_free(struct api_service *service);
 // `service` may be NULL. `path` is still encoded.
 static inline bool api_service_has_path(const struct api_service *service, struct span path)
 {
+    if (service && span_starts_with(path, SPAN("/openapi/")))
+        return true;
     return service && span_starts_with(path, service->prefix) &&
            (span_ends_with(service->prefix, SPAN("/")) || path.len == service->prefix.len ||
             path.ptr[service->prefix.len] == '/');

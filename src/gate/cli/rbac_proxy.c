@@ -3,7 +3,9 @@
 #include "gate/cli/commands.h"
 #include "gate/cli/rbac_proxy_policy.h"
 #include "gate/cli/serve.h"
+#include "gate/proxy/memory_plan.h"
 #include "lib/base/log.h"
+#include "lib/base/quantity.h"
 
 #include <stdlib.h>
 
@@ -19,6 +21,11 @@ enum treatment {
     UPSTREAM,
     LISTEN_ADDRESS,
     PASSED_UNLESS_EMPTY,
+    NAMES_CALLER,
+    USER_HEADER,
+    GROUPS_HEADER,
+    GROUPS_SEPARATOR,
+    BODY_LIMIT,
 };
 
 // A name that ends in a dash stands for all that begin with it.
@@ -30,15 +37,17 @@ static const struct known_flags {
 } known[] = {
     {"logtostderr alsologtostderr add-dir-header skip-headers skip-log-headers one-output", IGNORED, true,
      NULL},
-    {"v vmodule stderrthreshold log- logging-format kube-api-qps kube-api-burst tls-reload-interval http2-max-size "
-     "auth-header-user-field-name auth-header-groups-",
+    {"v vmodule stderrthreshold log- logging-format kube-api-qps kube-api-burst tls-reload-interval http2-max-size",
      IGNORED, false, NULL},
     {"insecure-listen-address", REFUSED, false,
      "tokens would travel in plain text; use --secure-listen-address"},
     {"oidc-", REFUSED, false,
      "have the API server accept those tokens, since the gate asks it about every token"},
-    {"auth-header-fields-enabled", REFUSED, true,
-     "the upstream is never told who called; read the audit log"},
+    {"auth-header-fields-enabled", NAMES_CALLER, true, NULL},
+    {"auth-header-user-field-name", USER_HEADER, false, NULL},
+    {"auth-header-groups-field-name", GROUPS_HEADER, false, NULL},
+    {"auth-header-groups-field-separator", GROUPS_SEPARATOR, false, NULL},
+    {"max-request-body-size", BODY_LIMIT, false, NULL}, // ours
     {"upstream-force-h2c", REFUSED, true, "the upstream must speak HTTP/1.1"},
     {"config-file", CONFIG_FILE, false, NULL},
     {"allow-paths", ALLOW_PATHS, false, NULL},
@@ -55,6 +64,7 @@ struct translation {
     int count;
     struct rbac_proxy_settings settings;
     uint64_t probe_port;
+    size_t body_limit;
     bool has_upstream, has_listen_address;
     struct buf ignored; // their names
 };
@@ -114,6 +124,15 @@ static bool take_upstream(struct translation *translation, const char *url, stru
     return pass_on(translation, SPAN("upstream"), (struct span){url, (size_t)(path - url)}, error);
 }
 
+// Go listens on both IP versions when it is given the address 0.0.0.0.
+static struct span as_go_listens(struct span address)
+{
+    struct span host, port;
+    return host_port_split(address, &host, &port) && span_is(host, "0.0.0.0") && port.len > 0
+               ? span_skip(address, address.len - port.len - 1)
+               : address;
+}
+
 static bool take(struct translation *translation, const struct known_flags *flags, struct span name,
                  const char *value, struct error *error)
 {
@@ -137,8 +156,25 @@ static bool take(struct translation *translation, const struct known_flags *flag
                fail(error, "give a port");
     case UPSTREAM:
         return take_upstream(translation, value, error);
+    case NAMES_CALLER:
+        return flag_parse_bool(value, &settings->names_caller, error);
+    case USER_HEADER:
+        settings->user_header = span_of(value);
+        return true;
+    case GROUPS_HEADER:
+        settings->groups_header = span_of(value);
+        return true;
+    case GROUPS_SEPARATOR:
+        settings->groups_separator = span_of(value);
+        return (value[0] && !header_holds_control(span_of(value))) || fail(error, "give some plain text");
+    case BODY_LIMIT:
+        return (quantity_parse(value, &translation->body_limit) &&
+                translation->body_limit >= REQUEST_BODY_LIMIT) ||
+               fail(error, "give a size of at least 64Ki, such as 16Mi");
+    case LISTEN_ADDRESS:
+        translation->has_listen_address |= value[0] != '\0';
+        return !value[0] || pass_on(translation, name, as_go_listens(span_of(value)), error);
     default:
-        translation->has_listen_address |= flags->treatment == LISTEN_ADDRESS && value[0];
         return !value[0] || pass_on(translation, name, span_of(value), error);
     }
 }
@@ -184,6 +220,11 @@ static bool adapt_options(const struct translation *translation, struct serve_op
         return fail(
             error,
             "--upstream: the gate trusts no public CA, so an https:// upstream needs --upstream-ca-file");
+    if (translation->body_limit > memory_plan_for(gate->memory_limit).budget / 3 * 2)
+        return fail(error, "--max-request-body-size: raise --memory-limit too, by about twice as much");
+    request_set_body_limit(translation->body_limit,
+                           "send a body of at most --max-request-body-size, 4 MiB unless given");
+    options->server.defers_large_bodies = true;
     gate->node_name = NULL; // $NODE_NAME would be a second name that the upstream's certificate may have
     if (translation->probe_port == 0)
         return true;
@@ -196,7 +237,10 @@ static bool adapt_options(const struct translation *translation, struct serve_op
 
 int command_as_rbac_proxy(int argc, char **argv)
 {
-    struct translation translation = {0};
+    struct translation translation = {.settings = {.user_header = SPAN("x-remote-user"),
+                                                   .groups_header = SPAN("x-remote-groups"),
+                                                   .groups_separator = SPAN("|")},
+                                      .body_limit = 4 * MIB};
     struct serve_options options = {0};
     struct error error;
     int exit_code = EXIT_OK;

@@ -1,5 +1,6 @@
 #include "gate/collect/evidence_api.h"
 
+#include "gate/apiservice/openapi.h"
 #include "gate/collect/row.h"
 
 #include <stdlib.h>
@@ -15,31 +16,30 @@ static const char definition[] =
     "kind: Policy\n"
     "routes:\n"
     "- name: discovery\n"
-    "  paths: [/apis, /apis/" EVIDENCE_GROUP ", " BASE ", /openapi/v3, /openapi/v3" BASE "]\n"
-    "  anonymous: true\n"
-    "- name: list-sessions\n"
-    "  paths: ['" SESSIONS "']\n"
-    "  grants: [require: [{verb: list, " RIGHT ", namespace: '{namespace}'}]]\n"
-    "- {name: list-all-sessions, paths: [" BASE "/sessions], grants: [require: [{verb: list, " RIGHT "}]]}\n"
-    "- {name: get-session, paths: ['" SESSIONS "/{name}'], grants: [require: [{" OF_ONE "}]]}\n"
-    "- name: get-recording\n"
-    "  paths: ['" SESSIONS "/{name}/recording']\n"
-    "  grants: [require: [{" OF_ONE ", subresource: recording}]]\n"
-    "- {name: name-session, methods: [POST], paths: [/gate/v1/names], anonymous: true}\n"
-    "- {name: add-to-recording, methods: [POST], paths: ['/gate/v1/recordings/{day}/{id}/{offset}'], anonymous: true}\n"
-    "- {name: add-events, methods: [POST], paths: ['/gate/v1/events/{day}/{id}/{offset}'], anonymous: true}\n";
+    "  paths: [/apis, /apis/" EVIDENCE_GROUP ", " BASE ", " OPENAPI_PATHS(
+        EVIDENCE_GROUP) "]\n"
+                        "  anonymous: true\n"
+                        "- name: list-sessions\n"
+                        "  paths: ['" SESSIONS "']\n"
+                        "  grants: [require: [{verb: list, " RIGHT ", namespace: '{namespace}'}]]\n"
+                        "- {name: list-all-sessions, paths: [" BASE
+                        "/sessions], grants: [require: [{verb: list, " RIGHT "}]]}\n"
+                        "- {name: get-session, paths: ['" SESSIONS "/{name}'], grants: [require: [{" OF_ONE
+                        "}]]}\n"
+                        "- name: get-recording\n"
+                        "  paths: ['" SESSIONS "/{name}/recording']\n"
+                        "  grants: [require: [{" OF_ONE ", subresource: recording}]]\n"
+                        "- {name: name-session, methods: [POST], paths: [/gate/v1/names], anonymous: true}\n"
+                        "- {name: add-to-recording, methods: [POST], paths: ['/gate/v1/recordings/{day}/{id}/{offset}'], anonymous: true}\n"
+                        "- {name: add-events, methods: [POST], paths: ['/gate/v1/events/{day}/{id}/{offset}'], anonymous: true}\n";
 
-#define KIND "{\"group\":\"" EVIDENCE_GROUP "\",\"version\":\"v1\",\"kind\":\"Session\"}"
-#define MEMBER(name, type, description) \
-    "\"" name "\":{\"type\":\"" type "\",\"description\":\"" description "\"}"
-#define OPERATION(path, action)                                                                       \
-    "\"" path                                                                                         \
-    "\":{\"get\":{\"responses\":{\"200\":{\"description\":\"OK\"}},\"x-kubernetes-action\":\"" action \
-    "\",\"x-kubernetes-group-version-kind\":" KIND "}}"
+#define KIND OPENAPI_KIND(EVIDENCE_GROUP, "Session")
+#define MEMBER OPENAPI_MEMBER
+#define OPERATION(path, action) OPENAPI_OPERATION(path, action, KIND)
 
 // clang-format off
 static const char schema[] =
-    "{\"openapi\":\"3.0.0\",\"info\":{\"title\":\"kubelet-gate\",\"version\":\"v1\"},\"paths\":{"
+    "{\"openapi\":\"3.0.0\"," OPENAPI_INFO ",\"paths\":{"
     OPERATION(BASE "/sessions", "list") "," OPERATION(SESSIONS, "list") "," OPERATION(SESSIONS "/{name}", "get")
     "},\"components\":{\"schemas\":{\"kubelet-gate.evidence.v1.Session\":{\"type\":\"object\","
     "\"description\":\"One exec, attach or port-forward. Select by the fields person, naming, pod, container, node, "
@@ -77,22 +77,20 @@ static const char schema[] =
     "}}}}}}}\n";
 // clang-format on
 
-// The API server fetches the schema again when the hash changes.
 static const char *const documents[] = {
     API_DISCOVERY_DOCUMENTS(
         EVIDENCE_GROUP,
         "{\"name\":\"sessions\",\"singularName\":\"session\",\"namespaced\":true,\"kind\":\"Session\",\"verbs\":[\"get\",\"list\"]},"
         "{\"name\":\"sessions/recording\",\"singularName\":\"\",\"namespaced\":true,\"kind\":\"Session\",\"verbs\":[\"get\"]}"),
-    "{\"paths\":{\"apis/" EVIDENCE_VERSION "\":{\"serverRelativeURL\":\"/openapi/v3" BASE
-    "?hash=" KUBELET_GATE_VERSION "\"}}}\n",
-    schema,
+    OPENAPI_DOCUMENTS(EVIDENCE_GROUP, schema),
 };
 
-static struct match match(const struct api_service *service, const struct policy *policy, struct span method,
-                          const struct path *path, struct span segments[PATH_SEGMENT_LIMIT])
+static struct match match(const struct api_service *service, const struct policy *policy,
+                          const struct request *request, const struct path *path,
+                          struct span segments[PATH_SEGMENT_LIMIT])
 {
     (void)policy, (void)segments;
-    return policy_match(service->routes, method, path);
+    return policy_match(service->routes, request->head.method, path);
 }
 
 struct api_service *evidence_api_new(struct error *error)

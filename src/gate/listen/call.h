@@ -29,6 +29,7 @@ struct call_events {
     void (*drained)(void *owner);                 // the backlog is gone
     void (*data)(void *owner, struct span bytes); // through a tunnel
     void (*gone)(void *owner, enum outcome why);  // the call ends when this returns
+    void (*body)(void *owner);                    // see call_read_body
 };
 
 struct call;
@@ -42,6 +43,7 @@ struct call_ops {
     void (*assigned)(struct call *call);
     void (*assign_connection)(struct call *call, struct party *party);
     bool (*is_delivered)(const struct call *call);
+    void (*read_body)(struct call *call);
 };
 
 struct call {
@@ -50,7 +52,7 @@ struct call {
     void *owner;
     struct peer *peer;
     struct party *party;
-    struct request request; // whole, or with its refusal set
+    struct request request; // whole, or with its refusal or `lacks_body` set
 };
 
 // Who pays for the call. At first that is whoever pays for its connection.
@@ -75,6 +77,13 @@ static inline void call_assign(struct call *call, struct party *party)
 static inline void call_assign_connection(struct call *call, struct party *party)
 {
     call->ops->assign_connection(call, party);
+}
+
+// For a request that lacks its body, so that only a caller who has been authorized can make the gate hold a
+// large one. The event `body` follows when it is whole, or when the request's refusal is set.
+static inline void call_read_body(struct call *call)
+{
+    call->ops->read_body(call);
 }
 
 // Adds the framing. A 101 with an Upgrade header makes the call a tunnel. Returns the status that the caller

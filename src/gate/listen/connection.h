@@ -110,6 +110,20 @@ static inline void call_free(struct call *call)
     party_unref(call->party);
 }
 
+static inline bool connection_defers_body(const struct connection *connection, const struct request *request)
+{
+    return connection->options->defers_large_bodies &&
+           (request->head.length > (int64_t)REQUEST_BODY_LIMIT || request->body.len > REQUEST_BODY_LIMIT);
+}
+
+// At once, since growing step by step would take half as much again.
+static inline void request_reserve_body(struct request *request)
+{
+    if (request->head.length > (int64_t)request->body.len &&
+        !buf_reserve(&request->body, (size_t)request->head.length - request->body.len))
+        refuse(&request->refusal, OUTCOME_OUT_OF_MEMORY, NULL);
+}
+
 static inline bool request_refuse_late(struct request *request)
 {
     return refuse(&request->refusal, OUTCOME_REQUEST_TIMEOUT, "send the whole request without pausing");

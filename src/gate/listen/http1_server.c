@@ -1,5 +1,5 @@
 //   State     Next      When
-//   READING   CALLING   the request is whole, or refused
+//   READING   CALLING   the request is whole, or refused, or lacks only a large body
 //   CALLING   TUNNEL    the answer is 101
 //   CALLING   FLUSHING  the call ends; so does a TUNNEL
 //   FLUSHING  READING   the answer has left, unless the connection ends with it
@@ -26,6 +26,7 @@ struct http1 {
     struct http1_parser parser;
     struct buf held; // what the caller sent ahead of its turn
     bool keep_alive, chunked, bodiless, paused;
+    bool reads_body;  // of a call that was offered without it
     enum outcome cut; // why the connection must close without finishing the answer, or OUTCOME_OK
     struct task advance;
     struct turn read_held;
@@ -111,7 +112,7 @@ static int respond(struct call *call, const struct head *response)
 {
     struct http1 *http1 = http1_of(call);
     char digits[20];
-    http1->keep_alive &= !http1->connection->draining;
+    http1->keep_alive &= !http1->connection->draining && !call->request.lacks_body;
     http1->bodiless =
         response->status != 101 && (request_is_head(&call->request) || !status_has_body(response->status));
     bool unsized =
@@ -185,7 +186,8 @@ static void end_call(struct call *call, bool whole)
     struct http1 *http1 = http1_of(call);
     struct connection *connection = http1->connection;
     enum lingering linger = http1->state == TUNNEL || http1->held.len > 0 ? LINGER_LONG : LINGER_NOT;
-    if (call->request.refusal.outcome != OUTCOME_OK)
+    http1->reads_body = false;
+    if (call->request.refusal.outcome != OUTCOME_OK || call->request.lacks_body)
         linger = LINGER_BRIEFLY;
     if (connection->ending)
         return;
@@ -262,18 +264,52 @@ static void read_request(struct http1 *http1, struct span input)
             head_lists(&request->head, HEADER_EXPECT, SPAN("100-continue")))
             send_bytes(http1, SPAN("HTTP/1.1 100 Continue\r\n\r\n"));
     }
+    request->lacks_body =
+        step == HTTP1_MORE && http1->parser.in_body && connection_defers_body(http1->connection, request);
     if (step == HTTP1_MORE && !had_begun)
         timer_start(http1->connection->deadline, http1->connection->options->request_timeout);
-    if (step == HTTP1_MORE)
+    if (step == HTTP1_MORE && !request->lacks_body)
         charge(http1);
     else if (hold(http1, input))
         offer_call(http1);
+}
+
+static void start_reading_body(struct call *call)
+{
+    struct http1 *http1 = http1_of(call);
+    http1->reads_body = true;
+    request_reserve_body(&call->request);
+    if (http1->connection->ending)
+        return;
+    charge(http1);
+    timer_start(http1->connection->deadline, http1->connection->options->request_timeout);
+    loop_defer(&http1->advance);
+}
+
+static void end_reading_body(struct http1 *http1)
+{
+    struct call *call = &http1->call;
+    http1->reads_body = false;
+    timer_stop(http1->connection->deadline);
+    call->request.lacks_body = call->request.refusal.outcome != OUTCOME_OK;
+    if (call->events)
+        call->events->body(call->owner);
+}
+
+static void read_body(struct http1 *http1, struct span input)
+{
+    if (http1_parse(&http1->parser, &input) == HTTP1_MORE)
+        charge(http1);
+    else if (hold(http1, input))
+        end_reading_body(http1);
 }
 
 static void take_input(struct http1 *http1, struct span bytes)
 {
     if (http1->state == READING)
         read_request(http1, bytes);
+    else if (http1->reads_body)
+        read_body(http1, bytes);
     else if (http1->state == TUNNEL && http1->call.events)
         http1->call.events->data(http1->call.owner, bytes);
     else
@@ -302,7 +338,7 @@ static void read_held(struct turn *turn)
         take_input(http1, buf_span(&held));
 }
 
-// Moves on from an answer that has ended, or into a tunnel that has opened.
+// Moves on from an answer that has ended, into a tunnel that has opened, or to a body that is wanted.
 static void advance(struct task *task)
 {
     struct http1 *http1 = CONTAINER_OF(task, struct http1, advance);
@@ -313,7 +349,7 @@ static void advance(struct task *task)
         connection_close(connection, http1->cut);
         return;
     }
-    if (http1->state != FLUSHING && http1->state != TUNNEL)
+    if (http1->state != FLUSHING && http1->state != TUNNEL && !http1->reads_body)
         return;
     if (http1->state == FLUSHING && socket_backlog(connection->socket) > 0) {
         timer_start(connection->deadline, STALLED_CALLER_TIMEOUT);
@@ -329,7 +365,7 @@ static void advance(struct task *task)
     }
     // A request that was sent ahead takes a turn, as if it had been read just now.
     if (http1->held.len > 0)
-        turn_queue(&http1->read_held, http1->state == TUNNEL ? http1->call.party : connection->party);
+        turn_queue(&http1->read_held, http1->state == READING ? connection->party : http1->call.party);
 }
 
 static void on_sent(void *context)
@@ -347,6 +383,9 @@ static void on_deadline(void *context)
     if (has_begun(http1)) {
         request_refuse_late(&http1->call.request);
         offer_call(http1);
+    } else if (http1->reads_body) {
+        request_refuse_late(&http1->call.request);
+        end_reading_body(http1);
     } else if (http1->state == READING) {
         connection_end(http1->connection, LINGER_NOT);
     } else {
@@ -375,9 +414,15 @@ static void on_closed(void *context, enum outcome why)
 
 static void *open_http1(struct connection *connection)
 {
-    static const struct call_ops ops = {
-        respond,     write_body, backlog, pause_tunnel, end_call, lend_connection, connection_assign_for_call,
-        is_delivered};
+    static const struct call_ops ops = {respond,
+                                        write_body,
+                                        backlog,
+                                        pause_tunnel,
+                                        end_call,
+                                        lend_connection,
+                                        connection_assign_for_call,
+                                        is_delivered,
+                                        start_reading_body};
     struct http1 *http1 = calloc(1, sizeof *http1);
     if (!http1)
         return NULL;

@@ -53,7 +53,7 @@ void http2_request_add(struct request *request, struct http2_fields *fields, str
     if (fields->finished || request->refusal.outcome != OUTCOME_OK)
         return;
     if (record.kind == HEADER_UNKNOWN) {
-        if (header_is_extension(name))
+        if (!span_starts_with(name, SPAN(":")))
             add_extension(request, name, value);
         return;
     }

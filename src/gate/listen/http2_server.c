@@ -1,7 +1,7 @@
 // nghttp2's callbacks only record what happened. settle_streams acts on that, and pump sends the frames.
 //
 //   Stage      Next       When
-//   RECEIVING  RECEIVED   the request is whole, or refused
+//   RECEIVING  RECEIVED   the request is whole, or refused, or lacks only a large body
 //   RECEIVED   CALLING    it has been offered to the server's owner
 //   CALLING    FINISHED   the call ends whole, though some of the answer may be pending
 //   CALLING    RESETTING  the call is broken off
@@ -51,8 +51,9 @@ struct http2_stream {
     int32_t id;
     enum stage stage;
     bool closed, cut, awaits_drain, bodiless;
-    bool answered;    // the head of its answer has gone to the socket
-    int64_t deadline; // 0 while the call's owner keeps time
+    bool reads_body, has_ended; // for a call that was offered without its body
+    bool answered;              // the head of its answer has gone to the socket
+    int64_t deadline;           // 0 while the call's owner keeps time
     struct http2_fields fields;
     struct memory_use memory_use;
     struct buf pending; // of the answer, from `taken` on
@@ -217,6 +218,7 @@ static void reset_stream(struct http2_stream *stream, uint32_t code)
 static void end_call(struct call *call, bool whole)
 {
     struct http2_stream *stream = stream_of(call);
+    stream->reads_body = false;
     if (is_gone(stream))
         return;
     if (!whole) {
@@ -229,6 +231,27 @@ static void end_call(struct call *call, bool whole)
 }
 
 // Receiving
+
+static bool takes_body(const struct http2_stream *stream)
+{
+    const struct request *request = &stream->call.request;
+    return stream->stage == RECEIVING ||
+           (stream->stage <= CALLING && request->lacks_body && request->refusal.outcome == OUTCOME_OK);
+}
+
+// Until now the stream's window has held the caller back.
+static void start_reading_body(struct call *call)
+{
+    struct http2_stream *stream = stream_of(call);
+    if (is_gone(stream))
+        return;
+    stream->reads_body = true;
+    stream->deadline = loop_now() + stream->http2->connection->options->request_timeout;
+    request_reserve_body(&call->request);
+    charge_stream(stream);
+    submitted(stream->http2,
+              nghttp2_session_consume_stream(stream->http2->nghttp2, stream->id, call->request.body.len));
+}
 
 // CVE-2023-44487: a reset costs the caller nothing, whichever side is made to send it. One that ends an
 // answer under way is not counted, since that is how a followed log ends. Nor are those of a shared
@@ -260,6 +283,7 @@ static int on_headers_begin(nghttp2_session *nghttp2, const nghttp2_frame *frame
         .write = write_body,
         .backlog = backlog,
         .end = end_call,
+        .read_body = start_reading_body,
         .assigned = move_memory_use,
         .assign_connection = connection_assign_for_call,
     };
@@ -267,7 +291,7 @@ static int on_headers_begin(nghttp2_session *nghttp2, const nghttp2_frame *frame
     struct http2_stream *stream = find_stream(http2, frame->hd.stream_id);
     http2->decoded_block_size = 0;
     if (frame->headers.cat != NGHTTP2_HCAT_REQUEST) {
-        if (stream && stream->stage == RECEIVING)
+        if (stream && takes_body(stream))
             refuse(&stream->call.request.refusal, OUTCOME_BAD_REQUEST, "trailers are not supported");
         return 0;
     }
@@ -310,12 +334,15 @@ static int on_header(nghttp2_session *nghttp2, const nghttp2_frame *frame, const
 static int on_body(nghttp2_session *nghttp2, uint8_t flags, int32_t id, const uint8_t *bytes, size_t len,
                    void *context)
 {
-    (void)nghttp2, (void)flags;
+    (void)flags;
     struct http2_stream *stream = find_stream(context, id);
-    if (!stream || stream->cut || stream->stage != RECEIVING)
+    if (nghttp2_is_fatal(nghttp2_session_consume_connection(nghttp2, len)) ||
+        (stream && stream->reads_body && nghttp2_is_fatal(nghttp2_session_consume_stream(nghttp2, id, len))))
+        return NGHTTP2_ERR_CALLBACK_FAILURE;
+    if (!stream || stream->cut || !takes_body(stream))
         return 0;
     if (!request_add_body(&stream->call.request, (struct span){(const char *)bytes, len}))
-        stream->stage = RECEIVED;
+        stream->stage = MAX(stream->stage, RECEIVED);
     charge_stream(stream);
     return 0;
 }
@@ -325,12 +352,15 @@ static int on_frame(nghttp2_session *nghttp2, const nghttp2_frame *frame, void *
     (void)nghttp2;
     bool of_request = frame->hd.type == NGHTTP2_HEADERS || frame->hd.type == NGHTTP2_DATA;
     struct http2_stream *stream = of_request ? find_stream(context, frame->hd.stream_id) : NULL;
+    if (stream && (frame->hd.flags & NGHTTP2_FLAG_END_STREAM))
+        stream->has_ended = true;
     if (!stream || stream->stage != RECEIVING)
         return 0;
     struct request *request = &stream->call.request;
     if (frame->hd.type == NGHTTP2_HEADERS)
         http2_request_finish(request, &stream->fields);
-    if ((frame->hd.flags & NGHTTP2_FLAG_END_STREAM) || request->refusal.outcome != OUTCOME_OK)
+    request->lacks_body = !stream->has_ended && connection_defers_body(stream->http2->connection, request);
+    if (stream->has_ended || request->lacks_body || request->refusal.outcome != OUTCOME_OK)
         stream->stage = RECEIVED;
     return 0;
 }
@@ -405,6 +435,11 @@ static void settle_stream(struct http2_stream *stream)
         free_stream(stream);
     } else if (stream->stage == RECEIVED) {
         offer_call(stream);
+    } else if (stream->reads_body &&
+               (stream->has_ended || stream->call.request.refusal.outcome != OUTCOME_OK)) {
+        stream->reads_body = stream->call.request.lacks_body = false;
+        stream->deadline = 0;
+        stream->call.events->body(stream->call.owner);
     } else if (stream->call.events && stream->awaits_drain && backlog(&stream->call) == 0) {
         stream->awaits_drain = false;
         stream->call.events->drained(stream->call.owner);
@@ -422,7 +457,7 @@ static void set_deadline(struct http2 *http2)
     int64_t soonest = http2->streams.count == 0 ? http2->idle_deadline : INT64_MAX;
     LIST_EACH (link, &http2->streams) {
         const struct http2_stream *stream = CONTAINER_OF(link, struct http2_stream, link);
-        if (stream->stage != CALLING)
+        if (stream->stage != CALLING || stream->reads_body)
             soonest = MIN(soonest, stream->deadline);
     }
     if (soonest == INT64_MAX)
@@ -542,9 +577,9 @@ static void on_deadline(void *context)
         struct http2_stream *stream = CONTAINER_OF(link, struct http2_stream, link);
         if (stream->deadline == 0 || stream->deadline > loop_now() || stream->closed)
             continue;
-        if (stream->stage == RECEIVING) {
+        if (stream->stage == RECEIVING || stream->reads_body) {
             request_refuse_late(&stream->call.request);
-            stream->stage = RECEIVED;
+            stream->stage = MAX(stream->stage, RECEIVED);
         }
         // An unfinished header block holds up the whole connection, and so does a reset that cannot be sent.
         stuck |= !stream->fields.finished || stream->stage == RESETTING;
@@ -582,6 +617,7 @@ static bool start_nghttp2(struct http2 *http2)
         nghttp2_session_callbacks_set_on_stream_close_callback(callbacks, on_stream_closed);
         nghttp2_option_set_stream_reset_rate_limit(option, UINT32_MAX, UINT32_MAX); // see count_reset
         nghttp2_option_set_no_closed_streams(option, 1);
+        nghttp2_option_set_no_auto_window_update(option, http2->connection->options->defers_large_bodies);
         if (nghttp2_session_server_new3(&nghttp2, callbacks, http2, option, &allocator) == 0)
             http2->nghttp2 = nghttp2;
     }

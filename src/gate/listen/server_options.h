@@ -9,6 +9,7 @@ struct server_options {
     int64_t request_timeout; // to send one whole request
     int64_t idle_timeout;
     size_t http2_max_streams;
+    bool defers_large_bodies; // a call may lack its body; see call_read_body
     void (*take_call)(void *context, struct call *call);
     void *context;
 };

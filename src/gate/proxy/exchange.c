@@ -21,6 +21,7 @@ enum exchange_stage {
     ADMITTING,
     COMPARING,
     AUDITING,
+    READING_BODY,
     RELAYING,
     CLOSING,
     ENDED,
@@ -85,6 +86,8 @@ static const char *phase_of(const struct exchange *exchange)
     };
     if (exchange->stage == ADMITTING || exchange->stage == COMPARING)
         return admitting[admission_findings(exchange->admission)->stage];
+    if (exchange->stage == READING_BODY)
+        return admitting[ADMISSION_READING];
     return exchange->stage != RELAYING ? "auditing" : relaying[relay_stage(exchange->relay)];
 }
 
@@ -226,6 +229,11 @@ static bool open_tunnel(struct exchange *exchange)
 
 static void start_relay(struct exchange *exchange)
 {
+    if (exchange->reply.call->request.lacks_body) {
+        exchange->stage = READING_BODY;
+        call_read_body(exchange->reply.call);
+        return;
+    }
     if (terms_of(exchange)->upstream.upgrade.len > 0 && !open_tunnel(exchange))
         return;
     exchange->stage = RELAYING;
@@ -348,6 +356,18 @@ static void on_caller_data(void *owner, struct span bytes)
     tunnel_take_input(exchange->tunnel, bytes);
 }
 
+static void on_caller_body(void *owner)
+{
+    struct exchange *exchange = owner;
+    const struct refusal *refusal = &exchange->reply.call->request.refusal;
+    if (refusal->outcome != OUTCOME_OK) {
+        end(exchange, refusal->outcome, refusal->detail ? refusal->detail : OUT_OF_MEMORY_MESSAGE);
+        return;
+    }
+    admission_take_body(exchange->admission);
+    start_relay(exchange);
+}
+
 static void on_caller_gone(void *owner, enum outcome why)
 {
     struct exchange *exchange = owner;
@@ -435,7 +455,8 @@ static void refuse_for_memory(struct gate *gate, struct call *call)
 
 void exchanges_take_call(void *context, struct call *call)
 {
-    static const struct call_events events = {on_caller_drained, on_caller_data, on_caller_gone};
+    static const struct call_events events = {on_caller_drained, on_caller_data, on_caller_gone,
+                                              on_caller_body};
     struct exchanges *all = context;
     struct exchange *exchange = reuse_or_make(all);
     if (!exchange) {

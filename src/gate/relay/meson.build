@@ -1,4 +1,6 @@
 sources += files(
+  'all_nodes.c',
+  'device_watch.c',
   'fetch_source.c',
   'frames.c',
   'relay.c',

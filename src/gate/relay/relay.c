@@ -1,5 +1,7 @@
 #include "gate/relay/relay.h"
 
+#include "gate/relay/all_nodes.h"
+#include "gate/relay/device_watch.h"
 #include "gate/relay/upstream_refusal.h"
 #include "gate/relay/view_sender.h"
 #include "lib/base/log.h"
@@ -22,6 +24,7 @@ struct relay {
     struct source *source;
     const struct remote *remote;
     bool distrusts_answer;
+    bool source_has_view; // it applies the permit's view itself
     bool is_streaming;
     struct api_lookup lookup;
     struct fetch_node node;
@@ -113,7 +116,7 @@ static void on_source_head(void *owner, const struct head *answer)
         return;
     }
     relay->stage = answer->status == 101 ? RELAY_TUNNEL : RELAY_RELAYING;
-    if (relay->terms->view.kind == VIEW_NONE || bypasses_view)
+    if (relay->terms->view.kind == VIEW_NONE || bypasses_view || relay->source_has_view)
         pass_head_on(relay, answer);
     else if ((outcome = view_sender_open(&relay->sender, &relay->terms->view, answer, &error)) != OUTCOME_OK)
         fail_view(relay, outcome, &error);
@@ -194,11 +197,39 @@ static void send_to_node(struct relay *relay, struct span node)
         end(relay, outcome, error.text);
 }
 
+static void use_source(struct relay *relay, struct source *source)
+{
+    static const struct source_events events = {on_source_head, on_source_data, on_source_end,
+                                                on_source_failed};
+    relay->source = source;
+    source->events = &events;
+    source->owner = relay;
+}
+
+// These sources take the place of the plain one, which has not started.
+static void send_to_api_server(struct relay *relay, const struct api_source *wanted)
+{
+    const struct match *match = &relay->terms->findings->match;
+    struct source *source = relay->source;
+    if (wanted->kind == API_WATCH_OF_DEVICES)
+        source = device_watch_new(&relay->terms->view.listing);
+    else if (wanted->kind == API_METRICS_OF_ALL_NODES)
+        source = all_nodes_new(relay->sources->kubelets, &relay->sources->shelf,
+                               match_capture(match, SPAN("namespace")), MAX(match->path->max_age, 0));
+    if (!source) {
+        end(relay, OUTCOME_OUT_OF_MEMORY, "");
+        return;
+    }
+    relay->source_has_view = wanted->kind != API_ONE_ANSWER;
+    use_source(relay, source);
+    send_request(relay, wanted->api_server, NULL);
+}
+
 static void on_found(struct api_lookup *lookup, const struct api_source *source)
 {
     struct relay *relay = CONTAINER_OF(lookup, struct relay, lookup);
     if (source->api_server) {
-        send_request(relay, source->api_server, NULL);
+        send_to_api_server(relay, source);
     } else if (source->document) {
         reply_document(relay->reply, span_of(source->document));
         end(relay, OUTCOME_OK, "");
@@ -214,8 +245,6 @@ static void on_not_found(struct api_lookup *lookup, enum outcome outcome, const 
 
 void relay_start(struct relay *relay, const struct permit *permit, struct reply *reply, struct source *tunnel)
 {
-    static const struct source_events events = {on_source_head, on_source_data, on_source_end,
-                                                on_source_failed};
     const struct permit_terms *terms = permit_terms(permit);
     relay->terms = terms;
     relay->reply = reply;
@@ -226,9 +255,8 @@ void relay_start(struct relay *relay, const struct permit *permit, struct reply 
     else
         relay->source = snapshot_reader_init(&relay->reader, &relay->sources->shelf, terms->upstream.max_age,
                                              permit_route(terms)->timeout);
-    relay->source->events = &events;
-    relay->source->owner = relay;
-    relay->is_streaming = relay->distrusts_answer = false;
+    use_source(relay, relay->source);
+    relay->is_streaming = relay->distrusts_answer = relay->source_has_view = false;
     relay->node.name[0] = '\0';
     memory_use_assign(&relay->memory_use, terms->payer);
 

@@ -1,5 +1,7 @@
 #include "gate/relay/view_sender.h"
 
+#include "gate/views/device_list.h"
+
 #define OUTPUT_BEFORE_HEAD (32 * KIB)
 
 enum outcome view_sender_open(struct view_sender *sender, const struct view_options *options,
@@ -28,7 +30,7 @@ enum outcome view_sender_feed(struct view_sender *sender, struct span input, boo
                 : view_feed(sender->view, input, &sender->output))
         return OUTCOME_OK;
     error_set(error, "%s", view_error(sender->view));
-    return OUTCOME_VIEW_FAILED;
+    return view_error(sender->view) == no_such_device ? OUTCOME_UNKNOWN_POD : OUTCOME_VIEW_FAILED;
 }
 
 void view_sender_send(struct view_sender *sender, struct reply *reply, struct span age, bool is_last)

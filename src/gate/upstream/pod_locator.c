@@ -9,24 +9,24 @@
 #define TIMEOUT (10 * SECOND)
 #define SIZE_LIMIT (256 * KIB)
 
-static const char *node_in(const cJSON *table)
+int pod_table_node_column(const cJSON *table)
 {
     const cJSON *columns = json_get_array(table, "columnDefinitions"), *column;
-    const cJSON *cells = json_get_array(cJSON_GetArrayItem(json_get_array(table, "rows"), 0), "cells");
     int index = 0;
     cJSON_ArrayForEach (column, columns) {
         if (json_string_is(column, "name", "Node"))
-            return cJSON_GetStringValue(cJSON_GetArrayItem(cells, index));
+            return index;
         index++;
     }
-    return NULL;
+    return -1;
 }
 
 static void on_answer(void *context, const struct transfer_result *result)
 {
     struct pod_locator *locator = context;
     AUTO_JSON cJSON *table = result->status == 200 ? json_parse(result->body) : NULL;
-    const char *node = node_in(table);
+    const cJSON *cells = json_get_array(cJSON_GetArrayItem(json_get_array(table, "rows"), 0), "cells");
+    const char *node = cJSON_GetStringValue(cJSON_GetArrayItem(cells, pod_table_node_column(table)));
     struct error error;
     locator->transfer = NULL;
     if (node && is_dns_subdomain(span_of(node))) {
@@ -57,7 +57,7 @@ bool pod_locator_start(struct pod_locator *locator, struct remote *api, struct p
                SPAN_ARG(pod));
     const struct transfer_request request = {
         .path = buf_span(&path),
-        .accept = "application/json;as=Table;v=v1;g=meta.k8s.io",
+        .accept = POD_TABLE_TYPE,
         .timeout = TIMEOUT,
         .size_limit = SIZE_LIMIT,
         .party = party,

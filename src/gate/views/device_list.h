@@ -19,6 +19,20 @@
 MUST_USE bool device_listing_read(struct device_listing *listing, struct span query, struct span accept,
                                   struct buf *pods_query, struct error *error);
 
+// The same for a watch, whose query for pods has only the selectors, and for the one device of this name.
+MUST_USE bool device_listing_read_watch(struct device_listing *listing, struct span query, struct span accept,
+                                        struct buf *pods_query, struct error *error);
+MUST_USE bool device_listing_read_get(struct device_listing *listing, struct span name, struct span query,
+                                      struct span accept, struct buf *pods_query, struct error *error);
+// False too when out of memory, which sets `*failed`.
+bool device_listing_has_name(const struct device_listing *listing, struct span name, bool *failed);
+
+// The view's error when the one device that is wanted is not there.
+extern const char no_such_device[];
+// One line of a watch. `item` is a line of a pod_devices.
+void device_event_write(struct buf *out, const struct device_listing *listing, const char *type,
+                        struct span item, struct span version);
+
 // Writes the token for the answer after one that matched `matched` devices in its page of pods, or nothing if
 // that was the last. The other two are from the page's metadata. False if they are needed and cannot be part
 // of a token.

@@ -4,9 +4,11 @@
 #include "gate/views/device_list.h"
 #include "lib/base/json.h"
 
-#include <stdio.h>
-
 #define API_VERSION "kubelet-gate/v1"
+#define OBJECT_OPENING "{\"kind\":\"Device\",\"apiVersion\":\"" API_VERSION "\","
+#define METADATA_OPENING "\"metadata\":{"
+
+const char no_such_device[] = "there is no such device; kubectl get devices -o name lists them";
 
 static const struct {
     const char *name, *description;
@@ -26,21 +28,29 @@ static const struct {
     {"Message", "The DRA driver's explanation of the health.", DEVICE_MESSAGE, 1},
 };
 
-static void write_opening(struct filter *filter)
+static void write_table_opening(struct buf *out, const char *version)
 {
-    const char *version = filter->options.listing.form.table_version;
-    if (!version) {
-        buf_add_text(filter->out, "{\"kind\":\"DeviceList\",\"apiVersion\":\"" API_VERSION "\",\"items\":[");
-        return;
-    }
-    buf_printf(filter->out, "{\"kind\":\"Table\",\"apiVersion\":\"meta.k8s.io/%s\",\"columnDefinitions\":[",
-               version);
+    buf_printf(out, "{\"kind\":\"Table\",\"apiVersion\":\"meta.k8s.io/%s\",\"columnDefinitions\":[", version);
     for (size_t i = 0; i < COUNT_OF(columns); i++)
         buf_printf(
-            filter->out,
+            out,
             "%s{\"name\":\"%s\",\"type\":\"string\",\"format\":\"\",\"description\":\"%s\",\"priority\":%d}",
             i > 0 ? "," : "", columns[i].name, columns[i].description, columns[i].priority);
-    buf_add_text(filter->out, "],\"rows\":[");
+    buf_add_text(out, "],\"rows\":[");
+}
+
+static bool is_one_object(const struct device_listing *listing)
+{
+    return listing->name.len > 0 && !listing->form.table_version;
+}
+
+static void write_opening(struct filter *filter)
+{
+    const struct device_listing *listing = &filter->options.listing;
+    if (listing->form.table_version)
+        write_table_opening(filter->out, listing->form.table_version);
+    else if (!is_one_object(listing))
+        buf_add_text(filter->out, "{\"kind\":\"DeviceList\",\"apiVersion\":\"" API_VERSION "\",\"items\":[");
 }
 
 // Writes a string that is made of two parts.
@@ -55,19 +65,26 @@ static void write_joined(struct filter *filter, struct span first, struct span s
 }
 
 // A device has no name of its own. Its pod's, with its number in that pod, is unique in the namespace.
+static void write_name(struct filter *filter, struct buf *out, const struct device *device)
+{
+    buf_printf(out, "%.*s-%zu", SPAN_ARG(device->fields[DEVICE_POD]), device->number);
+    if (out->failed)
+        filter_fail(filter, OUT_OF_MEMORY);
+}
+
 static void write_metadata(struct filter *filter, const struct device *device)
 {
-    char number[sizeof "-18446744073709551615"];
-    snprintf(number, sizeof number, "-%zu", device->number);
-    buf_add_text(filter->out, "\"metadata\":{\"name\":");
-    write_joined(filter, device->fields[DEVICE_POD], span_of(number));
+    AUTO_BUF struct buf name = {0};
+    write_name(filter, &name, device);
+    buf_add_text(filter->out, METADATA_OPENING);
+    json_write_member(filter->out, "name", buf_span(&name));
     json_write_member(filter->out, "namespace", device->fields[DEVICE_NAMESPACE]);
     buf_add_char(filter->out, '}');
 }
 
 static void write_object(struct filter *filter, const struct device *device)
 {
-    buf_add_text(filter->out, "{\"kind\":\"Device\",\"apiVersion\":\"" API_VERSION "\",");
+    buf_add_text(filter->out, OBJECT_OPENING);
     write_metadata(filter, device);
     device_write_members(filter->out, device);
     json_write_member(filter->out, "node", device->fields[DEVICE_NODE]);
@@ -100,35 +117,87 @@ static void write_row(struct filter *filter, const struct device *device)
     buf_add_char(filter->out, '}');
 }
 
-static void write_if_on_page(struct filter *filter, const struct device *device)
+static bool is_selected(struct filter *filter, const struct device *device)
 {
     const struct device_listing *listing = &filter->options.listing;
     // A pod that is on no node holds nothing yet. Of an omitted pod, the node may not be known.
     bool is_placed =
         device->fields[DEVICE_NODE].len > 0 || span_is(device->fields[DEVICE_RESOURCE], DEVICES_OMITTED);
     if (!is_placed || listing->hidden_healths & 1U << device->health)
+        return false;
+    if (listing->name.len + listing->name_selector.len == 0)
+        return true;
+    AUTO_BUF struct buf name = {0};
+    bool failed;
+    write_name(filter, &name, device);
+    bool has_name = device_listing_has_name(listing, buf_span(&name), &failed);
+    return failed ? filter_fail(filter, OUT_OF_MEMORY) : has_name;
+}
+
+static void write_item(struct filter *filter, const struct device *device)
+{
+    (filter->options.listing.form.table_version ? write_row : write_object)(filter, device);
+}
+
+static void write_if_on_page(struct filter *filter, const struct device *device)
+{
+    const struct device_listing *listing = &filter->options.listing;
+    if (!is_selected(filter, device))
         return;
     uint64_t position = filter->devices_matched++;
     if (position < listing->skip || (listing->limit > 0 && position - listing->skip >= listing->limit))
         return;
     filter_start_item(filter);
-    (listing->form.table_version ? write_row : write_object)(filter, device);
+    write_item(filter, device);
+}
+
+static void write_line(struct filter *filter, const struct device *device)
+{
+    if (is_selected(filter, device))
+        write_item(filter, device);
+    buf_add_char(filter->out, '\n');
+}
+
+static void hand_over_devices(struct filter *filter, const struct held_item *item)
+{
+    const struct device_listing *listing = &filter->options.listing;
+    AUTO_BUF struct buf lines = {0};
+    struct buf *out = filter->out;
+    filter->out = &lines;
+    devices_each(filter, item, write_line);
+    filter->out = out;
+
+    AUTO_JSON cJSON *json = json_parse(buf_span(item->json));
+    const cJSON *metadata = json_get_object(json, "metadata");
+    const struct pod_devices pod = {item->namespace, span_of(json_get_string(metadata, "name")),
+                                    span_of(json_get_string(metadata, "resourceVersion")), buf_span(&lines)};
+    if (!filter->error && (!json || lines.failed || !listing->take_pod(listing->context, &pod)))
+        filter_fail(filter, OUT_OF_MEMORY);
 }
 
 static void write_devices(struct filter *filter, const struct held_item *pod)
 {
-    devices_each(filter, pod, write_if_on_page);
+    if (filter->options.listing.take_pod)
+        hand_over_devices(filter, pod);
+    else
+        devices_each(filter, pod, write_if_on_page);
 }
 
 static void write_closing(struct filter *filter, struct span paging)
 {
+    const struct device_listing *listing = &filter->options.listing;
+    if (listing->name.len > 0 && filter->devices_matched == 0)
+        filter_fail(filter, no_such_device);
+    if (is_one_object(listing)) {
+        buf_add_char(filter->out, '\n');
+        return;
+    }
     AUTO_JSON cJSON *metadata = json_parse(paging);
     AUTO_BUF struct buf token = {0};
     struct span version = span_of(json_get_string(metadata, "resourceVersion"));
     struct span pods_continue = span_of(json_get_string(metadata, "continue"));
     if ((paging.len > 0 && !metadata) ||
-        !device_listing_continue(&filter->options.listing, filter->devices_matched, version, pods_continue,
-                                 &token))
+        !device_listing_continue(listing, filter->devices_matched, version, pods_continue, &token))
         filter_fail(filter, "a list whose resourceVersion or continue token cannot be used");
     if (token.failed)
         filter_fail(filter, OUT_OF_MEMORY);
@@ -136,6 +205,26 @@ static void write_closing(struct filter *filter, struct span paging)
     json_write_member(filter->out, "resourceVersion", version);
     json_write_member(filter->out, "continue", buf_span(&token));
     buf_add_text(filter->out, "}}\n");
+}
+
+void device_event_write(struct buf *out, const struct device_listing *listing, const char *type,
+                        struct span item, struct span version)
+{
+    const struct span opening = SPAN(OBJECT_OPENING METADATA_OPENING);
+    buf_printf(out, "{\"type\":\"%s\",\"object\":", type);
+    if (listing->form.table_version) {
+        write_table_opening(out, listing->form.table_version);
+        buf_add(out, item);
+        buf_add_text(out, "]," METADATA_OPENING);
+        json_write_member(out, "resourceVersion", version);
+        buf_add_text(out, "}}");
+    } else {
+        buf_add(out, opening);
+        json_write_member(out, "resourceVersion", version);
+        buf_add_text(out, version.len > 0 ? "," : "");
+        buf_add(out, span_skip(item, opening.len));
+    }
+    buf_add_text(out, "}\n");
 }
 
 const struct envelope_format device_list_format = {

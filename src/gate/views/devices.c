@@ -47,7 +47,7 @@ static const struct field status_fields[] = {
 };
 
 const struct field device_pod_fields[] = {
-    OBJECT("metadata", FIELDS(SCALAR("name"), SCALAR("namespace"), SCALAR("uid"))),
+    OBJECT("metadata", FIELDS(SCALAR("name"), SCALAR("namespace"), SCALAR("uid"), SCALAR("resourceVersion"))),
     OBJECT("spec", spec_fields),
     OBJECT("status", status_fields),
     END,

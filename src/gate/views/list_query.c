@@ -46,11 +46,17 @@ static const char *table_version(struct span accept)
     return NULL;
 }
 
+bool query_asks_to_watch(struct span query)
+{
+    struct span watch = query_find(query, "watch");
+    return watch.ptr && !span_is(watch, "0") && !span_equal_fold(watch, SPAN("false"));
+}
+
 bool list_query_read_form(struct list_form *form, const char *resource, struct span query, struct span accept,
                           struct error *error)
 {
-    struct span watch = query_find(query, "watch"), object = query_find(query, "includeObject");
-    if (watch.ptr && !span_is(watch, "0") && !span_equal_fold(watch, SPAN("false")))
+    struct span object = query_find(query, "includeObject");
+    if (resource && query_asks_to_watch(query))
         return fail(error, "%s can be listed, but not watched", resource);
     *form = (struct list_form){.table_version = table_version(accept)};
     if (span_is(object, "Object"))

@@ -23,7 +23,8 @@ struct list_form {
     enum row_object row_object;
 };
 
-// Also refuses a watch, for which it names the `resource`.
+bool query_asks_to_watch(struct span query);
+// Unless `resource` is NULL, it also refuses a watch, and names that.
 MUST_USE bool list_query_read_form(struct list_form *form, const char *resource, struct span query,
                                    struct span accept, struct error *error);
 

@@ -76,13 +76,18 @@ static bool set_number(const struct flag *flag, const char *text, struct error *
     return true;
 }
 
+bool flag_parse_bool(const char *text, bool *value, struct error *error)
+{
+    *value = span_equal_fold(span_of(text), SPAN("true")) || strcmp(text, "1") == 0;
+    return *value || span_equal_fold(span_of(text), SPAN("false")) || strcmp(text, "0") == 0 ||
+           fail(error, "\"%s\" is neither true nor false", text);
+}
+
 static bool set_flag(const struct flag *flag, const char *text, struct arena *arena, struct error *error)
 {
     switch (flag->kind) {
     case FLAG_BOOL:
-        *(bool *)flag->value = span_equal_fold(span_of(text), SPAN("true")) || strcmp(text, "1") == 0;
-        return *(bool *)flag->value || span_equal_fold(span_of(text), SPAN("false")) ||
-               strcmp(text, "0") == 0 || fail(error, "\"%s\" is neither true nor false", text);
+        return flag_parse_bool(text, flag->value, error);
     case FLAG_STRING:
         *(const char **)flag->value = text[0] ? text : NULL;
         return true;

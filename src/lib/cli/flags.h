@@ -44,6 +44,7 @@ struct command_line {
 
 // False when the command should end now with `exit_code`: after --help, or a usage error that was printed.
 MUST_USE bool flags_parse(struct command_line *line, int argc, char **argv, int *exit_code);
+MUST_USE bool flag_parse_bool(const char *text, bool *value, struct error *error);
 bool flag_was_given(const struct command_line *line, const char *name);
 
 // Both print one line to standard error, and return the exit code.

@@ -1,6 +1,8 @@
 #include "lib/http/fetch.h"
 
 #define INTERIM_ANSWER_LIMIT 8
+// A larger body leaves piece by piece, so that it is not held twice.
+#define BODY_PIECE_SIZE (128 * KIB)
 
 // A head is parsed and handed on in one go, so all fetches share this one.
 static struct head answer_head;
@@ -50,7 +52,8 @@ static void finish(struct fetch *fetch, bool nothing_follows)
     struct channel *channel = detach(fetch);
     // CVE-2018-1002105: a connection that refused an upgrade is in no known state.
     if (nothing_follows && fetch->upgrade.len == 0 && channel->generation == fetch->remote->generation &&
-        http1_keeps_alive(&channel->parser) && socket_backlog(channel->socket) == 0)
+        fetch->body_sent == fetch->body.len && http1_keeps_alive(&channel->parser) &&
+        socket_backlog(channel->socket) == 0)
         channel_keep(channel);
     else
         channel_close(channel);
@@ -150,6 +153,13 @@ static void write_request_head(struct buf *out, const struct fetch *fetch)
     buf_add_text(out, "\r\n");
 }
 
+static void send_piece_of_body(struct fetch *fetch)
+{
+    struct span piece = span_head(span_skip(fetch->body, fetch->body_sent), BODY_PIECE_SIZE);
+    fetch->body_sent += piece.len;
+    socket_write(fetch->channel->socket, piece);
+}
+
 static void send_request(void *user)
 {
     static struct buf head = {.secret = true};
@@ -177,7 +187,8 @@ static void send_request(void *user)
         fail_fetch(fetch, FAILURE_OUT_OF_MEMORY, "cannot write the request", NULL);
     } else {
         socket_write(socket, buf_span(&head));
-        socket_write(socket, fetch->body);
+        fetch->body_sent = 0;
+        send_piece_of_body(fetch);
     }
     buf_clear(&head);
 }
@@ -265,6 +276,9 @@ static void on_data(void *user, struct span input)
 static void on_sent(void *user)
 {
     struct fetch *fetch = user;
+    if (fetch->stage != FETCH_DIALLING && fetch->body_sent < fetch->body.len &&
+        socket_backlog(fetch->channel->socket) < BODY_PIECE_SIZE / 2)
+        send_piece_of_body(fetch);
     if (fetch->stage == FETCH_TUNNEL && fetch_backlog(fetch) == 0)
         fetch->events->drained(fetch->owner);
 }

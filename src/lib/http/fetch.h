@@ -48,6 +48,7 @@ struct fetch {
     struct channel *channel;
     bool retried;
     unsigned interim_answers;
+    size_t body_sent;
     struct task report_failure;
     enum failure failure;
     char problem[256];

@@ -17,6 +17,7 @@ void request_reset(struct request *request)
     request->refusal = (struct refusal){0};
     request->path = request->query = request->host = request->upgrade = SPAN("");
     request->hop_by_hop = 0;
+    request->lacks_body = false;
     head_reset(&request->head);
 }
 
@@ -166,19 +167,35 @@ bool header_counts_toward_limit(struct span name)
     return !starts_with_fold(name, SPAN("X-Remote-"));
 }
 
+// HTTP/1's request line comes out too, with a space in its name, which no header has.
+static bool next_line(const struct request *request, size_t *cursor, struct span *name, struct span *value)
+{
+    struct span lines = buf_span(request->is_http2 ? &request->extension_lines : &request->text);
+    struct span rest = span_skip(lines, *cursor);
+    if (rest.len == 0)
+        return false;
+    struct span line = span_cut(&rest, '\n');
+    *cursor = lines.len - rest.len;
+    *name = span_cut(&line, ':');
+    *value = span_trim(line);
+    return true;
+}
+
 bool request_next_extension(const struct request *request, size_t *cursor, struct span *name,
                             struct span *value)
 {
     // The request line cannot pass for an extension, since llhttp knows no method that starts with X-.
-    struct span lines = buf_span(request->is_http2 ? &request->extension_lines : &request->text);
-    for (struct span rest = span_skip(lines, *cursor); rest.len > 0;) {
-        struct span line = span_cut(&rest, '\n');
-        *cursor = lines.len - rest.len;
-        *name = span_cut(&line, ':');
-        *value = span_trim(line);
+    while (next_line(request, cursor, name, value))
         if (header_is_extension(*name))
             return true;
-    }
+    return false;
+}
+
+bool request_next_value(const struct request *request, struct span name, size_t *cursor, struct span *value)
+{
+    for (struct span found; name.len > 0 && next_line(request, cursor, &found, value);)
+        if (span_equal_fold(found, name))
+            return true;
     return false;
 }
 

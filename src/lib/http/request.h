@@ -9,8 +9,9 @@
 struct request {
     struct buf text; // what the spans point into
     struct buf body;
-    struct buf extension_lines; // from HTTP/2, written as HTTP/1 has them in `text`
+    struct buf extension_lines; // HTTP/2's unknown headers, written as HTTP/1 has them in `text`
     bool is_http2;
+    bool lacks_body; // it is above REQUEST_BODY_LIMIT, and the rest is read only on demand
     struct refusal refusal;
     // Set by request_validate:
     struct span path, query; // still encoded; the query includes its "?"
@@ -38,7 +39,7 @@ MUST_USE bool request_add_body(struct request *request, struct span bytes);
 bool request_refuse_headers(struct refusal *refusal);
 bool request_refuse_url(struct refusal *refusal);
 
-// An extension is a header whose name starts with X- and that has no header_id. None is ever forwarded.
+// An extension is a header whose name starts with X- and that has no header_id.
 bool header_is_extension(struct span name);
 // A front proxy sends one header for each group of a user, so those count only toward the size of a head.
 bool header_counts_toward_limit(struct span name);
@@ -46,6 +47,9 @@ bool header_counts_toward_limit(struct span name);
 // any case. A value is trimmed, and holds no control byte but tabs.
 bool request_next_extension(const struct request *request, size_t *cursor, struct span *name,
                             struct span *value);
+
+// Likewise walks the values of one header that has no header_id, whatever its name starts with.
+bool request_next_value(const struct request *request, struct span name, size_t *cursor, struct span *value);
 
 bool request_is_head(const struct request *request);
 bool request_accepts_gzip(const struct request *request);

@@ -82,6 +82,7 @@ struct policy {
     size_t route_count;
     bool node_scoped; // some route is
     struct strings annotation_prefixes;
+    const struct rbac_proxy_rules *rbac_proxy; // in place of kube-rbac-proxy, if it needs more than routes
     struct arena arena;
 };
 
