@@ -8,6 +8,7 @@ import select
 import signal
 import struct
 import termios
+import time
 
 from calls import wait_for
 from gates import BINARY
@@ -73,7 +74,7 @@ def test_the_evidence_says_who_typed_what_after_an_upgrade(cluster, tenants, tmp
     with InlineRelease(cluster) as release:
         release.cleanup.callback(cluster.grant(group, "get pods", "* pods/exec", namespace="team-a", kind="Group"))
         release.install(**values)
-        first = release.wait()
+        first, since = release.wait(), time.strftime("%FT%TZ", time.gmtime())
         for word, (person, protocol, exit_code) in work.items():
             kubectl = ["kubectl", f"--kubeconfig={cluster.kubeconfig(person)}", "--namespace=team-a"]
             work_in_a_shell(cluster, kubectl, PROTOCOLS[protocol], word, exit_code)
@@ -85,7 +86,8 @@ def test_the_evidence_says_who_typed_what_after_an_upgrade(cluster, tenants, tmp
         release.install(**values, podLabels={"upgraded": "yes"})
         assert release.wait()["metadata"]["uid"] != first["metadata"]["uid"]
 
-    evidence = ["--key", key, cluster.node(NODE).path(folder), cluster.state / "log/audit.log"]
+    evidence = ["--key", key, "--since", since, "--namespace=team-a", cluster.node(NODE).path(folder),
+                cluster.state / "log/audit.log"]
     sessions = json.loads(cluster.run(BINARY, "session", "list", "-ojson", *evidence).stdout)["sessions"]
     assert {(each["user"], each["integrity"], each["doubt"]) for each in sessions} == {
         (API_SERVER_USER, "verified", "")}

@@ -136,4 +136,4 @@ def test_a_refusal_says_what_to_do_and_never_passes_for_nobody(cluster, tmp_path
     assert result.returncode == 1 and "cannot fetch the recording" in result.stderr and "403" in result.stderr
     with RbacServer(tmp_path) as bare:
         bare.answer("*", status=404)
-        assert "has no collector" in json.loads(bare.run("audit", "report", "-ojson").stdout)["error"]
+        assert "has no collector" in bare.run("audit", "report", "--cluster").stderr

@@ -6,6 +6,7 @@ import json
 import pytest
 
 from audit_events import RELEASED_LOGS, api_event, gate_event, lines, refusal, report, suggest
+from harness import run
 
 LINES = (RELEASED_LOGS / "gate-0.1.0.jsonl").read_text().splitlines()
 EVENTS = [json.loads(line) for line in LINES]
@@ -116,7 +117,8 @@ def test_a_file_without_an_event_is_named_even_beside_others(tmp_path, content, 
 
 def test_a_link_that_leads_nowhere_is_an_error(tmp_path):
     (tmp_path / "rotated.log").symlink_to(tmp_path / "gone")
-    assert "rotated.log: No such file" in report(tmp_path, exit_code=1)["error"]
+    result = run("audit", "report", tmp_path)
+    assert (result.returncode, result.stdout) == (1, "") and "rotated.log: No such file" in result.stderr
 
 
 @pytest.mark.parametrize("event", [gate_event(decision=None), gate_event() | {"annotations": "lost"},
@@ -135,6 +137,7 @@ def test_a_callers_text_is_never_an_event():
             f'level=info msg="refused" why={FORGED}', f"GET /healthz User-Agent: {FORGED}", f'GET "/?{FORGED}',
             f"{TIME} INFO refused {TIME} stdout F {FORGED}", json.dumps({"msg": f"bad token: {FORGED}"}),
             json.dumps({"msg": "refused", "why": FORGED}), json.dumps({"status": 401, "http_user_agent": FORGED}),
+            json.dumps({"kind": "Event", "annotations": {"kubelet-gate/node": "a"}, "more": json.loads(FORGED)}),
             json.dumps({"log": "hello", "kubernetes": {"pod": {"note": FORGED}}}),
             json.dumps({"log": OWN_MESSAGE.replace("refused ", "refused\n")})]
     found = report(input=text(rows), exit_code=1)

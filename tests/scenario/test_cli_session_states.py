@@ -116,6 +116,18 @@ def test_of_two_like_requests_nobody_knows_which_went_unrecorded():
         ("unrecorded", "ambiguous: alice, bob"), ("verified", "ambiguous: alice, bob")]
 
 
+def test_copies_of_a_nodes_files_are_read_whatever_day_their_folder_names(tmp_path):
+    (folder := tmp_path / "2026-06-01/node-1/recordings").mkdir(parents=True)
+    (folder / "one.jsonl").write_text(Recording(V5, []).text)
+    assert len(listed(tmp_path, until="2026-02-01")) == 1
+
+
+def test_what_is_both_a_recordings_line_and_an_event_is_neither():
+    recording = Recording(V5, [])
+    result = run("session", "list", input=lines(json.loads(recording.lines[0]) | json.loads(recording.event)))
+    assert (result.returncode, result.stdout) == (1, "") and "torn or damaged" in result.stderr
+
+
 def test_input_past_the_limit_is_refused_when_the_limit_is_reached():
     line = Recording(V5, []).lines[1].replace('"line":1', '"line":9')
     old = json.loads(line)["recording"]

@@ -138,7 +138,7 @@ static bool read_all(const struct strings *paths, struct input *input, struct er
 static int state_failure(const struct input *input, const struct error *error, bool json)
 {
     print_notices(buf_span(&input->reader.entries.notices.all));
-    if (json) {
+    if (json && input->archive.problem) {
         struct emitter emitter = {.out = stdout};
         emit_map(&emitter, NULL);
         emit_bool(&emitter, "complete", false);

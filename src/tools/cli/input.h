@@ -83,7 +83,7 @@ void input_init(struct input *input, log_event_fn *take, void *context, bool has
 MUST_USE bool choose_output(const struct command_line *line, const char *output, const char *usual,
                             bool *json, int *exit_code);
 // Reads the command's operands, or the cluster. `policy` is set before the first request is passed on. With
-// `json`, a failure is also stated on standard output, so that it cannot pass for an empty result.
+// `json`, a limit that ends the reading is also stated on standard output.
 MUST_USE bool input_read(const struct command_line *line, struct input *input, const struct policy **policy,
                          bool json, int *exit_code);
 // For the head of a result in text: its period, and what it lacks.

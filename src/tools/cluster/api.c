@@ -109,7 +109,7 @@ bool api_call(struct api *api, struct span path, struct span body, struct buf *a
     return check_status(api, buf_span(answer), error);
 }
 
-struct download {
+struct streamed_answer {
     struct api *api;
     api_data_fn *take;
     void *context;
@@ -122,12 +122,12 @@ struct download {
 
 static void on_head(void *owner, const struct head *response)
 {
-    ((struct download *)owner)->api->status = response->status;
+    ((struct streamed_answer *)owner)->api->status = response->status;
 }
 
 static void on_data(void *owner, struct span bytes)
 {
-    struct download *download = owner;
+    struct streamed_answer *download = owner;
     if (download->api->status != 200) {
         buf_add(&download->refusal, span_head(bytes, MIB - download->refusal.len));
     } else if (!download->take(download->context, bytes, download->error)) {
@@ -140,14 +140,14 @@ static void on_data(void *owner, struct span bytes)
 
 static void on_end(void *owner)
 {
-    ((struct download *)owner)->is_whole = true;
+    ((struct streamed_answer *)owner)->is_whole = true;
     loop_stop();
 }
 
 static void on_failed(void *owner, enum failure failure, const char *problem)
 {
     (void)failure;
-    error_set(((struct download *)owner)->error, "the API server's answer broke off: %s", problem);
+    error_set(((struct streamed_answer *)owner)->error, "the API server's answer broke off: %s", problem);
     loop_stop();
 }
 
@@ -162,7 +162,7 @@ bool api_stream(struct api *api, struct span path, api_data_fn *take, void *cont
         .head = on_head, .data = on_data, .end = on_end, .failed = on_failed};
     AUTO_BUF struct buf target = {0};
     AUTO_BUF struct buf headers = {0};
-    struct download download = {api, take, context, .error = error};
+    struct streamed_answer download = {api, take, context, .error = error};
     transfer_write_target(&target, api->remote, path);
     transfer_write_headers(&headers, "application/json, */*", false);
     if (target.failed || headers.failed || !(download.silence = timer_new(on_silence, &download)))

@@ -34,12 +34,12 @@ static uint32_t hash_command(const struct log_event *event, struct span route, b
     return (uint32_t)hash((struct span[]){buf_span(&command)}, 1, ok);
 }
 
-static uint64_t hash_pod(enum call_kind kind, struct span namespace, struct span pod, bool *ok)
+static uint64_t hash_pod(enum api_call_kind kind, struct span namespace, struct span pod, bool *ok)
 {
     return hash((struct span[]){span_of(pod_calls[kind].subresource), namespace, pod}, 3, ok);
 }
 
-static bool read_api_pod_call(const struct log_event *event, struct call_key *key, enum call_kind *kind)
+static bool read_api_pod_call(const struct log_event *event, struct call_key *key, enum api_call_kind *kind)
 {
     AUTO_BUF struct buf container = {0};
     struct span query = target_query(event->target);
@@ -54,7 +54,7 @@ static bool read_api_pod_call(const struct log_event *event, struct call_key *ke
 }
 
 static bool read_gate_pod_call(const struct log_event *event, const struct path *path, struct call_key *key,
-                               enum call_kind *kind)
+                               enum api_call_kind *kind)
 {
     bool ok = true;
     for (*kind = 0; *kind < CALL_NODE_PROXY; ++*kind) {
@@ -84,7 +84,7 @@ static bool read_node_path(const struct log_event *event, const struct path *pat
     return ok;
 }
 
-bool call_key_of(const struct log_event *event, struct call_key *key, enum call_kind *kind)
+bool call_key_of(const struct log_event *event, struct call_key *key, enum api_call_kind *kind)
 {
     *key = (struct call_key){0};
     *kind = CALL_NODE_PROXY;

@@ -5,7 +5,7 @@
 #include "tools/logs/event.h"
 
 // The API server's resources by which a call reaches a kubelet.
-enum call_kind {
+enum api_call_kind {
     CALL_EXEC,
     CALL_ATTACH,
     CALL_PORT_FORWARD,
@@ -24,4 +24,4 @@ struct call_key {
 };
 
 // `kind` is, for a gate's event, the likeliest. False when out of memory.
-MUST_USE bool call_key_of(const struct log_event *event, struct call_key *key, enum call_kind *kind);
+MUST_USE bool call_key_of(const struct log_event *event, struct call_key *key, enum api_call_kind *kind);

@@ -122,7 +122,7 @@ static bool has_room(struct calls *calls, const struct log_event *event)
 
 // The API server states a message only in an answer of its own. That it could not reach the kubelet, or
 // lost it, is such an answer too, but with a gateway's status. A log's errors may be the kubelet's.
-static bool was_turned_away(const struct log_event *event, enum call_kind kind)
+static bool was_turned_away(const struct log_event *event, enum api_call_kind kind)
 {
     bool is_from_gateway = event->status >= 502 && event->status <= 504;
     return event->result == REQUEST_REFUSED ||
@@ -163,7 +163,7 @@ struct log_event calls_read_tunnel(const struct calls *calls, const struct api_c
 void calls_add_api_call(struct calls *calls, const struct log_event *event)
 {
     struct call_key key;
-    enum call_kind kind;
+    enum api_call_kind kind;
     calls->out_of_memory |= !call_key_of(event, &key, &kind);
     calls->has_kind[kind] = true;
     if (was_turned_away(event, kind) || !has_room(calls, event))
@@ -195,7 +195,7 @@ bool calls_add_gate_call(struct calls *calls, const struct log_event *event)
 {
     if (!has_room(calls, event))
         return false;
-    enum call_kind kind;
+    enum api_call_kind kind;
     size_t size = 0;
     // The API server sends Go's user agent when it makes a request of its own in place of the client's.
     bool has_clients_agent = !span_starts_with(event->user_agent, SPAN("Go-http-client/"));

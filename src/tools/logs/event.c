@@ -84,11 +84,24 @@ static bool has_audit_kind(const cJSON *json, const char *kind)
            span_starts_with(event_text(json, "apiVersion"), SPAN("audit.k8s.io/"));
 }
 
+static bool has_gate_annotation(const cJSON *annotations)
+{
+    return event_member(annotations, ANNOTATION_PREFIX "node") ||
+           event_member(annotations, ANNOTATION_PREFIX "mark") ||
+           event_member(annotations, ANNOTATION_PREFIX "route") ||
+           event_member(annotations, ANNOTATION_PREFIX "outcome") ||
+           event_member(annotations, ANNOTATION_PREFIX "method");
+}
+
+// What a gate could send to the collector is never taken for a wrapper, which could hold another's events.
 bool is_audit_event(const cJSON *json)
 {
-    return has_audit_kind(json, "Event") || (event_member(json, "requestURI") &&
-                                             (event_member(json, "auditID") || event_member(json, "stage") ||
-                                              event_member(json, "requestReceivedTimestamp")));
+    return (json_string_is(json, "kind", "Event") &&
+            has_gate_annotation(json_get_object(json, "annotations"))) ||
+           has_audit_kind(json, "Event") ||
+           (event_member(json, "requestURI") &&
+            (event_member(json, "auditID") || event_member(json, "stage") ||
+             event_member(json, "requestReceivedTimestamp")));
 }
 
 bool is_audit_event_list(const cJSON *json)
@@ -248,13 +261,6 @@ static void read_result(const cJSON *annotations, struct log_event *event)
     if (event->at_api_server && event->result == REQUEST_REFUSED)
         event->outcome =
             span_of(outcomes[event->status == 401 ? OUTCOME_UNAUTHENTICATED : OUTCOME_FORBIDDEN].label);
-}
-
-static bool has_gate_annotation(const cJSON *annotations)
-{
-    return event_member(annotations, ANNOTATION_PREFIX "route") ||
-           event_member(annotations, ANNOTATION_PREFIX "outcome") ||
-           event_member(annotations, ANNOTATION_PREFIX "method");
 }
 
 enum event_kind log_event_read(const cJSON *json, struct log_event *event)

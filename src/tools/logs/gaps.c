@@ -17,7 +17,7 @@ struct stretch {
     int64_t first_time, last_time;
 };
 
-struct run {
+struct gate_run {
     struct table_entry entry;
     int64_t start, last_time;
     bool is_of_node; // its name is that of the node that it serves
@@ -27,30 +27,30 @@ struct run {
     char gate[];
 };
 
-static struct stretch *stretches_of(const struct run *run, size_t *count)
+static struct stretch *stretches_of(const struct gate_run *run, size_t *count)
 {
     *count = run->stretches.len / sizeof(struct stretch);
     return (struct stretch *)(void *)run->stretches.data;
 }
 
-static const struct gap *found_of(const struct gaps *gaps, size_t *count)
+static const struct event_gap *found_of(const struct gaps *gaps, size_t *count)
 {
-    *count = gaps->found.len / sizeof(struct gap);
-    return (const struct gap *)(const void *)gaps->found.data;
+    *count = gaps->found.len / sizeof(struct event_gap);
+    return (const struct event_gap *)(const void *)gaps->found.data;
 }
 
-static struct run *find_or_add_run(struct gaps *gaps, const struct sequence *sequence, int64_t start)
+static struct gate_run *find_or_add_run(struct gaps *gaps, const struct sequence *sequence, int64_t start)
 {
     struct digest key;
     if (!digest_parts((struct span[]){sequence->gate, sequence->start}, 2, &key))
         return NULL;
     struct table_entry *known = table_find(&gaps->runs, &key);
     if (known)
-        return CONTAINER_OF(known, struct run, entry);
-    struct run *run = calloc(1, sizeof *run + sequence->gate.len + 1);
+        return CONTAINER_OF(known, struct gate_run, entry);
+    struct gate_run *run = calloc(1, sizeof *run + sequence->gate.len + 1);
     if (!run)
         return NULL;
-    *run = (struct run){.entry.key = key, .start = start};
+    *run = (struct gate_run){.entry.key = key, .start = start};
     memcpy(run->gate, sequence->gate.ptr, sequence->gate.len);
     gaps->held += KIB;
     if (table_add(&gaps->runs, &run->entry))
@@ -78,7 +78,7 @@ static int compare_stretches(const void *a, const void *b)
     return (left->first > right->first) - (left->first < right->first);
 }
 
-static void merge(struct gaps *gaps, struct run *run)
+static void merge(struct gaps *gaps, struct gate_run *run)
 {
     size_t count, kept = 0;
     struct stretch *stretches = stretches_of(run, &count);
@@ -91,7 +91,7 @@ static void merge(struct gaps *gaps, struct run *run)
     run->count_when_merged = kept;
 }
 
-static bool add_stretch(struct gaps *gaps, struct run *run, const struct stretch *stretch)
+static bool add_stretch(struct gaps *gaps, struct gate_run *run, const struct stretch *stretch)
 {
     size_t count;
     struct stretch *stretches = stretches_of(run, &count);
@@ -123,7 +123,7 @@ void gaps_add(struct gaps *gaps, const struct log_event *event)
                                     .sensitive_at_end = sequence.sensitive_before + sequence.is_sensitive,
                                     .first_time = time,
                                     .last_time = time};
-    struct run *run = find_or_add_run(gaps, &sequence, start);
+    struct gate_run *run = find_or_add_run(gaps, &sequence, start);
     if ((gaps->overflowed = !run || !add_stretch(gaps, run, &stretch)))
         return;
     run->last_time = MAX(run->last_time, time);
@@ -133,9 +133,9 @@ void gaps_add(struct gaps *gaps, const struct log_event *event)
     run->has_ordinary |= !sequence.is_sensitive && !is_mark;
 }
 
-static void note_gap(struct gaps *gaps, struct gap gap)
+static void note_gap(struct gaps *gaps, struct event_gap gap)
 {
-    const struct run *run = gap.run;
+    const struct gate_run *run = gap.run;
     bool is_counted = gap.count > 0;
     gap.to = MAX(gap.from, gap.to);
     const struct selection *selection = gaps->selection;
@@ -152,7 +152,7 @@ static void note_gap(struct gaps *gaps, struct gap gap)
     buf_add(&gaps->found, (struct span){(const char *)&gap, sizeof gap});
 }
 
-static void find_gaps_within(struct gaps *gaps, struct run *run)
+static void find_gaps_within(struct gaps *gaps, struct gate_run *run)
 {
     merge(gaps, run);
     size_t count;
@@ -163,25 +163,25 @@ static void find_gaps_within(struct gaps *gaps, struct run *run)
         uint64_t missing = after->first - before.end;
         uint64_t sensitive = after->sensitive_before - MIN(before.sensitive_at_end, after->sensitive_before);
         if (missing > 0)
-            note_gap(gaps, (struct gap){run, missing, MIN(sensitive, missing), before.last_time,
-                                        after->first_time});
+            note_gap(gaps, (struct event_gap){run, missing, MIN(sensitive, missing), before.last_time,
+                                              after->first_time});
     }
 }
 
 static int compare_runs(const void *a, const void *b)
 {
-    const struct run *left = *(struct run *const *)a, *right = *(struct run *const *)b;
+    const struct gate_run *left = *(struct gate_run *const *)a, *right = *(struct gate_run *const *)b;
     int order = strcmp(left->gate, right->gate);
     return order != 0 ? order : (left->start > right->start) - (left->start < right->start);
 }
 
 // A run without its last mark may simply be running, unless another took its place after its last event.
-static void find_broken_end(struct gaps *gaps, struct run *const *runs, size_t count)
+static void find_broken_end(struct gaps *gaps, struct gate_run *const *runs, size_t count)
 {
-    const struct run *run = runs[0];
+    const struct gate_run *run = runs[0];
     for (size_t i = 1; i < count && !run->has_stopped && strcmp(runs[i]->gate, run->gate) == 0; i++)
         if (runs[i]->start >= run->last_time) {
-            note_gap(gaps, (struct gap){run, .from = run->last_time, .to = runs[i]->start});
+            note_gap(gaps, (struct event_gap){run, .from = run->last_time, .to = runs[i]->start});
             return;
         }
 }
@@ -189,12 +189,13 @@ static void find_broken_end(struct gaps *gaps, struct run *const *runs, size_t c
 void gaps_finish(struct gaps *gaps)
 {
     size_t count = 0;
-    struct run **runs = gaps->overflowed ? NULL : calloc(table_count(&gaps->runs) + 1, sizeof(struct run *));
+    struct gate_run **runs =
+        gaps->overflowed ? NULL : calloc(table_count(&gaps->runs) + 1, sizeof(struct gate_run *));
     if ((gaps->overflowed = !runs))
         return;
     LIST_EACH (link, &gaps->runs.by_age)
-        runs[count++] = CONTAINER_OF(link, struct run, entry.age);
-    qsort(runs, count, sizeof(struct run *), compare_runs);
+        runs[count++] = CONTAINER_OF(link, struct gate_run, entry.age);
+    qsort(runs, count, sizeof(struct gate_run *), compare_runs);
     for (size_t i = 0; i < count; i++) {
         find_gaps_within(gaps, runs[i]);
         find_broken_end(gaps, runs + i, count - i);
@@ -203,7 +204,7 @@ void gaps_finish(struct gaps *gaps)
     gaps->overflowed = gaps->found.failed;
 }
 
-static void describe_gap(const struct gap *gap, struct buf *out)
+static void describe_gap(const struct event_gap *gap, struct buf *out)
 {
     char from[TIME_TEXT_SIZE], to[TIME_TEXT_SIZE];
     time_format(gap->from, from);
@@ -224,7 +225,7 @@ static void describe_gap(const struct gap *gap, struct buf *out)
 void gaps_describe(const struct gaps *gaps, struct buf *out)
 {
     size_t count;
-    const struct gap *found = found_of(gaps, &count);
+    const struct event_gap *found = found_of(gaps, &count);
     if (gaps->overflowed)
         buf_add_text(out, "events may be missing: these logs are in too many pieces to count them\n");
     for (size_t i = 0; i < MIN(count, DESCRIBED_GAP_LIMIT); i++)
@@ -245,7 +246,7 @@ void gaps_emit(struct emitter *emitter, const struct gaps *gaps)
 {
     char time[TIME_TEXT_SIZE];
     size_t count;
-    const struct gap *found = found_of(gaps, &count);
+    const struct event_gap *found = found_of(gaps, &count);
     if (gaps->overflowed)
         return;
     emit_number(emitter, "missingEvents", gaps->missing);
@@ -268,7 +269,7 @@ void gaps_emit(struct emitter *emitter, const struct gaps *gaps)
 void gaps_free(struct gaps *gaps)
 {
     for (struct table_entry *entry; (entry = table_oldest(&gaps->runs));) {
-        struct run *run = CONTAINER_OF(entry, struct run, entry);
+        struct gate_run *run = CONTAINER_OF(entry, struct gate_run, entry);
         table_remove(&gaps->runs, entry);
         buf_free(&run->stretches);
         free(run);

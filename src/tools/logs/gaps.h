@@ -9,8 +9,8 @@
 #include "tools/output/emit.h"
 
 // Events of one run that follow one another, and are in no input. Times are in seconds.
-struct gap {
-    const struct run *run;
+struct event_gap {
+    const struct gate_run *run;
     uint64_t count;     // 0 where a run just breaks off, so that nobody can know
     uint64_t sensitive; // of `count`, those of allowed sensitive requests
     int64_t from, to;
@@ -27,7 +27,7 @@ struct gaps {
     bool overflowed; // so that nothing can be said
 
     // Set by gaps_finish:
-    struct buf found; // of struct gap
+    struct buf found; // of struct event_gap
     uint64_t missing;
     // Of runs for which the input has only sensitive events, as a sensitive log does: their other events.
     uint64_t not_given;

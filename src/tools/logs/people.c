@@ -66,20 +66,16 @@ static struct person add_witness(const struct log_event *event, struct person jo
     if (joined.attribution == PERSON_NAMED && (!is_named || has_user(&joined, event->witnessed)))
         return joined;
     bool disagree = is_named && joined.users.len > 0 && !has_user(&joined, event->witnessed);
-    if (is_named && !joined.suspicion && !disagree) {
+    if (is_named) {
+        buf_add_text(&out->text, disagree ? "ambiguous: " : "");
         add_name(out, SPAN(""), event->witnessed);
-        return person_of(PERSON_NAMED, out);
-    }
-    if (disagree) {
-        buf_add_text(&out->text, "ambiguous: ");
-        add_name(out, SPAN(""), event->witnessed);
-        for (struct span rest = joined.users; rest.len > 0;) {
+        for (struct span rest = joined.users; disagree && rest.len > 0;) {
             struct span impersonator = span_cut(&rest, '\0');
             add_name(out, impersonator, span_cut(&rest, '\0'));
         }
-        struct person both = person_of(PERSON_AMBIGUOUS, out);
-        both.suspicion = joined.suspicion;
-        return both;
+        struct person person = person_of(disagree ? PERSON_AMBIGUOUS : PERSON_NAMED, out);
+        person.suspicion = joined.suspicion;
+        return person;
     }
     if (joined.attribution != PERSON_UNKNOWN)
         return joined;

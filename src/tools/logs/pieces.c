@@ -1,6 +1,6 @@
 #include "tools/logs/pieces.h"
 
-struct split_line *pieces_find(struct pieces *pieces, struct span source)
+struct split_line *pieces_find(struct split_lines *pieces, struct span source)
 {
     for (struct split_line *line = pieces->lines; line < pieces->lines + SPLIT_LINE_LIMIT; line++)
         if (span_equal(buf_span(&line->source), source))
@@ -8,7 +8,7 @@ struct split_line *pieces_find(struct pieces *pieces, struct span source)
     return NULL;
 }
 
-struct split_line *pieces_begin(struct pieces *pieces, struct span source, bool *lost_one)
+struct split_line *pieces_begin(struct split_lines *pieces, struct span source, bool *lost_one)
 {
     struct split_line *line = pieces_find(pieces, SPAN(""));
     *lost_one = !line;

@@ -14,15 +14,15 @@ struct split_line {
 };
 
 // Zeroed memory is an empty set.
-struct pieces {
+struct split_lines {
     struct split_line lines[SPLIT_LINE_LIMIT];
     size_t next_victim;
 };
 
 // The line of `source` that is waiting, or NULL.
-struct split_line *pieces_find(struct pieces *pieces, struct span source);
+struct split_line *pieces_find(struct split_lines *pieces, struct span source);
 // Begins a line. If every place is taken, that costs another line, and sets `*lost_one`.
-struct split_line *pieces_begin(struct pieces *pieces, struct span source, bool *lost_one);
+struct split_line *pieces_begin(struct split_lines *pieces, struct span source, bool *lost_one);
 // False when out of memory.
 MUST_USE bool split_line_add(struct split_line *line, struct span piece, size_t size_limit);
 // Frees the line's memory and its place.

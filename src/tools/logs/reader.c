@@ -52,6 +52,9 @@ static enum entry_kind read_cloud_audit_entry(struct log_reader *reader, const c
 static enum entry_kind take_entry(void *context, cJSON *json)
 {
     struct log_reader *reader = context;
+    // Whoever may write only one of the two must not get it read as the other.
+    if (json_get_string(json, "recording") && (is_audit_event(json) || is_cloud_audit_entry(json)))
+        return ENTRY_DAMAGED;
     if (is_audit_event(json)) {
         event_restore_objects(json);
         return read_event(reader, json);

@@ -55,14 +55,17 @@ bool store_is_worth_reading(const struct selection *selection, struct span path,
     if (!is_folder)
         return !read_size(name, above, &size) || !span_to_string(path, copy, sizeof copy) ||
                (uint64_t)file_version_of(copy).size == size;
-    struct span parent = take_last(&above), grandparent = take_last(&above);
+    struct span parent = take_last(&above);
     if (span_is(name, "_index"))
         return selection_touches_day(selection, parent);
-    if (span_is(name, "recordings"))
-        return selection_touches_day(selection, grandparent);
+    // Only a folder for each ID marks the store: copies of a node's files may lie by day and node too.
+    take_last(&above);
+    struct span day = take_last(&above);
+    if (name.len != AUDIT_ID_SIZE - 1 || !read_day(day, &start))
+        return true;
     // A session's last event may lie on any later day.
-    if (span_is(name, "events"))
-        return !read_day(grandparent, &start) || start + DAY_SECONDS > selection->since;
-    return !span_is(parent, "recordings") || name.len != AUDIT_ID_SIZE - 1 ||
-           !read_day(take_last(&above), &start) || span_starts_with(name, span_of(selection->id));
+    if (span_is(parent, "events"))
+        return start + DAY_SECONDS > selection->since;
+    return !span_is(parent, "recordings") ||
+           (selection_touches_day(selection, day) && span_starts_with(name, span_of(selection->id)));
 }

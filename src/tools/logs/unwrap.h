@@ -34,7 +34,7 @@ struct unwrapper {
     entry_fn *take;
     void *context;
     // Zero at first:
-    struct pieces pieces;
+    struct split_lines pieces;
     bool has_found; // an entry, or a piece that may be of one
     bool out_of_memory;
 };

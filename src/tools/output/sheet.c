@@ -6,22 +6,22 @@
 // One long name must not push every other row apart.
 #define PADDING_LIMIT 64
 
-static bool is_column(const struct column *column)
+static bool is_column(const struct sheet_column *column)
 {
     return column->heading || column->key;
 }
 
-static bool is_number(const struct column *column)
+static bool is_number(const struct sheet_column *column)
 {
     return column->kind == COLUMN_COUNT || column->kind == COLUMN_TOTAL;
 }
 
-static uint64_t cell_number(const struct column *column, const struct tally_row *row)
+static uint64_t cell_number(const struct sheet_column *column, const struct tally_row *row)
 {
     return column->kind == COLUMN_TOTAL ? tally_row_total(row) : row->counts[column->index];
 }
 
-static struct span cell_text(const struct column *column, const struct tally_row *row,
+static struct span cell_text(const struct sheet_column *column, const struct tally_row *row,
                              char scratch[TIME_TEXT_SIZE])
 {
     if (column->kind == COLUMN_FIRST || column->kind == COLUMN_LAST)
@@ -32,13 +32,13 @@ static struct span cell_text(const struct column *column, const struct tally_row
     return span_of(scratch);
 }
 
-static bool is_in_line(const struct column *column)
+static bool is_in_line(const struct sheet_column *column)
 {
     return column->heading && column->kind != COLUMN_NOTE;
 }
 
 // Prints the headings when `row` is NULL, and only measures when `out` is. Returns the width.
-static size_t print_cell(FILE *out, const struct column *column, const struct tally_row *row)
+static size_t print_cell(FILE *out, const struct sheet_column *column, const struct tally_row *row)
 {
     char scratch[TIME_TEXT_SIZE];
     if (row) {
@@ -53,7 +53,7 @@ static size_t print_cell(FILE *out, const struct column *column, const struct ta
 static void print_row(FILE *out, const struct sheet *sheet, const size_t *widths, const struct tally_row *row)
 {
     size_t gap = 2;
-    for (const struct column *column = sheet->columns; is_column(column); column++) {
+    for (const struct sheet_column *column = sheet->columns; is_column(column); column++) {
         if (!is_in_line(column))
             continue;
         size_t width = widths[column - sheet->columns];
@@ -63,7 +63,7 @@ static void print_row(FILE *out, const struct sheet *sheet, const size_t *widths
         gap = 2 + (is_number(column) ? 0 : padding);
     }
     fputc('\n', out);
-    for (const struct column *column = sheet->columns; is_column(column); column++) {
+    for (const struct sheet_column *column = sheet->columns; is_column(column); column++) {
         if (row && column->heading && column->kind == COLUMN_NOTE && row->fields[column->index].len > 0) {
             fputs("      ", out);
             print_cell(out, column, row);
@@ -77,7 +77,7 @@ void sheet_print(FILE *out, const struct sheet *sheet)
     const struct tally *tally = sheet->tally;
     size_t widths[SHEET_COLUMN_LIMIT] = {0};
     fprintf(out, "%s%s\n", sheet->title, tally->count > 0 ? "" : ": none");
-    for (const struct column *column = sheet->columns; is_column(column); column++) {
+    for (const struct sheet_column *column = sheet->columns; is_column(column); column++) {
         size_t *width = &widths[column - sheet->columns];
         for (size_t i = 0; is_in_line(column) && i <= tally->count; i++) {
             size_t needed = print_cell(NULL, column, i > 0 ? tally->rows[i - 1] : NULL);
@@ -88,7 +88,7 @@ void sheet_print(FILE *out, const struct sheet *sheet)
         print_row(out, sheet, widths, i > 0 ? tally->rows[i - 1] : NULL);
 }
 
-static void emit_cell(struct emitter *emitter, const struct column *column, const struct tally_row *row)
+static void emit_cell(struct emitter *emitter, const struct sheet_column *column, const struct tally_row *row)
 {
     char scratch[TIME_TEXT_SIZE];
     if (is_number(column)) {
@@ -108,7 +108,7 @@ void sheet_emit(struct emitter *emitter, const struct sheet *sheet)
     emit_list(emitter, sheet->key);
     for (size_t i = 0; i < sheet->tally->count; i++) {
         emit_map(emitter, NULL);
-        for (const struct column *column = sheet->columns; is_column(column); column++)
+        for (const struct sheet_column *column = sheet->columns; is_column(column); column++)
             if (column->key)
                 emit_cell(emitter, column, sheet->tally->rows[i]);
         emit_end(emitter);
@@ -124,7 +124,7 @@ static void print_html_row(FILE *out, const struct sheet *sheet, const struct ta
         [COLUMN_FIRST] = "time", [COLUMN_LAST] = "time"};
     char scratch[TIME_TEXT_SIZE];
     fputs("<tr>", out);
-    for (const struct column *column = sheet->columns; is_column(column); column++) {
+    for (const struct sheet_column *column = sheet->columns; is_column(column); column++) {
         if (!column->heading)
             continue;
         fprintf(out, "<%s class=\"%s\" data-label=\"%s\">", row ? "td" : "th", classes[column->kind],

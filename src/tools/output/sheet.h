@@ -18,7 +18,7 @@ enum column_kind {
     COLUMN_LAST,
 };
 
-struct column {
+struct sheet_column {
     const char *heading; // NULL: in JSON only
     const char *key;     // NULL: not in JSON
     enum column_kind kind;
@@ -28,7 +28,7 @@ struct column {
 struct sheet {
     const char *title, *key;
     const struct tally *tally;
-    struct column columns[SHEET_COLUMN_LIMIT];
+    struct sheet_column columns[SHEET_COLUMN_LIMIT];
 };
 
 void sheet_print(FILE *out, const struct sheet *sheet);

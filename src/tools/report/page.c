@@ -207,7 +207,7 @@ static void print_paragraphs(FILE *out, const char *opening, struct span lines)
 static void print_flawed_sessions(FILE *out, const struct report_sessions *sessions)
 {
     struct sheet sheet = sessions->sheet;
-    for (struct column *column = sheet.columns; column->heading; column++) {
+    for (struct sheet_column *column = sheet.columns; column->heading; column++) {
         column->key = column->heading;
         if (span_contains(SPAN("Container TTY Duration Exit ID"), span_of(column->heading)))
             column->heading = NULL;
@@ -220,7 +220,7 @@ static void print_flawed_sessions(FILE *out, const struct report_sessions *sessi
 static void print_table(FILE *out, const struct report *report, enum report_table table)
 {
     struct sheet sheet = report_sheet(report, table);
-    struct column *caller = &sheet.columns[0], *next = &sheet.columns[1];
+    struct sheet_column *caller = &sheet.columns[0], *next = &sheet.columns[1];
     if (next->index == ROW_PERSON && next->heading)
         caller->heading = NULL;
     sheet_print_html(out, &sheet, ROW_LIMIT);

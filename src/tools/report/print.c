@@ -41,7 +41,7 @@ struct sheet report_sheet(const struct report *report, enum report_table table)
     struct sheet sheet = sheets[table];
     sheet.tally = &report->tables[table];
     // Where every caller spoke for itself, the person would only repeat the caller.
-    for (struct column *column = sheet.columns; column < sheet.columns + SHEET_COLUMN_LIMIT; column++)
+    for (struct sheet_column *column = sheet.columns; column < sheet.columns + SHEET_COLUMN_LIMIT; column++)
         if (!report->has_people && span_is(span_of(column->key), "person"))
             column->heading = NULL;
     return sheet;

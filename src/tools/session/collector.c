@@ -21,7 +21,7 @@ static bool explain_failure(const struct api *api, bool is_cluster_wide, struct 
                                                          : "");
 }
 
-struct listing {
+struct row_target {
     struct archive *archive;
     struct notices *notices;
 };
@@ -29,7 +29,7 @@ struct listing {
 static bool take_row(void *context, cJSON *items, cJSON *row, struct error *error)
 {
     (void)items;
-    const struct listing *listing = context;
+    const struct row_target *listing = context;
     struct archive *archive = listing->archive;
     struct session *session = facts_take_row(archive, row, listing->notices);
     if (session && !session_is_selected(session, archive->selection)) {
@@ -76,20 +76,20 @@ bool collector_list(struct api *api, struct archive *archive, struct notices *no
         write_query(&path, archive->selection);
         if (path.failed)
             return fail_memory(error);
-        if (!api_list_at(api, buf_span(&path), take_row, &(struct listing){archive, notices}, error))
+        if (!api_list_at(api, buf_span(&path), take_row, &(struct row_target){archive, notices}, error))
             return explain_failure(api, namespaces->count == 0, error);
     }
     return true;
 }
 
-struct download {
+struct feeding {
     struct entry_reader *entries;
     uint64_t received;
 };
 
 static bool take_bytes(void *context, struct span bytes, struct error *error)
 {
-    struct download *download = context;
+    struct feeding *download = context;
     download->received += bytes.len;
     progress_show("Fetching: %" PRIu64 " MiB", download->received / MIB);
     entry_reader_feed(download->entries, bytes);
@@ -100,7 +100,7 @@ static bool take_bytes(void *context, struct span bytes, struct error *error)
 static bool read_recording(struct api *api, const struct session *session, struct entry_reader *entries,
                            struct error *error)
 {
-    struct download download = {.entries = entries};
+    struct feeding download = {.entries = entries};
     char time[TIME_TEXT_SIZE];
     entry_reader_begin_file(entries, session->id);
     for (uint64_t offset = 0;; offset = download.received) {
@@ -150,7 +150,7 @@ bool collector_read_events(struct api *api, const struct selection *selection, s
     cJSON_ArrayForEach (item, days) {
         AUTO_BUF struct buf path = {0};
         struct span day = span_of(cJSON_GetStringValue(item));
-        struct download download = {.entries = &reader->entries};
+        struct feeding download = {.entries = &reader->entries};
         if (!selection_touches_day(selection, day))
             continue;
         buf_add_text(&path, API "/sessions?events=");

@@ -286,7 +286,7 @@ struct session *facts_take_row(struct archive *archive, const cJSON *row, struct
 enum entry_kind facts_take_entry(struct archive *archive, const cJSON *json, struct notices *notices)
 {
     struct stored_line line;
-    if (json_string_is(json, "kind", "Session")) {
+    if (json_string_is(json, "kind", "Session") && !is_recording_line(json)) {
         facts_take_row(archive, json, notices);
         return ENTRY_TAKEN;
     }

@@ -36,14 +36,14 @@ bool session_list_select(struct session_list *list, const struct archive *archiv
     return true;
 }
 
-struct search {
+struct text_search {
     struct line_sink sink;
     struct span text;
 };
 
 static void search_line(struct line_sink *sink, const struct text_line *line)
 {
-    sink->is_done |= span_contains_fold(line->text, CONTAINER_OF(sink, struct search, sink)->text);
+    sink->is_done |= span_contains_fold(line->text, CONTAINER_OF(sink, struct text_search, sink)->text);
 }
 
 bool session_list_search(struct session_list *list, struct archive *archive, const char *text,
@@ -55,7 +55,7 @@ bool session_list_search(struct session_list *list, struct archive *archive, con
         AUTO_BUF struct buf command = {0};
         const struct session *session = list->items[i];
         session_write_command(&command, session);
-        struct search search = {
+        struct text_search search = {
             {search_line, .is_done = span_contains_fold(buf_span(&command), span_of(text))}, span_of(text)};
         if (command.failed)
             return fail_memory(error);
@@ -103,7 +103,7 @@ bool session_list_write_notices(const struct session_list *list, struct notices 
     return sound;
 }
 
-enum field {
+enum list_field {
     NUMBER, // tells the rows apart
     ID,
     PERSON,

@@ -7,7 +7,7 @@
 #define EXTENT_LIMIT MIB
 
 // Of whole lines.
-struct extent {
+struct spooled_range {
     uint64_t offset;
     uint32_t len;
     bool in_file;
@@ -28,7 +28,8 @@ static FILE *open_nameless_file(void)
 bool spool_add(struct spool *spool, struct kept_lines *kept, struct span line)
 {
     bool in_file = spool->file || spool->memory.len + line.len >= SPOOL_MEMORY_LIMIT;
-    struct extent extent = {in_file ? spool->file_size : spool->memory.len, (uint32_t)line.len, in_file};
+    struct spooled_range extent = {in_file ? spool->file_size : spool->memory.len, (uint32_t)line.len,
+                                   in_file};
     if (!in_file)
         buf_add(&spool->memory, line);
     else if ((spool->file || (spool->file = open_nameless_file())) &&
@@ -37,8 +38,9 @@ bool spool_add(struct spool *spool, struct kept_lines *kept, struct span line)
     else
         return false;
     kept->size += line.len;
-    struct extent *last =
-        kept->extents.len > 0 ? (struct extent *)(void *)(kept->extents.data + kept->extents.len) - 1 : NULL;
+    struct spooled_range *last =
+        kept->extents.len > 0 ? (struct spooled_range *)(void *)(kept->extents.data + kept->extents.len) - 1
+                              : NULL;
     if (last && last->in_file == in_file && last->offset + last->len == extent.offset &&
         last->len < EXTENT_LIMIT)
         last->len += extent.len;
@@ -51,7 +53,7 @@ bool spool_each_line(struct spool *spool, const struct kept_lines *kept,
                      bool (*take)(void *context, struct span line), void *context)
 {
     AUTO_BUF struct buf read = {0};
-    const struct extent *extents = (const struct extent *)(const void *)kept->extents.data;
+    const struct spooled_range *extents = (const struct spooled_range *)(const void *)kept->extents.data;
     for (size_t i = 0; i < kept->extents.len / sizeof *extents; i++) {
         size_t len = extents[i].len;
         if (extents[i].in_file &&

@@ -13,7 +13,7 @@
     "(][0-9;]+rgba?:[0-9a-f/]+|P([01](\\+r[0-9A-F=]*|\\$r[0-9; ]*[mqr]?)|>\\|[[:alnum:]]+" \
     "[ (][0-9.]+\\)?))(\a|\033\\\\))$"
 
-enum action {
+enum key_action {
     ACTION_NONE,
     ACTION_LEFT,
     ACTION_RIGHT,
@@ -30,7 +30,7 @@ enum action {
 static const struct known_key {
     const char *sequence, *name;
     char control;
-    enum action action;
+    enum key_action action;
 } known_keys[] = {
     {"D", "<Left>", CONTROL('B'), ACTION_LEFT},
     {"C", "<Right>", CONTROL('F'), ACTION_RIGHT},
