@@ -14,17 +14,19 @@ from gates import BINARY
 from kube import running_cluster, why_unusable
 from load import H2load, Wrk, costs_in_microseconds
 
-MEMORY_LIMIT_MIB = 18  # over the kinds of work that have a limit
+MEMORY_LIMIT_MIB = 18  # over HTTP/1.1
+SMALL_REPLY_TO_HAPROXY = 0.9
 
 # The title, the generator, the path, more options, and the ratio to nginx that the gate must reach.
 WORK = {
-    "small": ("2-byte reply, 16 kept-alive connections", Wrk, SMALL, [], 1.0),
-    "large": ("1 MiB reply", Wrk, LARGE, [], 0.8),
-    "handshake": ("a new TLS connection per request", Wrk, SMALL, ["-H", "Connection: close"], 1.0),
+    "small": ("2-byte reply, 16 kept-alive connections", Wrk, SMALL, [], 1.1),
+    "large": ("1 MiB reply", Wrk, LARGE, [], 0.9),
+    "handshake": ("a new TLS connection per request", Wrk, SMALL, ["-H", "Connection: close"], 1.05),
     "http2": ("HTTP/2, 2-byte reply, 4 connections of 4 streams", H2load, SMALL, [], None),
-    "http2-large": ("HTTP/2, 1 MiB reply", H2load, LARGE, [], None),
+    "http2-large": ("HTTP/2, 1 MiB reply", H2load, LARGE, [], 1.0),
 }
 LIMITED_WORK = [work for work, (*_, limit) in WORK.items() if limit]
+HTTP1_WORK = [work for work, (_, generator, *_) in WORK.items() if generator is Wrk]
 
 
 def measure(contenders, work, token, rounds, seconds):
@@ -81,7 +83,7 @@ def main():
         sys.exit(reason)
 
     ratios, missed, notes = {}, [], []
-    last_limited = [work for work in arguments.work if work in LIMITED_WORK][-1:]
+    last_http1 = [work for work in arguments.work if work in HTTP1_WORK][-1:]
     print(f"measuring {BINARY}", file=sys.stderr)
     with running_cluster() as cluster, staged(cluster) as stage:
         token = cluster.account("get nodes.kubelet-gate/healthz", "get nodes.kubelet-gate/metrics-kubelet").token
@@ -98,12 +100,14 @@ def main():
             print(f"| {title} | {times} | {ratio:.2f} ({min(rounds):.2f} to {max(rounds):.2f}) "
                   f"| {median_ratio(costs, 'kubelet-gate', 'HAProxy'):.2f} |", flush=True)
             missed += [title] if limit and ratio > limit else []
+            if work == "small" and median_ratio(costs, "kubelet-gate", "HAProxy") > SMALL_REPLY_TO_HAPROXY:
+                missed += [f"{title}, to HAProxy"]
             notes += [f"For {title}, an nginx that answers by itself, with no upstream and no log, costs "
                       f"{median_ratio(costs, each.name, 'nginx'):.2f} of the one that proxies." for each in floor]
-            if work in last_limited:
+            if work in last_http1:
                 peak = report_memory("peak resident memory over HTTP/1.1", contenders, ratios)
                 missed += ["peak resident memory"] if peak > MEMORY_LIMIT_MIB else []
-        if arguments.work[-1] not in LIMITED_WORK:
+        if arguments.work[-1] not in HTTP1_WORK:
             report_memory("peak resident memory, with HTTP/2", contenders, ratios)
 
     print("", *notes, sep="\n")

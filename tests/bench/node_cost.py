@@ -16,7 +16,7 @@ from calls import wait_for
 from gates import READ_RIGHTS, REVIEW_RIGHTS, Gate
 from kube import BUSYBOX, NODE, running_cluster, unique, why_unusable
 
-MARK = 0.10
+MARK, GATES_OWN_MARK = 0.05, 0.012  # of a bare scrape
 TENANTS, PODS_EACH, INTERVAL = 20, 2, 5
 WINDOW = 20  # seconds; a whole number of intervals, and of the shipped policy's maxAge
 ROUNDS = 3
@@ -129,7 +129,8 @@ def main():
     print("| CPU time for one scrape | Kubelet | Gate | Ratio | Mark |\n|---|---|---|---|---|")
     print(f"| of the bare kubelet | {bare_ms:.1f} ms | | 1 | |")
     print(f"| of a tenant's view | {kubelet_ms:.2f} ms | {gate_ms:.2f} ms | {ratio:.3f} | {MARK:.2f} |")
-    return 0 if ratio <= MARK else f"the ratio {ratio:.3f} is above the mark"
+    print(f"| of the gate alone | | {gate_ms:.2f} ms | {gate_ms / bare_ms:.3f} | {GATES_OWN_MARK:.3f} |")
+    return 0 if ratio <= MARK and gate_ms / bare_ms <= GATES_OWN_MARK else "a ratio is above its mark"
 
 
 if __name__ == "__main__":
