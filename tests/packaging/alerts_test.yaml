@@ -262,3 +262,16 @@ tests:
             exp_annotations:
               summary: The volume of the collector bad is over two thirds full.
               description: The nodes that hold most will have to wait first. Enlarge the volume, or lower collector.retention.
+
+  - interval: 1m
+    input_series: # the good gate met a collector that was restarting
+      - {series: 'kubelet_gate_upload_failures_total{instance="bad", reason="failed"}', values: 0+6x20}
+      - {series: 'kubelet_gate_upload_failures_total{instance="good", reason="failed"}', values: 0x16 5x3}
+    alert_rule_test:
+      - alertname: KubeletGateUploadsFailing
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: bad, reason: failed}
+            exp_annotations:
+              summary: The gate bad cannot send evidence to the collector.
+              description: It stays on the node meanwhile, and would be lost with the node. The gate's log says why.

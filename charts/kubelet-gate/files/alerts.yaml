@@ -91,6 +91,14 @@ groups:
           summary: The gate {{ $labels.instance }} has removed recordings before sessionRecording.minAge.
           description: Its folder was full, and a caller that held little needed room. Its log names the files.
 
+      - alert: KubeletGateUploadsFailing
+        expr: increase(kubelet_gate_upload_failures_total[5m]) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: The gate {{ $labels.instance }} cannot send evidence to the collector.
+          description: It stays on the node meanwhile, and would be lost with the node. The gate's log says why.
+
       - alert: KubeletGateShedding
         expr: rate(kubelet_gate_shed_total[5m]) > 0
         for: 10m
