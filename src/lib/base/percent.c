@@ -24,11 +24,12 @@ bool percent_decode(struct buf *out, struct span text)
 
 void percent_encode(struct buf *out, struct span text)
 {
+    static const char digits[] = "0123456789ABCDEF";
     for (size_t i = 0; i < text.len; i++) {
         unsigned char c = (unsigned char)text.ptr[i];
         if (isalnum(c) || c == '-' || c == '.' || c == '_' || c == '~')
             buf_add_char(out, (char)c);
         else
-            buf_printf(out, "%%%02X", c);
+            buf_add(out, (struct span){(char[]){'%', digits[c >> 4], digits[c & 15]}, 3});
     }
 }
