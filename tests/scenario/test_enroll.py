@@ -191,16 +191,22 @@ def test_the_old_role_goes_once_no_old_gate_is_left(lab, server):
     lab.api.on(f"{ROLES}/old", lambda request: lab.api.usual(request) if request.method == "DELETE"
                else request.reply({}, 200 if "old" in server.objects[ROLES] else 404))
     enroller = None
-    for code, answer in [(200, {"items": [{"metadata": {"name": "gate-1"}}]}), (200, {"metadata": {"continue": "x"}}),
+    overdue, ending = ({"metadata": {"name": f"gate-{year}", "deletionTimestamp": f"{year}-01-01T00:00:00Z"}}
+                       for year in (2001, 2999))
+    for code, answer in [(200, {"items": [{"metadata": {"name": "gate-1"}}]}), (200, {"items": [overdue, ending]}),
+                         (200, {"metadata": {"continue": "x"}}),
                          (200, {"kind": "Status"}), (403, {}), (404, {})]:
         lab.api.answer(pods, {"kind": "PartialObjectMetadataList"} | answer, code)
         enroller = enroller or Enroller(lab, retire_role="old", retire_pod_namespace="gates",
-                                        retire_pod_selector="app=gate,!new")
+                                        retire_pod_account="gate", retire_pod_selector="app=gate,!new")
         lab.api.wait_for_request(pods, len(lab.api.seen(pods)) + 2)
     assert "until the pod gate-1 has gone" in enroller.log and "old" in server.objects[BINDINGS]
     assert lab.api.seen(pods)[0].query["labelSelector"] == "app=gate,!new"
+    assert lab.api.seen(pods)[0].query["fieldSelector"] == "spec.serviceAccountName=gate"
+    assert enroller.metric("enroll_old_role_kept") == 1
 
-    lab.api.answer(pods, {"kind": "PartialObjectMetadataList", "items": None})
+    lab.api.answer(pods, {"kind": "PartialObjectMetadataList", "items": [overdue]})
     enroller.wait_for_log("deleted the ClusterRole old")
+    enroller.wait_for_metric("enroll_old_role_kept", 0)
     assert [write for write in server.writes if write[2] == "old"] == [
         ("DELETE", BINDINGS, "old"), ("DELETE", ROLES, "old")]

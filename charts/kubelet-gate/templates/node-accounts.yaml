@@ -76,6 +76,7 @@ spec:
             - --gate-node-labels={{ join "," $labels }}
             - --retire-role={{ .Gate.name }}-retiring
             - --retire-pod-namespace={{ .Release.Namespace }}
+            - --retire-pod-account={{ .Gate.serviceAccount }}
             - --retire-pod-selector=app.kubernetes.io/instance={{ .Release.Name }},app.kubernetes.io/component={{ $v.shape }},!kubelet-gate/credential
             - --admin-listen-address=:{{ $v.adminPort }}
           ports:

@@ -34,12 +34,10 @@ static bool validate(struct enrollment *self, struct error *error)
             return fail(error, "--gate-node-labels: \"%s\" is not of the form KEY=VALUE",
                         options->gate_labels.items[i]);
     const struct retirement_options *old = &self->old_role;
-    if ((old->role || old->pod_namespace || old->pod_selector) &&
+    if ((old->role || old->pod_namespace || old->pod_account || old->pod_selector) &&
         !(is_dns_subdomain(span_of(old->role)) && is_dns_label(span_of(old->pod_namespace)) &&
-          old->pod_selector))
-        return fail(
-            error,
-            "--retire-role, --retire-pod-namespace and --retire-pod-selector go together, with valid names");
+          is_dns_subdomain(span_of(old->pod_account)) && old->pod_selector))
+        return fail(error, "the four --retire flags go together, with valid names");
     return daemon_validate(&self->daemon, error);
 }
 
@@ -51,6 +49,7 @@ static const char *why_unready(void *context)
 static void write_metrics(void *context, struct buf *out)
 {
     controller_write_metrics(((struct enrollment *)context)->controller, out);
+    retirement_write_metrics(((struct enrollment *)context)->retirement, out);
     watch_write_metrics(out);
 }
 
@@ -104,6 +103,8 @@ int command_enroll(int argc, char **argv)
          .kind = FLAG_STRING},
         {"retire-pod-namespace", &self.old_role.pod_namespace, "NAMESPACE", NULL,
          "Where those gates' pods are.", .kind = FLAG_STRING},
+        {"retire-pod-account", &self.old_role.pod_account, "NAME", NULL,
+         "The service account of those pods.", .kind = FLAG_STRING},
         {"retire-pod-selector", &self.old_role.pod_selector, "SELECTOR", NULL,
          "The label selector of those pods.", .kind = FLAG_STRING},
         {"kubeconfig", &self.kubeconfig, "FILE", NULL,

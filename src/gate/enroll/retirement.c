@@ -4,6 +4,7 @@
 #include "gate/kube/object_store.h"
 #include "lib/base/json.h"
 #include "lib/base/log.h"
+#include "lib/base/metrics.h"
 #include "lib/base/percent.h"
 #include "lib/net/loop.h"
 
@@ -26,18 +27,31 @@ enum stage {
 struct retirement {
     struct retirement_options options;
     enum stage stage;
+    bool role_exists;
     struct timer *next_request;
     struct transfer *transfer;
 };
 
+// A dead node never confirms that its pod has ended.
+static bool is_overdue(const cJSON *pod)
+{
+    int64_t deadline;
+    return clock_read_timestamp(object_metadata(pod, "deletionTimestamp"), &deadline) &&
+           deadline < clock_wall_micros();
+}
+
 static bool no_pod_is_left(const struct retirement *retirement, struct span answer)
 {
     AUTO_JSON cJSON *list = json_parse(answer);
-    const cJSON *pod = cJSON_GetArrayItem(json_get_array(list, "items"), 0);
-    if (pod)
+    const cJSON *pods = json_get_array(list, "items"), *pod;
+    cJSON_ArrayForEach (pod, pods) {
+        if (is_overdue(pod))
+            continue;
         log_often("keeping the ClusterRole %s until the pod %.*s has gone", retirement->options.role,
                   SPAN_ARG(object_metadata(pod, "name")));
-    return !pod && json_string_is(list, "kind", "PartialObjectMetadataList") &&
+        return false;
+    }
+    return json_string_is(list, "kind", "PartialObjectMetadataList") &&
            object_metadata(list, "continue").len == 0;
 }
 
@@ -61,6 +75,8 @@ static void on_answer(void *context, const struct transfer_result *result)
 {
     struct retirement *retirement = context;
     bool goes_on = may_go_on(retirement, result);
+    if (retirement->stage == FIND_ROLE && (result->status == 200 || result->status == 404))
+        retirement->role_exists = result->status == 200;
     int64_t pause = retirement->options.interval;
     if (retirement->stage == FIND_PODS && result->status == 200)
         pause = MIN(pause, PODS_INTERVAL);
@@ -75,7 +91,11 @@ static void send_request(void *context)
     const struct retirement_options *options = &retirement->options;
     AUTO_BUF struct buf path = {0};
     if (retirement->stage == FIND_PODS) {
-        buf_printf(&path, "/api/v1/namespaces/%s/pods?limit=1&labelSelector=", options->pod_namespace);
+        // A node can make a mirror pod with any labels, but not with an account.
+        buf_printf(
+            &path,
+            "/api/v1/namespaces/%s/pods?limit=50&fieldSelector=spec.serviceAccountName%%3D%s&labelSelector=",
+            options->pod_namespace, options->pod_account);
         percent_encode(&path, span_of(options->pod_selector));
     } else {
         buf_printf(&path, RBAC "/%s/%s",
@@ -116,4 +136,11 @@ void retirement_free(struct retirement *retirement)
     transfer_cancel(retirement->transfer);
     timer_free(retirement->next_request);
     free(retirement);
+}
+
+void retirement_write_metrics(const struct retirement *retirement, struct buf *out)
+{
+    metrics_write_single(out, "enroll_old_role_kept", "gauge",
+                         "1 while the gates still have their role from before the node accounts.",
+                         retirement && retirement->role_exists);
 }

@@ -4,14 +4,15 @@
 
 #include "lib/http/remote.h"
 
-// All of it must outlive the retirement. The role and the namespace must be valid names.
+// All of it must outlive the retirement. The role, namespace and account must be valid names.
 struct retirement_options {
     struct remote *api;
-    const char *role, *pod_namespace, *pod_selector;
+    const char *role, *pod_namespace, *pod_account, *pod_selector;
     int64_t interval;
 };
 
 // NULL when out of memory.
 struct retirement *retirement_new(const struct retirement_options *options);
-// Accepts NULL.
+// These two accept NULL.
 void retirement_free(struct retirement *retirement);
+void retirement_write_metrics(const struct retirement *retirement, struct buf *out);
