@@ -168,7 +168,8 @@ inline:
   # How long a gate that was replaced may finish its sessions.
   drain: 1h
   # A gate finds out the API server's user by itself. If your API servers have different names, list them all.
-  apiServerUsers: [kube-apiserver-kubelet-client]
+  # Each listed user gets exec, attach and port-forward in every pod.
+  apiServerUsers: []
   steer:
     resources: {requests: {cpu: 5m, memory: 12Mi}, limits: {memory: 128Mi}}
 

@@ -96,7 +96,8 @@ class TestOneRelease:
         for start in ("/containerLogs/team-a/web/main", "/exec/team-a/web/main?command=hostname",
                       "/exec/team-a/web/main?command=tar", "/portForward/team-a/web", "/attach/team-a/web/echo"):
             assert any(uri.startswith(start) for uri in allowed), start
-        assert [reason_of(event) for event in release.events() if reason_of(event)] in (["node_started"], ["given_back"])
+        reasons = [reason_of(event) for event in release.events() if reason_of(event)]
+        assert reasons in (["node_started"], ["given_back"])
 
     def test_nodes_proxy_opens_nothing_from_anywhere(self, cluster, release, joined, holder, older_connection):
         with pytest.raises(OSError):
@@ -309,8 +310,13 @@ def test_a_release_of_0_2_0_upgrades_with_its_kubelet_on_loopback(cluster, tenan
         old = release.wait()["metadata"]["name"]
         assert hostname_by_exec(cluster) == "web" and status_from(cluster, NODE, "127.0.0.1", holder) == 200
 
+        def would_bind_the_api_server():
+            return API_SERVER_USER in release.helm("upgrade", NAME, CHART, "--reset-then-reuse-values",
+                                                   "--dry-run=server").stdout
+
+        assert would_bind_the_api_server()  # which the old gate needs
         release.install("--reuse-values")
-        assert release.wait()["metadata"]["name"] != old
+        assert release.wait()["metadata"]["name"] != old and not would_bind_the_api_server()
         assert hostname_by_exec(cluster) == "web"
         assert cluster.kubectl("logs", *WEB, "--container=main").stdout == "hello-team-a\n"
         assert {status_from(cluster, NODE, host, holder) for host in (NODE_IP, "127.0.0.1")} == {403}

@@ -142,7 +142,8 @@ def test_a_policy_of_ones_own_decides_the_role():
 
 
 def test_inline_lets_the_api_server_through_every_route_that_it_calls_itself():
-    held = Rendered(**INLINE).rights_of("kube-apiserver-kubelet-client")
+    assert Rendered(**INLINE).rights_of("kube-apiserver-kubelet-client") == set()  # it may be someone else's name
+    held = Rendered(**INLINE, inline={"apiServerUsers": ["apiserver"]}).rights_of("apiserver")
     assert held <= GRANTS
     for name in "container-logs", "exec", "attach", "port-forward":
         assert any(held >= set(grant["require"]) for grant in ROUTES[name]["grants"]), name

@@ -84,7 +84,8 @@ def test_values_that_a_released_chart_lacks_get_their_defaults(tmp_path, version
     reusing = shutil.copytree(CHART, tmp_path / "chart")
     (reusing / "values.yaml").write_text(released)
     for values in VARIANTS.values():
-        values = {"tls": {"source": "cert-manager"}, "inline": {"nodeLabel": "guard"}} | values
+        inline = {"nodeLabel": "guard", "apiServerUsers": ["apiserver"]}  # these two keep their old defaults
+        values = {"tls": {"source": "cert-manager"}, "inline": inline} | values
         assert len({helm("template", chart, values=values).stdout for chart in (CHART, reusing)}) == 1
 
 

@@ -1,14 +1,25 @@
 {{- /* The rights that only the inline shape needs. */}}
 {{- include "kubelet-gate.load" . }}
 {{- if and (eq .Values.shape "inline") .Values.rbac.create }}
+{{- /* Gates of chart 0.2.0 do not find out the API server's user, so while one is left, the users keep their role. */}}
+{{- $users := .Values.inline.apiServerUsers }}
+{{- range and .Release.IsUpgrade (not $users) (lookup "v1" "Pod" .Release.Namespace "").items | default (list) }}
+  {{- if and (eq (dig "labels" "app.kubernetes.io/component" "" .metadata) "inline") (not (contains "--steer-dir" (toJson .spec.containers))) (not $users) }}
+    {{- range (lookup "rbac.authorization.k8s.io/v1" "ClusterRoleBinding" "" (print $.Gate.name "-api-server")).subjects }}
+      {{- $users = append $users .name }}
+    {{- end }}
+  {{- end }}
+{{- end }}
+{{- with $users }}
 # What the API server's own calls need at a gate, beyond system:kubelet-api-admin.
-{{ include "kubelet-gate.boundRole" (dict "root" . "suffix" "-api-server" "users" .Values.inline.apiServerUsers) }}
+{{ include "kubelet-gate.boundRole" (dict "root" $ "suffix" "-api-server" "users" .) }}
 rules:
   - apiGroups: [kubelet-gate]
     resources: [nodes/container-logs, nodes/healthz, nodes/pods, nodes/running-pods, nodes/configz, nodes/statusz, nodes/pprof]
     verbs: [get]
   - {apiGroups: [kubelet-gate], resources: [nodes/exec, nodes/attach, nodes/port-forward], verbs: [create]}
   - {apiGroups: [""], resources: [pods/exec, pods/attach, pods/portforward], verbs: [create]}
+{{- end }}
 
 {{ include "kubelet-gate.boundLocalRole" (dict "root" . "suffix" "-steer" "account" .Gate.serviceAccount) }}
 rules:

@@ -19,7 +19,9 @@ podAnnotations:
 args:
   - --steer-dir=/run/kubelet-gate/pod
   - --drain={{ $v.inline.drain }}
-  - {{ print "--api-server-users=" (join "," $v.inline.apiServerUsers) | quote }}
+  {{- with $v.inline.apiServerUsers }}
+  - {{ print "--api-server-users=" (join "," .) | quote }}
+  {{- end }}
   # The API server is one caller for all users' streams.
   - --max-requests-per-caller=1024
   - --max-connections-per-address=2048
