@@ -275,3 +275,16 @@ tests:
             exp_annotations:
               summary: The gate bad cannot send evidence to the collector.
               description: It stays on the node meanwhile, and would be lost with the node. The gate's log says why.
+
+  - interval: 1m
+    input_series:
+      - {series: 'kubelet_gate_enroll_old_role_kept{instance="bad"}', values: 1x70}
+      - {series: 'kubelet_gate_enroll_old_role_kept{instance="good"}', values: 0x20 1x50}
+    alert_rule_test:
+      - alertname: KubeletGateOldRoleKept
+        eval_time: 70m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: bad}
+            exp_annotations:
+              summary: Every gate still has its role for all nodes, from before the node accounts.
+              description: The controller's log names the old pod that it waits for. Finish the rollout, or delete that pod.

@@ -152,6 +152,14 @@ groups:
           summary: The controller of the node accounts in {{ $labels.account_namespace }} is gone or not ready.
           description: A node that joins gets no account, and an edited role is not repaired.
 
+      - alert: KubeletGateOldRoleKept
+        expr: kubelet_gate_enroll_old_role_kept == 1
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: Every gate still has its role for all nodes, from before the node accounts.
+          description: The controller's log names the old pod that it waits for. Finish the rollout, or delete that pod.
+
       - alert: KubeletGateEnrollmentStuck
         expr: kubelet_gate_enroll_pending_nodes > 0
         for: 15m
