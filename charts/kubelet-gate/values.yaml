@@ -132,7 +132,7 @@ sessionRecording:
 
 # Names each session as it opens, and keeps recordings and sensitive events off the nodes. See docs/collector.md.
 collector:
-  enabled: false # null: whenever sessionRecording is
+  enabled: null # null: whenever sessionRecording is
   storage:
     size: 10Gi
     className: "" # empty: the default StorageClass

@@ -33,9 +33,6 @@ class CollectingRelease(InlineRelease):
         self.values = {"sessionRecording": {"enabled": True, "hostPath": f"{self.folder}/recordings",
                                             "publicKey": public_key.read_text()}}
 
-    def install(self, *options, collector=(), **values):
-        return super().install(*options, collector={"enabled": True, **dict(collector)}, **values)
-
     def provide_volume(self):
         in_cluster(self.cluster, "mount", "--mkdir", "-t", "tmpfs", "-o", f"size={self.volume_size}", "none",
                    self.volume)

@@ -226,6 +226,7 @@ def restore_kube_proxys_rules(cluster):
 def test_upgrade_and_rollback_fail_no_request_and_end_no_session(cluster, tenants):
     folder, data = f"/var/lib/{unique('evidence')}", random.Random(1).randbytes(1 << 20)
     values = dict(audit={"hostPath": f"{folder}/audit"},
+                  collector={"enabled": False},
                   sessionRecording={"enabled": True, "unsealed": True, "hostPath": f"{folder}/recordings"})
     scraper = cluster.account("get nodes/metrics")
 

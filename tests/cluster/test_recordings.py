@@ -67,6 +67,7 @@ def test_the_evidence_says_who_typed_what_after_an_upgrade(cluster, tenants, tmp
     people = [cluster.certificate(unique(name), group) for name in ("alice", "bob")]
     values = dict(
         audit={"hostPath": f"{folder}/audit"},
+        collector={"enabled": False},
         sessionRecording={"enabled": True, "hostPath": f"{folder}/recordings", "publicKey": certificate.read_text()})
     work = {unique("word"): (person, protocol, 3 + index) for index, (person, protocol) in enumerate(
         (person, protocol) for person in people for protocol in PROTOCOLS)}

@@ -11,7 +11,7 @@ def collector_pod(chart):
 
 
 def test_the_witness_never_refuses_and_the_collector_has_few_rights():
-    chart = Rendered(shape="inline", sessionRecording=RECORDING, collector=ON)
+    chart = Rendered(shape="inline", sessionRecording=RECORDING)
     witness, = chart.one("ValidatingWebhookConfiguration", "-collector")["webhooks"]
     assert (witness["failurePolicy"], witness["timeoutSeconds"]) == ("Ignore", 1)
     assert chart.all("APIService") == [] and collector_pod(chart)["securityContext"]["runAsNonRoot"]

@@ -12,6 +12,9 @@
 
 // A review of the longest command that the API server takes, with every byte escaped.
 #define BODY_LIMIT (8 * MIB)
+// The API server keeps a connection, used or not, for 90 s. If we closed it first, a review that it sent just
+// then would be lost unseen.
+#define OUTLASTS_API_SERVER (2 * MINUTE)
 #define LONGEST_RETENTION_DAYS 36500
 
 struct collecting {
@@ -74,8 +77,8 @@ static bool prepare(void *context, struct error *error)
         .max_connections = 8192,
         .max_connections_per_address = 8192,
         .handshake_timeout = 10 * SECOND,
-        .request_timeout = 30 * SECOND,
-        .idle_timeout = MINUTE,
+        .request_timeout = OUTLASTS_API_SERVER,
+        .idle_timeout = OUTLASTS_API_SERVER,
         .http2_max_streams = 250,
         .take_call = operation_take_call,
         .context = self->collector,

@@ -15,6 +15,7 @@
 #define SEGMENT_LIMIT (1024 * KIB)
 #define CACHED_DAY_LIMIT 8
 #define CACHED_ROW_LIMIT 200000 // besides those of the day that is in use
+#define UNSORTED_LIMIT 250000
 #define ROWS_OF_ONE_TURN 2000
 #define NOTICE_ID "00000000-0000-0000-0000-000000000000"
 
@@ -115,21 +116,25 @@ static bool reserve(struct buf *buf, size_t extra, struct error *error)
     return has_room || fail_memory(error);
 }
 
-// Notes where a row of the last segment lies.
-static bool note_place(struct day *day, const struct row_key *key, struct span row, size_t offset,
-                       struct error *error)
+// Of a row in the last segment.
+static struct place place_of(const struct day *day, const struct row_key *key, struct span row, size_t offset)
 {
-    struct place *place = find(day, key);
+    return (struct place){*key, hash_of(row_member(row, "namespace")), last_segment(day), (uint32_t)offset,
+                          (uint32_t)row.len};
+}
+
+static bool note_place(struct day *day, struct place next, struct error *error)
+{
+    struct place *place = find(day, &next.key);
     if (!place) {
         if (!reserve(&day->places, sizeof *place, error))
             return false;
-        size_t index = index_after(day, key);
+        size_t index = index_after(day, &next.key);
         place = &places_of(day)[index];
         memmove(place + 1, place, (place_count(day) - index) * sizeof *place);
         day->places.len += sizeof *place;
     }
-    *place = (struct place){*key, hash_of(row_member(row, "namespace")), last_segment(day), (uint32_t)offset,
-                            (uint32_t)row.len};
+    *place = next;
     return true;
 }
 
@@ -166,7 +171,8 @@ static bool append(struct catalog *catalog, struct day *day, const struct row_ke
         return true;
     if (day->tail.len >= SEGMENT_SIZE && !(commit_day(catalog, day, error) && begin_segment(day, error)))
         return false;
-    if (!reserve(&day->tail, row->len, error) || !note_place(day, key, buf_span(row), day->tail.len, error))
+    if (!reserve(&day->tail, row->len, error) ||
+        !note_place(day, place_of(day, key, buf_span(row), day->tail.len), error))
         return false;
     buf_add(&day->tail, buf_span(row));
     return true;
@@ -233,11 +239,40 @@ static bool list_segments(const struct volume *volume, struct day *day, struct e
     return true;
 }
 
+static void add_unsorted(struct day *day, struct place place)
+{
+    buf_add(&day->places, (struct span){(const char *)&place, sizeof place});
+}
+
+static int compare_places(const void *first, const void *second)
+{
+    const struct place *a = first, *b = second;
+    int order = compare_keys(&a->key, &b->key);
+    return order != 0                 ? order
+           : a->segment != b->segment ? (int)a->segment - (int)b->segment
+                                      : (int)a->offset - (int)b->offset;
+}
+
+// Keeps the last row of each session, and returns how many those are.
+static size_t sort_places(struct day *day)
+{
+    struct place *places = places_of(day);
+    size_t count = place_count(day), kept = 0;
+    if (count > 0)
+        qsort(places, count, sizeof *places, compare_places);
+    for (size_t i = 0; i < count; i++)
+        if (i + 1 == count || compare_keys(&places[i].key, &places[i + 1].key) != 0)
+            places[kept++] = places[i];
+    day->places.len = kept * sizeof *places;
+    return kept;
+}
+
 static bool load(struct catalog *catalog, struct day *day, struct error *error)
 {
     if (!begin_segment(day, error) || !list_segments(catalog->volume, day, error))
         return false;
     bool is_damaged = false;
+    size_t sorted = 0;
     // Each segment is the last one while it is read.
     for (uint32_t segment = 0, count = last_segment(day) + 1; segment < count; segment++) {
         uint32_t size = sizes_of(day)[segment];
@@ -254,10 +289,15 @@ static bool load(struct catalog *catalog, struct day *day, struct error *error)
             struct row_key key;
             if (!span_ends_with(row, SPAN("}}\n")) || !read_key(row, &key))
                 is_damaged = true;
-            else if (!note_place(day, &key, row, offset, error))
-                return false;
+            else
+                add_unsorted(day, place_of(day, &key, row, offset));
         }
+        // Now and then, since most sessions have several rows.
+        if (segment + 1 == count || place_count(day) > sorted + UNSORTED_LIMIT)
+            sorted = sort_places(day);
     }
+    if (day->places.failed)
+        return fail_memory(error);
     if (!is_damaged)
         return true;
     log_warning("the index of %s is damaged, so its list lacks sessions", day_name(day->number).text);

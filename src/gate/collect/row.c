@@ -5,6 +5,7 @@
 #include "lib/base/log.h"
 #include "lib/formats/event.h"
 
+#include <ctype.h>
 #include <inttypes.h>
 #include <stdio.h>
 
@@ -139,15 +140,20 @@ static struct span after(struct span row, struct span mark)
     return found ? span_skip(row, (size_t)(found - row.ptr) + mark.len) : SPAN("");
 }
 
-struct span row_member(struct span row, const char *name)
+// Up to the quote that ends a string.
+static struct span string_at(struct span rest)
 {
-    char mark[32];
-    stpcpy(stpcpy(stpcpy(mark, "\""), name), "\":\"");
-    struct span rest = after(row, span_of(mark));
     size_t len = 0;
     while (len < rest.len && rest.ptr[len] != '"')
         len += rest.ptr[len] == '\\' ? 2 : 1;
     return span_head(rest, len);
+}
+
+struct span row_member(struct span row, const char *name)
+{
+    char mark[32];
+    stpcpy(stpcpy(stpcpy(mark, "\""), name), "\":\"");
+    return string_at(after(row, span_of(mark)));
 }
 
 bool row_started(struct span row, int64_t *micros)
@@ -228,61 +234,81 @@ static void write_duration(struct buf *cell, struct span row)
         buf_printf(cell, "%" PRId64 "s", seconds);
 }
 
-static void write_action(struct buf *cell, const cJSON *spec, const cJSON *status)
+// A list has many rows, so only the text that has an escape is parsed.
+static void write_unescaped(struct buf *cell, struct span escaped)
 {
-    const cJSON *argument, *sent = json_get_member(status, "bytesSent");
-    if (json_string_is(spec, "type", "attach"))
-        buf_add_text(cell, "(attach)");
-    else if (json_string_is(spec, "type", "portforward") && !sent)
-        buf_add_text(cell, "(port-forward)");
-    else if (json_string_is(spec, "type", "portforward"))
-        buf_printf(cell, "(port-forward: %.0f bytes in, %.0f out)",
-                   cJSON_GetNumberValue(json_get_member(status, "bytesReceived")),
-                   cJSON_GetNumberValue(sent));
-    cJSON_ArrayForEach (argument, json_get_array(spec, "command")) {
-        buf_add_text(cell, cell->len > 0 ? " " : "");
-        buf_add_text(cell, cJSON_GetStringValue(argument));
+    if (!span_has(escaped, '\\')) {
+        buf_add(cell, escaped);
+        return;
     }
-    buf_add_text(cell, json_get_member(spec, "commandTruncated") ? TRUNCATION_SIGN : "");
+    AUTO_JSON cJSON *string = json_parse((struct span){escaped.ptr - 1, escaped.len + 2});
+    buf_add_text(cell, cJSON_GetStringValue(string));
+    cell->failed |= !string;
 }
 
-static void write_cell(struct buf *cell, enum column column, struct span row, const cJSON *session)
+// The digits of a number; empty if the row has none after that mark.
+static struct span digits_after(struct span row, struct span mark)
 {
-    const cJSON *metadata = json_get_object(session, "metadata"), *spec = json_get_object(session, "spec");
-    const cJSON *status = json_get_object(session, "status"), *code = json_get_member(status, "exitCode");
-    const char *person = json_get_string(spec, "person"), *outcome = json_get_string(status, "outcome");
-    const char *const texts[COLUMN_COUNT] = {
-        [NAME] = json_get_string(metadata, "name"),
-        [PERSON] = person ? person : json_get_string(spec, "naming"),
-        [POD] = json_get_string(spec, "pod"),
-        [CONTAINER] = json_get_string(spec, "container"),
-        [NODE] = json_get_string(spec, "node"),
-        [TTY] = json_get_member(spec, "tty") ? "true" : "false",
-        [STARTED] = json_get_string(metadata, "creationTimestamp"),
-        [EXIT] = code ? NULL : outcome,
-        [RECORDING] = json_get_string(status, "recording"),
-        [MESSAGE] = json_get_string(status, "message"),
+    struct span rest = after(row, mark);
+    size_t len = 0;
+    while (len < rest.len && isdigit((unsigned char)rest.ptr[len]))
+        len++;
+    return span_head(rest, len);
+}
+
+static void write_action(struct buf *cell, struct span row)
+{
+    struct span type = row_member(row, "type"), rest = after(row, SPAN("\"command\":["));
+    if (span_is(type, "attach"))
+        buf_add_text(cell, "(attach)");
+    else if (span_is(type, "portforward") && digits_after(row, SPAN("\"bytesSent\":")).len == 0)
+        buf_add_text(cell, "(port-forward)");
+    else if (span_is(type, "portforward"))
+        buf_printf(cell, "(port-forward: %.*s bytes in, %.*s out)",
+                   SPAN_ARG(digits_after(row, SPAN("\"bytesReceived\":"))),
+                   SPAN_ARG(digits_after(row, SPAN("\"bytesSent\":"))));
+    while (span_starts_with(rest, SPAN("\""))) {
+        struct span argument = string_at(span_skip(rest, 1));
+        buf_add_text(cell, cell->len > 0 ? " " : "");
+        write_unescaped(cell, argument);
+        rest = span_skip(rest, argument.len + strlen("\"\","));
+    }
+    buf_add_text(cell, span_starts_with(rest, SPAN(",\"commandTruncated\"")) ? TRUNCATION_SIGN : "");
+}
+
+static void write_cell(struct buf *cell, enum column column, struct span row)
+{
+    // Each column shows the first of its members that the row has.
+    static const char *const members[COLUMN_COUNT][2] = {
+        [NAME] = {"name"},
+        [PERSON] = {"person", "naming"},
+        [POD] = {"pod"},
+        [CONTAINER] = {"container"},
+        [NODE] = {"node"},
+        [STARTED] = {"creationTimestamp"},
+        [EXIT] = {"outcome"},
+        [RECORDING] = {"recording"},
+        [MESSAGE] = {"message", "candidates"},
     };
-    buf_add_text(cell, texts[column]);
-    if (column == DURATION)
+    if (column == TTY)
+        buf_add_text(cell, after(row, SPAN("\"tty\":")).len > 0 ? "true" : "false");
+    else if (column == DURATION)
         write_duration(cell, row);
-    else if (column == EXIT && code)
-        buf_printf(cell, "%.0f", cJSON_GetNumberValue(code));
+    else if (column == EXIT)
+        buf_add(cell, digits_after(row, SPAN("\"exitCode\":")));
     else if (column == COMMAND)
-        write_action(cell, spec, status);
-    else if (column == MESSAGE && cell->len == 0 && json_get_string(spec, "candidates"))
-        buf_printf(cell, "one of %s", json_get_string(spec, "candidates"));
+        write_action(cell, row);
+    for (size_t i = 0; i < COUNT_OF(members[0]) && members[column][i] && cell->len == 0; i++)
+        write_unescaped(cell, row_member(row, members[column][i]));
 }
 
 void row_write_table_row(struct buf *out, struct span row, const struct list_form *form)
 {
-    AUTO_JSON cJSON *session = json_parse(row);
     AUTO_BUF struct buf cell = {0}, printable = {0};
-    out->failed |= !session;
     for (enum column column = 0; column < COLUMN_COUNT; column++) {
         buf_clear(&cell);
         buf_clear(&printable);
-        write_cell(&cell, column, row, session);
+        write_cell(&cell, column, row);
         log_write_printable(&printable, cell.len > 0 ? buf_span(&cell) : SPAN("<none>"));
         buf_add_text(out, column > 0 ? "," : "{\"cells\":[");
         json_write_string(out, buf_span(&printable));
