@@ -288,3 +288,39 @@ tests:
             exp_annotations:
               summary: Every gate still has its role for all nodes, from before the node accounts.
               description: The controller's log names the old pod that it waits for. Finish the rollout, or delete that pod.
+
+  - interval: 1m
+    input_series:
+      - {series: 'kubelet_gate_node_guarded{instance="a", node="bad"}', values: 0x30}
+      - {series: 'kubelet_gate_node_guarded{instance="b", node="good"}', values: 1x27 0x2}
+      - {series: 'kubelet_gate_node_account_token_held{instance="b", account_namespace="inline", account="good"}', values: 1x30}
+      - {series: 'kubelet_gate_enroll_gate_expected{account_namespace="inline", account="good"}', values: 1x30}
+      - {series: 'kubelet_gate_enroll_gate_expected{account_namespace="inline", account="never"}', values: 1x30}
+      - {series: 'kubelet_gate_enroll_gate_expected{account_namespace="not-inline", account="other"}', values: 1x30}
+      - {series: 'kubelet_gate_unguarded_periods_total{instance="bad", reason="rules_removed"}', values: 1x25 2x4}
+      - {series: 'kubelet_gate_unguarded_periods_total{instance="restarted", reason="lease_ended"}', values: _x25 1x5}
+      - {series: 'kubelet_gate_unguarded_periods_total{instance="good", reason="rules_removed"}', values: 1x30}
+      - {series: 'kubelet_gate_unguarded_periods_total{instance="good", reason="node_started"}', values: 0x25 1x4}
+    alert_rule_test:
+      - alertname: KubeletGateNodeUnguarded
+        eval_time: 30m
+        exp_alerts:
+          - exp_labels: {severity: critical, node: bad}
+            exp_annotations:
+              summary: The node bad has no working gate in front of its kubelet.
+              description: Its kubelet is open, or will be when the lease ends. kubectl describe says why, of its pod or the DaemonSet.
+          - exp_labels: {severity: critical, node: never}
+            exp_annotations:
+              summary: The node never has no working gate in front of its kubelet.
+              description: Its kubelet is open, or will be when the lease ends. kubectl describe says why, of its pod or the DaemonSet.
+      - alertname: KubeletGateNodeWasUnguarded
+        eval_time: 30m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: bad, reason: rules_removed}
+            exp_annotations:
+              summary: The kubelet behind bad was open for a time (rules_removed).
+              description: It is guarded again. The audit event with the mark unguarded says from when to when.
+          - exp_labels: {severity: warning, instance: restarted, reason: lease_ended}
+            exp_annotations:
+              summary: The kubelet behind restarted was open for a time (lease_ended).
+              description: It is guarded again. The audit event with the mark unguarded says from when to when.

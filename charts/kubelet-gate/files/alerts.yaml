@@ -198,3 +198,27 @@ groups:
         annotations:
           summary: The volume of the collector {{ $labels.instance }} is over two thirds full.
           description: The nodes that hold most will have to wait first. Enlarge the volume, or lower collector.retention.
+
+      # These are for the inline shape. The second half names a node whose gate does not run at all.
+      - alert: KubeletGateNodeUnguarded
+        expr: |
+          max by (node) (kubelet_gate_node_guarded) == 0
+            or max by (node) (label_replace(
+              kubelet_gate_enroll_gate_expected
+                unless on (account_namespace, account) kubelet_gate_node_account_token_held
+                and on (account_namespace) (kubelet_gate_node_account_token_held and on (instance) kubelet_gate_node_guarded),
+              "node", "$1", "account", "(.*)"))
+        for: 3m
+        labels: {severity: critical}
+        annotations:
+          summary: The node {{ $labels.node }} has no working gate in front of its kubelet.
+          description: Its kubelet is open, or will be when the lease ends. kubectl describe says why, of its pod or the DaemonSet.
+
+      - alert: KubeletGateNodeWasUnguarded
+        expr: |
+          kubelet_gate_unguarded_periods_total{reason=~"rules_removed|lease_ended"} > 0
+            unless kubelet_gate_unguarded_periods_total == kubelet_gate_unguarded_periods_total offset 15m
+        labels: {severity: warning}
+        annotations:
+          summary: The kubelet behind {{ $labels.instance }} was open for a time ({{ $labels.reason }}).
+          description: It is guarded again. The audit event with the mark unguarded says from when to when.
