@@ -37,7 +37,8 @@ def exposed(binary, monkeypatch):
     """The label names of each metric."""
     with harness.Lab() as lab:
         gate = start_gate(lab, binary, monkeypatch, record_sessions_dir=lab.directory, collector=lab.api.url,
-                          collector_ca_file=lab.ca.cert, collector_token_file=lab.write("token", "unused"), audit_sensitive_log_path=lab.directory / "sensitive.log")
+                          collector_ca_file=lab.ca.cert, collector_token_file=lab.write("token", "unused"),
+                          audit_sensitive_log_path=lab.directory / "sensitive.log")
         text = gate.get("/metrics/devices", lab.api.admin()).text
         gate.last_event()
         text += gate.admin("/metrics").text + node_account_metrics(lab) + Collector(lab).admin("/metrics").text

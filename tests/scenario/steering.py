@@ -45,7 +45,8 @@ class Node:
     def _relay(self, request):
         try:
             with self.connect(certificate=self.api_certificate, timeout=1) as client:
-                answer = client.request("GET", PROBE, headers={"Sec-WebSocket-Key": request.headers.get("Sec-WebSocket-Key")})
+                secret = request.headers.get("Sec-WebSocket-Key")
+                answer = client.request("GET", PROBE, headers={"Sec-WebSocket-Key": secret})
             request.reply("", answer.status)
         except (OSError, Broken) as error:
             request.reply({"kind": "Status", "message": f"error dialing backend: {error}"}, 500)
