@@ -25,7 +25,8 @@ def test_the_account_that_nodes_see_gains_no_right_across_the_cluster():
     chart = Rendered(**ON)
     plain, shown = Rendered(shape="gateway"), "gate-kubelet-gate-upstream"
     assert chart.rights_of(shown) == plain.rights_of(shown)
-    assert chart.rights_of("gate-kubelet-gate") - plain.rights_of("gate-kubelet-gate") == {"get pods", "list pods"}
+    assert chart.rights_of("gate-kubelet-gate") - plain.rights_of("gate-kubelet-gate") == {
+        "get pods", "list pods", "watch pods"}
     assert {each["type"] for each in chart.all("Secret")} == {"kubernetes.io/tls"}
 
 

@@ -7,6 +7,7 @@ from shipping import CHART, INLINE, ROOT, SHAPES, Rendered, rights_in, template
 ROUTES = {route["name"]: route for route in yaml.safe_load((ROOT / "policy/kubelet.yaml").read_text())["routes"]}
 GRANTS = {right for route in ROUTES.values() for grant in route["grants"] for right in grant["require"]}
 REVIEWS = {"create tokenreviews.authentication.k8s.io", "create subjectaccessreviews.authorization.k8s.io"}
+API_SERVICE = {"get metrics.kubelet-gate", *(f"{verb} devices.kubelet-gate" for verb in ("get", "list", "watch"))}
 ACCOUNT = "gate-kubelet-gate"
 SHARED = {"nodeAccounts": {"enabled": False}}  # so that the pods' own account has the rights
 ACCEPTED = {"acceptRootInEveryPod": True}
@@ -160,12 +161,12 @@ def test_caller_roles_are_opt_in_and_name_real_rights():
     assert len(roles) == 9 and "aggregate-to" not in str(roles)
     for name, role in roles.items():
         for right in rights_in(role):
-            assert right.removesuffix(" @own-node") in {*GRANTS, "list devices.kubelet-gate"}
+            assert right.removesuffix(" @own-node") in GRANTS | API_SERVICE
             assert right.endswith(" @own-node") == name.endswith("-own-node")
     tenant, = unbound(Rendered(callerRoles={"aggregateTenantRights": True})).values()
     assert all(tenant["metadata"]["labels"][f"rbac.authorization.k8s.io/aggregate-to-{each}"] == "true"
                for each in ("view", "admin"))
-    assert {right for right in rights_in(tenant) if " pods.kubelet-gate/" not in right} == {"list devices.kubelet-gate"}
+    assert {right for right in rights_in(tenant) if " pods.kubelet-gate/" not in right} == API_SERVICE
 
 
 def test_the_gates_roles_carry_the_label_that_rbac_scan_knows_them_by():

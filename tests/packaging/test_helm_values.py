@@ -83,9 +83,10 @@ def test_values_that_a_released_chart_lacks_get_their_defaults(tmp_path, version
     released = helm("show", "values", ROOT / f"tests/cluster/released/kubelet-gate-{version}.tgz").stdout
     reusing = shutil.copytree(CHART, tmp_path / "chart")
     (reusing / "values.yaml").write_text(released)
-    for values in VARIANTS.values():
+    collector = {"witnessSecret": "s" * 48, "tls": {"secretName": "own", "caBundle": "-----BEGIN CERTIFICATE-----"}}
+    for values in VARIANTS.values():  # with nothing that is generated anew each time
         inline = {"nodeLabel": "guard", "apiServerUsers": ["apiserver"]}  # these two keep their old defaults
-        values = {"tls": {"source": "cert-manager"}, "inline": inline} | values
+        values = {"tls": {"source": "cert-manager"}, "inline": inline, "collector": collector} | values
         assert len({helm("template", chart, values=values).stdout for chart in (CHART, reusing)}) == 1
 
 

@@ -23,13 +23,13 @@ the settings below, what _routes.tpl derives, and what the features add.
 {{/*
 `helm upgrade --reuse-values` puts the old release's values in place of values.yaml, which a template cannot read.
 So newer keys come from files/defaults.json, which is generated from it. Helm's merge would also replace a false, a 0
-or a "" that the user gave. Labels and resources are left alone, since a user may have removed one.
+or a "" that the user gave. Labels and resources are taken whole or not at all, since a user may have removed one.
 */}}
 {{- define "kubelet-gate.fillGaps" }}
-{{- range $key, $default := omit .defaults "labels" "resources" }}
+{{- range $key, $default := .defaults }}
   {{- if not (hasKey $.values $key) }}
     {{- $_ := set $.values $key $default }}
-  {{- else if and (kindIs "map" $default) (kindIs "map" (get $.values $key)) }}
+  {{- else if and (kindIs "map" $default) (kindIs "map" (get $.values $key)) (not (has $key (list "labels" "resources"))) }}
     {{- include "kubelet-gate.fillGaps" (dict "values" (get $.values $key) "defaults" $default) }}
   {{- end }}
 {{- end }}
