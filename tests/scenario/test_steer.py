@@ -1,5 +1,6 @@
 """kubelet-gate steer with real rules, under faults that a cluster is too slow for. tests/cluster has the rest."""
 import datetime
+import json
 import os
 import pathlib
 import signal
@@ -111,6 +112,7 @@ def test_damaged_rules_are_restored_and_the_gap_covers_the_damage(node, damage):
 
 def test_the_port_is_closed_without_a_gate_until_the_lease_ends(node):
     pod = node.start_pod(lease="4s").start()
+    wait_for((node.lab.directory / "disk/last-guarded").exists, "the first gap to be settled")
     pod.kill_serve()
     wait_for(lambda: "is closed" in pod.log, "steer to notice")
     assert node.answers() == "nobody" and "the gate is not running" in pod.probe().stderr
@@ -119,6 +121,13 @@ def test_the_port_is_closed_without_a_gate_until_the_lease_ends(node):
     pod.start_serve().wait_until_ready()
     start, end = span_of(pod.wait_for_gap("lease_ended"))
     assert start <= opened < end and node.answers() == "gate"
+
+    pod.gate.last_event(CALLER)
+    logs = [gate.audit_path for gate in pod.gates] * 2
+    report = run("audit", "report", *logs)
+    assert (report.stdout + report.stderr).count(f"the node {NODE} was unguarded from") == 1
+    unguarded, = json.loads(run("audit", "report", "-ojson", *logs).stdout)["unguarded"]
+    assert datetime.datetime.fromisoformat(unguarded["to"].replace("Z", "+00:00")).timestamp() == int(end)
 
 
 def test_a_stranger_on_a_dead_gates_port_gets_no_caller(node):

@@ -156,7 +156,8 @@ static void record_gaps(struct steered *steered)
     }
     // No gate may ever follow, so the start of this gap is recorded too.
     if (steered->steer.hold == HOLD_GIVEN_BACK && steered->note.confirmed && !steered->noted_giving_back) {
-        record_gap(steered, &(struct gap){node_uptime(), node_uptime(), GAP_GIVEN_BACK});
+        int64_t now = node_uptime();
+        record_gap(steered, &(struct gap){now, now, GAP_GIVEN_BACK});
         steered->noted_giving_back = true;
     }
 }

@@ -20,7 +20,8 @@ struct stretch {
 struct gate_run {
     struct table_entry entry;
     int64_t start, last_time;
-    bool is_of_node; // its name is that of the node that it serves
+    int64_t first_start; // of all runs of its gate
+    bool is_of_node;     // its name is that of the node that it serves
     bool has_stopped, has_sensitive, has_ordinary;
     struct buf stretches;
     size_t count_when_merged;
@@ -33,10 +34,10 @@ static struct stretch *stretches_of(const struct gate_run *run, size_t *count)
     return (struct stretch *)(void *)run->stretches.data;
 }
 
-static const struct event_gap *found_of(const struct gaps *gaps, size_t *count)
+static struct event_gap *gaps_in(const struct buf *list, size_t *count)
 {
-    *count = gaps->found.len / sizeof(struct event_gap);
-    return (const struct event_gap *)(const void *)gaps->found.data;
+    *count = list->len / sizeof(struct event_gap);
+    return (struct event_gap *)(void *)list->data;
 }
 
 static struct gate_run *find_or_add_run(struct gaps *gaps, const struct sequence *sequence, int64_t start)
@@ -110,7 +111,7 @@ static bool add_stretch(struct gaps *gaps, struct gate_run *run, const struct st
 void gaps_add(struct gaps *gaps, const struct log_event *event)
 {
     struct sequence sequence;
-    int64_t start, time;
+    int64_t start, time, until;
     if (gaps->overflowed || !sequence_parse(event->sequence, &sequence) ||
         !time_parse(sequence.start, &start))
         return;
@@ -131,6 +132,19 @@ void gaps_add(struct gaps *gaps, const struct log_event *event)
     run->has_stopped |= span_is(event->mark, MARK_STOPPED);
     run->has_sensitive |= sequence.is_sensitive;
     run->has_ordinary |= !sequence.is_sensitive && !is_mark;
+    // One of no length says that the port was given back. The next gate, if there is one, says until when.
+    if (span_is(event->mark, MARK_UNGUARDED) && time_parse_millis(event->stage_time, &until) &&
+        until > event->millis) {
+        const struct event_gap open = {run, .from = event->time, .to = time};
+        buf_add(&gaps->unguarded, (struct span){(const char *)&open, sizeof open});
+        gaps->held += sizeof open;
+    }
+}
+
+static bool is_selected(const struct selection *selection, const struct event_gap *gap)
+{
+    return !selection || (selection_has_time(selection, MAX(gap->from, MIN(gap->to, selection->since))) &&
+                          (!gap->run->is_of_node || selection_has_node(selection, span_of(gap->run->gate))));
 }
 
 static void note_gap(struct gaps *gaps, struct event_gap gap)
@@ -138,9 +152,7 @@ static void note_gap(struct gaps *gaps, struct event_gap gap)
     const struct gate_run *run = gap.run;
     bool is_counted = gap.count > 0;
     gap.to = MAX(gap.from, gap.to);
-    const struct selection *selection = gaps->selection;
-    if (selection && (!selection_has_time(selection, MAX(gap.from, MIN(gap.to, selection->since))) ||
-                      (run->is_of_node && !selection_has_node(selection, span_of(run->gate)))))
+    if (!is_selected(gaps->selection, &gap))
         return;
     if (gaps->only_sensitive || (run->has_sensitive && !run->has_ordinary)) {
         gaps->not_given += gaps->only_sensitive ? 0 : gap.count - gap.sensitive;
@@ -186,6 +198,34 @@ static void find_broken_end(struct gaps *gaps, struct gate_run *const *runs, siz
         }
 }
 
+static int compare_gaps(const void *a, const void *b)
+{
+    const struct event_gap *left = a, *right = b;
+    int order = strcmp(left->run->gate, right->run->gate);
+    if (order == 0)
+        order = (left->from > right->from) - (left->from < right->from);
+    return order != 0 ? order : (left->to > right->to) - (left->to < right->to);
+}
+
+// The time before a node's first gate in these logs is not one that they claim to cover. Several
+// marks may share a beginning, such as those of two sinks, and the longest counts.
+static void settle_unguarded(struct gaps *gaps)
+{
+    size_t count, kept = 0;
+    struct event_gap *open = gaps_in(&gaps->unguarded, &count);
+    if (count > 0)
+        qsort(open, count, sizeof *open, compare_gaps);
+    for (size_t i = 0; i < count; i++) {
+        bool is_outdone = i + 1 < count && open[i + 1].from == open[i].from &&
+                          strcmp(open[i + 1].run->gate, open[i].run->gate) == 0;
+        bool is_covered =
+            open[i].from >= open[i].run->first_start || open[i].run->start > open[i].run->first_start;
+        if (!is_outdone && is_covered && is_selected(gaps->selection, &open[i]))
+            open[kept++] = open[i];
+    }
+    gaps->unguarded.len = kept * sizeof *open;
+}
+
 void gaps_finish(struct gaps *gaps)
 {
     size_t count = 0;
@@ -197,11 +237,14 @@ void gaps_finish(struct gaps *gaps)
         runs[count++] = CONTAINER_OF(link, struct gate_run, entry.age);
     qsort(runs, count, sizeof(struct gate_run *), compare_runs);
     for (size_t i = 0; i < count; i++) {
+        bool follows = i > 0 && strcmp(runs[i - 1]->gate, runs[i]->gate) == 0;
+        runs[i]->first_start = follows ? runs[i - 1]->first_start : runs[i]->start;
         find_gaps_within(gaps, runs[i]);
         find_broken_end(gaps, runs + i, count - i);
     }
     free(runs);
-    gaps->overflowed = gaps->found.failed;
+    settle_unguarded(gaps);
+    gaps->overflowed = gaps->found.failed || gaps->unguarded.failed;
 }
 
 static void describe_gap(const struct event_gap *gap, struct buf *out)
@@ -222,10 +265,25 @@ static void describe_gap(const struct event_gap *gap, struct buf *out)
                    from, to, gap->sensitive);
 }
 
+static void describe_unguarded(const struct gaps *gaps, struct buf *out)
+{
+    char from[TIME_TEXT_SIZE], to[TIME_TEXT_SIZE];
+    size_t count;
+    const struct event_gap *open = gaps_in(&gaps->unguarded, &count);
+    for (size_t i = 0; i < MIN(count, DESCRIBED_GAP_LIMIT); i++) {
+        time_format(open[i].from, from);
+        time_format(open[i].to, to);
+        buf_printf(out, "the node %s was unguarded from %s to %s, so calls in that time may have no event\n",
+                   open[i].run->gate, from, to);
+    }
+    if (count > DESCRIBED_GAP_LIMIT)
+        buf_printf(out, "nodes were unguarded %zu times; audit report --output json lists them all\n", count);
+}
+
 void gaps_describe(const struct gaps *gaps, struct buf *out)
 {
     size_t count;
-    const struct event_gap *found = found_of(gaps, &count);
+    const struct event_gap *found = gaps_in(&gaps->found, &count);
     if (gaps->overflowed)
         buf_add_text(out, "events may be missing: these logs are in too many pieces to count them\n");
     for (size_t i = 0; i < MIN(count, DESCRIBED_GAP_LIMIT); i++)
@@ -235,6 +293,8 @@ void gaps_describe(const struct gaps *gaps, struct buf *out)
                    "in all, %" PRIu64
                    " events are missing in %zu gaps; audit report --output json lists every gap\n",
                    gaps->missing, count);
+    if (!gaps->overflowed)
+        describe_unguarded(gaps, out);
     if (gaps->not_given > 0)
         buf_printf(out,
                    "for some gates these logs have only the sensitive events, and not their %" PRIu64
@@ -246,7 +306,7 @@ void gaps_emit(struct emitter *emitter, const struct gaps *gaps)
 {
     char time[TIME_TEXT_SIZE];
     size_t count;
-    const struct event_gap *found = found_of(gaps, &count);
+    const struct event_gap *found = gaps_in(&gaps->found, &count);
     if (gaps->overflowed)
         return;
     emit_number(emitter, "missingEvents", gaps->missing);
@@ -264,6 +324,16 @@ void gaps_emit(struct emitter *emitter, const struct gaps *gaps)
         emit_end(emitter);
     }
     emit_end(emitter);
+    found = gaps_in(&gaps->unguarded, &count);
+    emit_list(emitter, "unguarded");
+    for (size_t i = 0; i < count; i++) {
+        emit_map(emitter, NULL);
+        emit_string(emitter, "node", span_of(found[i].run->gate));
+        emit_string(emitter, "from", time_format(found[i].from, time));
+        emit_string(emitter, "to", time_format(found[i].to, time));
+        emit_end(emitter);
+    }
+    emit_end(emitter);
 }
 
 void gaps_free(struct gaps *gaps)
@@ -276,4 +346,5 @@ void gaps_free(struct gaps *gaps)
     }
     table_free(&gaps->runs);
     buf_free(&gaps->found);
+    buf_free(&gaps->unguarded);
 }

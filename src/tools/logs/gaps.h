@@ -31,12 +31,14 @@ struct gaps {
     uint64_t missing;
     // Of runs for which the input has only sensitive events, as a sensitive log does: their other events.
     uint64_t not_given;
+    // Of struct event_gap, without counts: when an inline gate's node was open, so that calls left no event.
+    struct buf unguarded;
 };
 
 void gaps_add(struct gaps *gaps, const struct log_event *event);
 void gaps_finish(struct gaps *gaps);
 // Sentences, one on each line, or nothing if no event is missing.
 void gaps_describe(const struct gaps *gaps, struct buf *out);
-// The members missingEvents, eventsNotGiven and gaps.
+// The members missingEvents, eventsNotGiven, gaps and unguarded.
 void gaps_emit(struct emitter *emitter, const struct gaps *gaps);
 void gaps_free(struct gaps *gaps);
