@@ -124,8 +124,7 @@ def test_the_port_is_closed_without_a_gate_until_the_lease_ends(node):
 
     pod.gate.last_event(CALLER)
     logs = [gate.audit_path for gate in pod.gates] * 2
-    report = run("audit", "report", *logs)
-    assert (report.stdout + report.stderr).count(f"the node {NODE} was unguarded from") == 1
+    assert run("audit", "report", *logs).stdout.count(f"the node {NODE} was unguarded from") == 1
     unguarded, = json.loads(run("audit", "report", "-ojson", *logs).stdout)["unguarded"]
     assert datetime.datetime.fromisoformat(unguarded["to"].replace("Z", "+00:00")).timestamp() == int(end)
 
