@@ -129,21 +129,13 @@ static bool is_candidate(const struct ask *ask, const struct claim *claim)
     return !ask->is_held && may_be_same_container(ask->container, claim->container);
 }
 
-bool asks_are_locating(const struct asks *asks, const struct claim *claim)
-{
-    const struct ask_group *group = find_group(asks, &claim->key);
-    for (struct link *link = group ? group->asks.first : NULL; link; link = link->next)
-        if (is_candidate(ask_of(link), claim) && ask_of(link)->is_locating)
-            return true;
-    return false;
-}
-
 static void write_candidates(struct buf *answer, const struct ask_group *group, const struct claim *claim)
 {
     AUTO_BUF struct buf names = {0};
     for (struct link *link = group->asks.first; link && names.len < CANDIDATES_LIMIT; link = link->next) {
         const struct ask *ask = ask_of(link);
-        bool is_new = is_candidate(ask, claim) && strcmp(ask->node, claim->node) == 0;
+        bool is_new = is_candidate(ask, claim) &&
+                      (ask->is_locating || ask->is_unlocated || strcmp(ask->node, claim->node) == 0);
         for (struct link *earlier = link->previous; earlier && is_new; earlier = earlier->previous)
             is_new = !is_candidate(ask_of(earlier), claim) || !is_same_person(ask, ask_of(earlier));
         if (is_new)
@@ -173,6 +165,18 @@ static struct ask *best_candidate(const struct ask_group *group, const struct cl
             best = ask;
     }
     return best;
+}
+
+bool asks_are_locating(const struct asks *asks, const struct claim *claim)
+{
+    const struct ask_group *group = find_group(asks, &claim->key);
+    // Once one is known to be for this node, the others are its rivals wherever they are for.
+    if (!group || best_candidate(group, claim, &(bool){false}))
+        return false;
+    LIST_EACH (link, &group->asks)
+        if (is_candidate(ask_of(link), claim) && ask_of(link)->is_locating)
+            return true;
+    return false;
 }
 
 static enum naming decide(const struct ask_group *group, const struct claim *claim, struct ask **best)

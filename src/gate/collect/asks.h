@@ -60,7 +60,7 @@ struct claim {
     const struct digest *unseen_of; // or only an ask of the user with this name_key; NULL for none
 };
 
-// Whether the node of an ask that it could come from is still being looked up.
+// Whether the answer depends on the node of an ask that is still being looked up.
 bool asks_are_locating(const struct asks *asks, const struct claim *claim);
 // Appends the answer for the gate, as JSON. A gate learns nothing of, and changes nothing about, another
 // node's asks.

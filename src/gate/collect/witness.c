@@ -71,6 +71,7 @@ PARTY_PART(struct party_asks, asks_of)
 
 static struct pending_ask *first_of(const struct list *list)
 {
+    // NOLINTNEXTLINE(clang-analyzer-unix.Malloc): an ask leaves its list before it is freed
     return list->first ? CONTAINER_OF(list->first, struct pending_ask, of_all) : NULL;
 }
 
