@@ -1,7 +1,9 @@
 """All threads at work at once, for ThreadSanitizer: the loop, the audit log's writer and the admin listener."""
+import json
 import signal
 from concurrent.futures import ThreadPoolExecutor
 
+from harness.gate import without_marks
 from trouble import RUN
 
 ROUNDS = 20
@@ -23,4 +25,5 @@ def test_requests_scrapes_reopening_and_rotation_together(lab, api, tmp_path):
 
     files = list(tmp_path.iterdir())
     assert len(files) == 2
-    assert sum(file.read_bytes().count(b"\n") for file in files) == 4 * ROUNDS
+    lines = [line for file in files for line in file.read_bytes().splitlines()]
+    assert len(without_marks(map(json.loads, lines))) == 4 * ROUNDS

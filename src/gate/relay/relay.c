@@ -326,7 +326,7 @@ struct relay *relay_new(struct sources *sources, const struct relay_events *even
     if (!relay)
         return NULL;
     *relay = (struct relay){.sources = sources,
-                            .lookup = {on_found, on_not_found},
+                            .lookup = {.found = on_found, .failed = on_not_found},
                             .events = events,
                             .owner = owner,
                             .memory_use.cut = on_cut};
