@@ -71,6 +71,7 @@ FORMS = {
     "aws --output text": text(f"EVENTS\t3{number}\t1767323046000\tkube-apiserver-audit-0a\t{line}\t1767323045000"
                               for number, line in enumerate(LINES)),
     "aws --query events[].message --output text": "\t".join(LINES) + "\n",
+    "aws --query events[].message": json.dumps(LINES, indent=4),
     "aws logs get-query-results": json.dumps({"results": [[{"field": "@message", "value": line}] for line in LINES],
                                               "status": "Complete"}, indent=4),
     "elastic": json.dumps({"took": 3, "hits": {"hits": [{"_source": {"kubernetes": {"audit": json.loads(

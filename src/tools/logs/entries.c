@@ -85,8 +85,8 @@ static void read_line(struct entry_reader *reader, struct span line)
         abandon_document(reader);
     if (reader->document.is_open || opens_document(span_trim(line))) {
         line = feed_document(reader, line);
-    } else if (starts_like_json(line) &&
-               (span_contains(line, SPAN("}{\"")) || span_contains(line, SPAN("}\t{\"")))) {
+    } else if (starts_like_json(line) && (span_contains(line, SPAN("}{\"")) ||
+                                          (span_has(line, '\t') && span_contains(line, SPAN("}\t{\""))))) {
         // Some delivery streams write their objects one after another, and so does aws --output text.
         line = feed_document(reader, line);
         abandon_document(reader);

@@ -17,26 +17,27 @@ const char *const request_result_names[REQUEST_RESULT_COUNT] = {"allowed", "refu
 const char *const attribution_names[ATTRIBUTION_COUNT] = {"direct", "named", "ambiguous", "missing",
                                                           "unknown"};
 
-// Without regard to case, or to which punctuation is used.
-static bool is_like(const char *name, const char *wanted)
+// From the end, since the names of annotations start alike.
+static bool is_like(const char *name, const char *wanted, size_t len)
 {
-    for (; *name && *wanted; name++, wanted++) {
-        int ours = (unsigned char)*wanted, theirs = (unsigned char)*name;
+    while (len-- > 0) {
+        int ours = (unsigned char)wanted[len], theirs = (unsigned char)name[len];
         if (tolower(theirs) != tolower(ours) && !(theirs == '_' && ispunct(ours)))
             return false;
     }
-    return *name == *wanted;
+    return true;
 }
 
 const cJSON *event_member(const cJSON *object, const char *name)
 {
     const cJSON *like = NULL;
+    size_t len = strlen(name);
     for (const cJSON *member = cJSON_IsObject(object) ? object->child : NULL; member; member = member->next) {
-        if ((member->string[0] | 0x20) != (name[0] | 0x20))
+        if ((member->string[0] | 0x20) != (name[0] | 0x20) || strlen(member->string) != len)
             continue;
-        if (strcmp(member->string, name) == 0)
+        if (memcmp(member->string, name, len) == 0)
             return member;
-        like = !like && is_like(member->string, name) ? member : like;
+        like = !like && is_like(member->string, name, len) ? member : like;
     }
     return like;
 }

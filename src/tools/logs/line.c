@@ -17,7 +17,8 @@ static bool take_bracket(struct span *text, char bracket)
 
 bool starts_like_json(struct span text)
 {
-    take_bracket(&text, '[');
+    if (take_bracket(&text, '[') && span_starts_with(text, SPAN("\"{\\\"")))
+        return true;
     return take_bracket(&text, '{') && span_starts_with(text, SPAN("\""));
 }
 

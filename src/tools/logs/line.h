@@ -25,7 +25,7 @@ struct log_line {
 
 // `is_wrapped`: the line was taken out of another log's entry, where text in front is more likely a message.
 struct log_line line_classify(struct span text, bool is_wrapped);
-// Whether the text starts like a JSON object with members, or like a list of objects.
+// Whether the text starts like a JSON object with members, or like a list of objects, which may be strings.
 bool starts_like_json(struct span text);
 // Whether a log field of this name, such as userAgent, holds what a caller or a tenant wrote.
 bool names_callers_text(struct span name);

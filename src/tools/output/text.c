@@ -36,7 +36,7 @@ cJSON *text_parse_json(struct span text, size_t value_limit)
 {
     if (text.len > value_limit && count_values(text) > value_limit)
         return NULL;
-    if (!span_has(text, '\0') && !span_contains(text, SPAN("\\u")))
+    if (!span_has(text, '\0') && !span_has(text, '\\'))
         return json_parse(text);
 
     AUTO_BUF struct buf mended = {0};

@@ -39,10 +39,10 @@ struct grid {
 };
 
 // Positions beyond the grid are passed over. The ends of ranges are left out.
-void grid_put(struct grid *grid, int row, int column, const uint32_t *codes, int width);
+void grid_put(struct grid *grid, int index, int column, const uint32_t *codes, int width);
 void grid_erase(struct grid *grid, int row, int from, int to);
 // Moves the cells from `from` on to the left by `count`, or to the right if that is negative.
-void grid_shift(struct grid *grid, int row, int from, int count);
+void grid_shift(struct grid *grid, int index, int from, int count);
 // Moves the rows up by `count`, or down if that is negative.
 void grid_scroll(struct grid *grid, int from, int to, int count);
 void grid_resize(struct grid *grid, int row_count, int column_count);
