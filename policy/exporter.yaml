@@ -1,4 +1,4 @@
-# Puts RBAC in front of a monitoring tool's own endpoints. See docs/exporter.md.
+# Puts RBAC in front of a monitoring tool's own endpoints. See docs/policy.md.
 apiVersion: kubelet-gate/v1
 kind: Policy
 

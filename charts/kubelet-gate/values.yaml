@@ -1,6 +1,6 @@
-# docs/install.md explains these values. Where one is null, shapeDefaults, at the end, has the default for the shape.
+# docs/install.md shows the usual installs. Where a value is null, shapeDefaults, at the end, has the default for the shape.
 
-# node: a DaemonSet beside each kubelet. inline: a DaemonSet on the kubelet's own port; read docs/inline.md first.
+# node: a DaemonSet beside each kubelet. inline: a DaemonSet on the kubelet's own port; read docs/install.md first.
 # gateway: a Deployment that serves /api/v1/nodes/NODE/proxy/... for every node.
 shape: node
 
@@ -21,7 +21,7 @@ extraRoutes: []
 policy: {}
 # Honour callers' nodes/proxy while they move to narrower rights.
 legacyNodesProxy: false
-# Allow what the kubelet would allow, and record what the gate would refuse. See docs/inline.md.
+# Allow what the kubelet would allow, and record what the gate would refuse. See docs/migration.md.
 # The gate then forwards every kind of call, so it gets the permissions of all routes.
 observeOnly: false
 # Refuse the calls that the API server relays for a holder of nodes/proxy, on every route.
@@ -86,7 +86,7 @@ upstream:
   # config-map, or insecure-skip-verify.
   trust: null
   caConfigMap: "" # for config-map, with the key ca.crt
-  # Give each node a service account that has rights at that node's kubelet alone. See docs/node-accounts.md.
+  # Give each node a service account that has rights at that node's kubelet alone. See docs/install.md.
   nodeAccounts:
     # null: wherever they can work. In the node shape, true also adds container-logs, exec, attach and port-forward to
     # the default routes.
@@ -130,7 +130,7 @@ sessionRecording:
   maxAge: 720h # older recordings are removed; "0" keeps them
   minAge: 24h # younger ones count toward their caller's share, and do not make room
 
-# Names each session as it opens, and keeps recordings and sensitive events off the nodes. See docs/collector.md.
+# Names each session as it opens, and keeps recordings and sensitive events off the nodes. See docs/sessions.md.
 collector:
   enabled: null # null: whenever sessionRecording is
   storage:
@@ -177,7 +177,7 @@ gateway:
   replicas: 2
   podDisruptionBudget: false
   # Register the gateway with the API server, for `kubectl get devices`. This brings the disruption budget, and a right
-  # to read all pods. While no gateway answers, no namespace in the cluster can be deleted: read docs/api-service.md.
+  # to read all pods. While no gateway answers, no namespace in the cluster can be deleted: read docs/shapes.md.
   apiService:
     create: false
 

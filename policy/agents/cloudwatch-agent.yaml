@@ -1,4 +1,4 @@
-# For the CloudWatch agent. See docs/migration.md.
+# For the CloudWatch agent. See docs/agents.md.
 # Its port is fixed, so it needs an inline gate.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole

@@ -1,4 +1,4 @@
-# For the Datadog Agent. See docs/migration.md.
+# For the Datadog Agent. See docs/agents.md.
 # Set kubernetes_https_kubelet_port. Autodiscovery reads annotations and env, so this gives the whole of /pods.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole

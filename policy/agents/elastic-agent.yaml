@@ -1,4 +1,4 @@
-# For Elastic Agent and Metricbeat, as a DaemonSet. See docs/migration.md.
+# For Elastic Agent and Metricbeat, as a DaemonSet. See docs/agents.md.
 # Set its hosts.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole

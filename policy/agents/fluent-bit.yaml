@@ -1,4 +1,4 @@
-# For Fluent Bit with Use_Kubelet. See docs/migration.md.
+# For Fluent Bit with Use_Kubelet. See docs/agents.md.
 # Set Kubelet_Host and Kubelet_Port.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole

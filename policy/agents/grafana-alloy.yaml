@@ -1,4 +1,4 @@
-# For Grafana Alloy. See docs/migration.md.
+# For Grafana Alloy. See docs/agents.md.
 # Relabel __address__, and set the url of discovery.kubelet, which is what reads /pods.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole

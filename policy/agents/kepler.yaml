@@ -1,4 +1,4 @@
-# For Kepler. See docs/migration.md.
+# For Kepler. See docs/agents.md.
 # It takes the port from the Node, so it needs an inline gate.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole

@@ -1,4 +1,4 @@
-# For metrics-server. See docs/migration.md.
+# For metrics-server. See docs/agents.md.
 # Set --kubelet-port, and remove --kubelet-use-node-status-port. It verifies the gate's certificate.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole

@@ -1,4 +1,4 @@
-# For Netdata's child agents. See docs/migration.md.
+# For Netdata's child agents. See docs/agents.md.
 # Set the job's url, and child.podsMetadata.kubeletUrl. It reads /pods only with useKubelet.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole

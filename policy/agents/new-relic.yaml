@@ -1,4 +1,4 @@
-# For New Relic's kubelet integration. See docs/migration.md.
+# For New Relic's kubelet integration. See docs/agents.md.
 # Set kubelet.port. Without healthz it falls back to the API server.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole

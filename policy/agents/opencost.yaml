@@ -1,4 +1,4 @@
-# For OpenCost's collector. See docs/migration.md.
+# For OpenCost's collector. See docs/agents.md.
 # It calls through the API server, so it needs a gateway.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole

@@ -1,4 +1,4 @@
-# For the OpenTelemetry Collector's kubeletstats receiver, as a DaemonSet. See docs/migration.md.
+# For the OpenTelemetry Collector's kubeletstats receiver, as a DaemonSet. See docs/agents.md.
 # Set its endpoint. It reads /pods only for extra labels and utilization ratios.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole

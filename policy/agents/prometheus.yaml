@@ -1,4 +1,4 @@
-# For Prometheus and kube-prometheus-stack. See docs/migration.md.
+# For Prometheus and kube-prometheus-stack. See docs/agents.md.
 # Relabel __address__ to the gate's port.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole

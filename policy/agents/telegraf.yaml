@@ -1,4 +1,4 @@
-# For Telegraf's kubernetes input, as a DaemonSet. See docs/migration.md.
+# For Telegraf's kubernetes input, as a DaemonSet. See docs/agents.md.
 # Set its url.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole

@@ -16,7 +16,7 @@ BOTH_USAGES = x.extended_key_usage(x.SERVER_AUTH, x.CLIENT_AUTH)
 TRUSTED, REFUSED, SERVERS_ONLY, CLIENTS_ONLY = ("server", "client"), (), ("server",), ("client",)
 POLICY_A, POLICY_B = "2.999.1", "2.999.2"
 
-# Where OpenSSL, and so the gate, differs from Go. docs/compatibility.md sums these up.
+# Where OpenSSL, and so the gate, differs from Go. docs/limits.md sums these up.
 ONLY_GO_TRUSTS = {
     "leaf with an empty usage", "root with an empty usage", "damaged nsCertType", "root with an empty key usage",
     "version 1 intermediate in the bundle", "one subject all the way", "cross-signed intermediate 1",

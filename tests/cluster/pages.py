@@ -10,7 +10,8 @@ def blocks(page, language, heading=None):
     """The code blocks of a page under docs/, or of the section with this heading."""
     text = (ROOT / "docs" / page).read_text()
     if heading:
-        text = text.split(f"\n## {heading}\n")[1].split("\n## ")[0]
+        _, level, text = re.split(rf"\n(##+) {re.escape(heading)}\n", text)
+        text = re.split(rf"\n#{{2,{len(level)}}} ", text)[0]
     return [textwrap.dedent(block) for block in re.findall(rf"```{language}\n(.*?\n) *```", text, re.DOTALL)]
 
 

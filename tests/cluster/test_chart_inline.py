@@ -64,7 +64,7 @@ class TestOneRelease:
         for name in (NAME, f"{NAME}-nodes"):
             wait_until_namespace_is_gone(cluster, name)
         try:
-            follow(cluster, tmp_path_factory.mktemp("clone"), blocks("inline.md", "sh", "Install")[0])
+            follow(cluster, tmp_path_factory.mktemp("clone"), blocks("install.md", "sh", "Guard every node")[0])
             yield release
         finally:
             release.helm("uninstall", NAME, "--ignore-not-found")
@@ -327,7 +327,7 @@ def test_the_same_command_guards_a_cluster_that_is_like_k3s(real_cluster_possibl
     with running_cluster("--like-k3s", borrow=False) as k3s:
         load_image(k3s)
         k3s.start_tenants()
-        follow(k3s, tmp_path, blocks("inline.md", "sh", "Install")[0])
+        follow(k3s, tmp_path, blocks("install.md", "sh", "Guard every node")[0])
         assert hostname_by_exec(k3s) == "web"
         assert k3s.kubectl("logs", *WEB, "--container=main").stdout == "hello-team-a\n"
         assert status_from(k3s, NODE, "127.0.0.1", k3s.account("get nodes/proxy")) == 403

@@ -1,4 +1,4 @@
-"""docs/prometheus.md and docs/logs-and-exec.md, followed to the letter. They share one release, as a reader's would."""
+"""The recipes of docs/agents.md and docs/rights.md, followed to the letter. They share one release."""
 import base64
 import json
 
@@ -19,9 +19,8 @@ def release(cluster):
 
 
 def test_prometheus_in_three_steps(cluster, tenants, release, tmp_path):
-    install, apply = blocks("prometheus.md", "sh", "Three steps")
-    pod, = map(yaml.safe_load, blocks("prometheus.md", "yaml", "Three steps"))
-    assert blocks("prometheus.md", "yaml", "The file") == [(CHART / "examples/prometheus.yaml").read_text()]
+    install, apply = blocks("agents.md", "sh", "Prometheus")
+    pod, = map(yaml.safe_load, blocks("agents.md", "yaml", "Prometheus"))
     release.cleanup.callback(follow, cluster, tmp_path, apply.replace("apply", "delete --ignore-not-found"))
     follow(cluster, tmp_path, install, apply)
     prometheus = Agent(cluster, "monitoring", f"cd /tmp; exec /opt/prometheus {' '.join(pod['args'])}",
@@ -44,9 +43,9 @@ def test_prometheus_in_three_steps(cluster, tenants, release, tmp_path):
 
 
 def test_the_token_and_the_values_for_kube_prometheus_stack(cluster, release, tmp_path):
-    values = yaml.safe_load(blocks("prometheus.md", "yaml", "kube-prometheus-stack")[0])
+    values = yaml.safe_load(blocks("agents.md", "yaml", "kube-prometheus-stack")[0])
     release.cleanup.callback(cluster.kubectl, "delete", "clusterrolebinding", "kubelet-gate-scraper")
-    follow(cluster, tmp_path, *blocks("prometheus.md", "sh", "kube-prometheus-stack"))
+    follow(cluster, tmp_path, *blocks("agents.md", "sh", "kube-prometheus-stack"))
     release.helm("upgrade", "--install", NAME, CHART, "--reset-then-reuse-values", "--values=-",
                  input=json.dumps({"callerRoles": values["callerRoles"]}))  # the rest needs the operator
     rendered = yaml.safe_load_all(release.helm("template", NAME, CHART, "--values=-", input=json.dumps(values)).stdout)
@@ -64,7 +63,7 @@ def test_the_token_and_the_values_for_kube_prometheus_stack(cluster, release, tm
 
 
 def test_a_tenant_reads_logs_and_runs_a_command(cluster, tenants, release, tmp_path):
-    page = "logs-and-exec.md"
+    page = "rights.md"
     release.cleanup.callback(cluster.kubectl, "delete", "--ignore-not-found", "--namespace=team-a",
                              "serviceaccount/debugger", "role/debugger", "rolebinding/debugger",
                              "clusterrolebinding/team-a-debugger", "clusterrole/commands-through-kubelet-gate")

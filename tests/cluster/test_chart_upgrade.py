@@ -1,4 +1,4 @@
-"""Changing what is installed: from the released charts to this one, and by kubectl apply as docs/gitops.md has it."""
+"""Changing what is installed: from the released charts to this one, and by kubectl apply as the manual has it."""
 import concurrent.futures
 import contextlib
 import threading
@@ -159,7 +159,8 @@ def test_the_output_of_helm_template_can_be_applied_again_and_with_other_routes(
     with Release(cluster) as release:
         wait_until_namespace_is_gone(cluster, f"{NAME}-nodes")
         prepare, apply = (step.replace(f"--namespace {NAME}", f"--namespace {release.namespace}")
-                          .replace(f"{NAME}.{NAME}.svc", release.server_name) for step in blocks("gitops.md", "sh"))
+                          .replace(f"{NAME}.{NAME}.svc", release.server_name)
+                          for step in blocks("install.md", "sh", "GitOps"))
         release.cleanup.callback(follow, cluster, tmp_path, apply.replace("apply", "delete --ignore-not-found"))
         follow(cluster, tmp_path, prepare.replace(f"kubectl create namespace {NAME}\n", ""), apply)
         first = release.wait()

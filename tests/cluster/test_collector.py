@@ -129,7 +129,7 @@ def test_each_kind_of_session_has_its_person(cluster, release, second_node, keys
 
 def test_the_auditors_three_commands(cluster, release, keys):
     name = release.sessions(selector="person=alice")[0]["metadata"]["name"]
-    steps = blocks("collector.md", "sh", "Find a session and play it")[0]
+    steps = blocks("sessions.md", "sh", "Find a session and play it")[0]
     shown = follow(cluster, keys, steps.replace("45d38b68", name[:8]).replace(" --until today", ""))
     assert shown.count(name[:8]) >= 2 and "hello" in shown
     pod = release.collector_pod()["metadata"]["name"]

@@ -1,4 +1,4 @@
-"""The manifest of docs/exporter.md on the real cluster, with a second sidecar in the same pod."""
+"""The manifest of docs/shapes.md on the real cluster, with a second sidecar in the same pod."""
 import json
 import shutil
 from pathlib import Path
@@ -22,7 +22,7 @@ def borrow_node_exporter(pod):
 
 
 def test_two_sidecars_guard_node_exporter_within_40mi(cluster):
-    objects = list(yaml.safe_load_all(blocks("exporter.md", "yaml", "In place of kube-rbac-proxy")[0]))
+    objects = list(yaml.safe_load_all(blocks("shapes.md", "yaml", "In place of kube-rbac-proxy")[0]))
     pod = objects[-1]["spec"]["template"]["spec"]
     borrow_node_exporter(pod)
     pod["terminationGracePeriodSeconds"] = 1

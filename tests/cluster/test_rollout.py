@@ -1,4 +1,4 @@
-"""docs/inline.md on three nodes: from bare kubelets, through observing, to enforcing with node accounts.
+"""docs/migration.md on three nodes: from bare kubelets, through observing, to enforcing with node accounts.
 
 It has a cluster of its own, because it ends by looking at every grant there is. The kubelets sign their own
 certificates, as on kubeadm, so the page's commands run as they are printed.
@@ -17,7 +17,6 @@ from guarding import never_failing
 from kube import NODE, RBAC, running_cluster
 from pages import blocks, follow
 
-PAGE = "inline.md"
 SCRAPE = {"scrape_configs": [{
     "job_name": "kubelet", "scheme": "https", "metrics_path": "/metrics/resource",
     "kubernetes_sd_configs": [{"role": "node"}], "tls_config": {"insecure_skip_verify": True},
@@ -86,7 +85,7 @@ def test_three_nodes_go_from_observing_to_enforcing_and_a_fourth_joins(fleet, tm
     assert agent_gets("/pods") == [200] * 3
 
     # Observing changes nothing for anyone, not even on a connection from before.
-    observe, report, suggest, enforce = blocks(PAGE, "sh", "From observing to enforcing")
+    observe, report, suggest, enforce = blocks("migration.md", "sh", "Observe first")
     own_log = f"/api/v1/namespaces/default/pods/{prometheus.name}/log?limitBytes=1"
     with fleet.background("kubectl", "exec", "-i", prometheus.name, "--", "cat", stdin=subprocess.PIPE,
                           stdout=subprocess.PIPE, bufsize=0) as session:
@@ -103,7 +102,7 @@ def test_three_nodes_go_from_observing_to_enforcing_and_a_fourth_joins(fleet, tm
     summary = json.loads(fleet.run(BINARY, "audit", "report", "-o", "json", tmp_path / "gate.log").stdout)
     assert {(row["user"], row["route"]) for row in summary["wouldBeRefused"]} == {(agent.user, "pods")}
     said = run(suggest, enforce)
-    assert all(line in said for line in blocks(PAGE, "text", "Install")[0].splitlines())
+    assert all(line in said for line in blocks("install.md", "text", "Guard every node")[0].splitlines())
     assert agent_gets("/pods") == [200] * 3
     assert agent_gets("/configz") == [403] * 3  # it never used this, so its nodes/proxy no longer opens it
     assert fleet.api_server.get("/api/v1/nodes/node-b/proxy/configz", agent).status == 403

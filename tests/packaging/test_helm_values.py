@@ -102,9 +102,8 @@ def test_messages_name_values_that_exist_for_flags_that_exist(binary):
 
 
 def test_docs_name_only_values_that_exist():
-    pages = "install", "inline", "agents", "gitops", "prometheus", "logs-and-exec"
-    text = "".join((ROOT / f"docs/{page}.md").read_text() for page in pages)
-    named = re.findall(r"--set(?:-file)? '?([\w.]+)=", text)
+    text = "".join(page.read_text() for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")])
+    named = re.findall(r"--set(?:-file|-json)? '?([\w.]+)=", text)
     named += [name for name in re.findall(r"`(\w+(?:\.\w+)+)[=`]", text)
               if name.split(".")[0] in DEFAULTS and not name.endswith((".crt", ".key", ".log"))]
     assert len(named) > 20

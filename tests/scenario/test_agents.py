@@ -1,4 +1,4 @@
-"""Each agent of docs/agents.md: its requests as its source or manual describes them, with its role in policy/agents."""
+"""The replayed agents of docs/agents.md: their requests as their sources describe them, with their roles."""
 import gzip
 import json
 import pathlib
@@ -64,7 +64,9 @@ def text_of(response):
 
 
 def test_these_are_the_agents_of_the_manual():
-    assert set(re.findall(r"\| `([\w-]+)\.yaml` \|", (ROOT / "docs/agents.md").read_text())) == AGENTS.keys()
+    tested = dict(re.findall(r"\| `([\w-]+)\.yaml` \|.*\| (.*) \|", (ROOT / "docs/agents.md").read_text()))
+    assert tested.keys() == {role.stem for role in ROOT.glob("policy/agents/*.yaml")}
+    assert {name for name, how in tested.items() if how != "read"} == AGENTS.keys()
 
 
 @pytest.mark.parametrize("name, protocol", [(name, each) for name, agent in AGENTS.items() for each in agent.protocols])

@@ -59,8 +59,8 @@ def test_an_exporter_that_speaks_http_1_0_is_relayed_in_chunks(guard, exporter, 
 
 @pytest.fixture
 def guard_from_the_manual(lab, exporter):
-    examples = re.findall(r"```yaml\n(.*?)```", (ROOT / "docs/exporter.md").read_text(), re.DOTALL)
-    [policy] = [example for example in examples if "kind: Policy" in example]
+    examples = re.findall(r"```yaml\n(.*?)```", (ROOT / "docs/policy.md").read_text(), re.DOTALL)
+    [policy] = [example for example in examples if "node-exporter" in example]
     return lab.start_gate(policy_file=lab.write("policy.yaml", policy), upstream=exporter.url, node_name=None)
 
 

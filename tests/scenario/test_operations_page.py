@@ -1,10 +1,11 @@
-"""docs/operations.md against what the binary exports and accepts."""
+"""docs/operations.md, limits.md and metrics.md against what the binary exports and accepts."""
 import re
 
 from harness import run
 from harness.gate import ROOT
 
-PAGE = (ROOT / "docs/operations.md").read_text()
+PAGE, LIMITS, METRICS = ((ROOT / f"docs/{name}.md").read_text() for name in ("operations", "limits", "metrics"))
+EVERY_GATE = METRICS.split("\n## Every gate\n")[1].split("\n## ")[0]
 
 
 def exported(gate):
@@ -20,7 +21,7 @@ def test_the_page_lists_exactly_the_metrics(lab, api, tmp_path):
                           collector_token_file=lab.write("token", "unused"))
     assert gate.get("/metrics", api.admin()).status == 200
     listed = {name: (kind, set(re.findall(r"\w+", labels)))
-              for name, kind, labels in re.findall(r"^\| `(kubelet_gate_\w+)` \| (\w+) \|([^|]*)\|", PAGE, re.M)}
+              for name, kind, labels in re.findall(r"^\| `(kubelet_gate_\w+)` \| (\w+) \|([^|]*)\|", EVERY_GATE, re.M)}
     assert listed == {**exported(lab.start_gate(gateway=True)), **exported(gate)}
 
 
@@ -28,11 +29,12 @@ def test_the_page_lists_exactly_the_flags_that_limit_with_their_defaults():
     section = run("serve", "--help-all").stdout.split("Limits:")[1].split("Process:")[0]
     defaults = dict(re.findall(r"^  (--[\w-]+) \w+ \(default (\w+)\)", section, re.M))
     assert defaults
-    assert dict(re.findall(r"^\| `(--[\w-]+)` \| (\w+) \|", PAGE, re.M)) == defaults
+    assert dict(re.findall(r"^\| `(--[\w-]+)` \| (\w+) \|", LIMITS, re.M)) == defaults
 
 
 def test_the_page_names_only_flags_that_exist():
-    assert set(re.findall(r"`(--[\w-]+)", PAGE)) <= set(re.findall(r"--[\w-]+", run("serve", "--help-all").stdout))
+    named = set(re.findall(r"`(--[\w-]+)", PAGE + LIMITS + METRICS))
+    assert named <= set(re.findall(r"--[\w-]+", run("serve", "--help-all").stdout))
 
 
 def test_the_page_lists_every_outcome():

@@ -1,5 +1,5 @@
 # Values for `helm template`, Argo CD and other tools that render the chart without reading the cluster.
-# With these, the same values always give the same manifests. See docs/gitops.md.
+# With these, the same values always give the same manifests. See docs/install.md.
 tls:
   source: secret # a generated certificate would be a new one each time
   secretName: kubelet-gate-serving

@@ -1,4 +1,4 @@
-# All that a Prometheus needs to scrape every kubelet through the gate. See docs/prometheus.md.
+# All that a Prometheus needs to scrape every kubelet through the gate. See docs/agents.md.
 # It assumes that Prometheus runs as the service account `prometheus` in the namespace `monitoring`.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole

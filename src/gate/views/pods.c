@@ -1,4 +1,4 @@
-// The views that answer with a PodList. docs/views.md repeats the allow-list as a promise to users.
+// The views that answer with a PodList. docs/formats.md repeats the allow-list as a promise to users.
 #include "gate/views/allow.h"
 #include "gate/views/envelope.h"
 

@@ -7,7 +7,7 @@
 {{- if hasPrefix (print $folder "/") (print (clean .Values.audit.hostPath) "/") }}
   {{- fail "audit.hostPath must lie outside sessionRecording.hostPath, which is for recordings alone" }}
 {{- else if not (or $recording.publicKey $recording.unsealed) }}
-  {{- fail "sessionRecording: recordings hold whatever was typed or shown, secrets included. Seal them with --set-file sessionRecording.publicKey=public.pem (see docs/recordings.md), or set sessionRecording.unsealed=true" }}
+  {{- fail "sessionRecording: recordings hold whatever was typed or shown, secrets included. Seal them with --set-file sessionRecording.publicKey=public.pem (see docs/sessions.md), or set sessionRecording.unsealed=true" }}
 {{- end }}
 runsAsRoot: true # a folder that the kubelet creates belongs to root
 writesToHost: true
