@@ -1,8 +1,9 @@
-"""A gateway behind the real aggregation layer, on two nodes: one release, as docs/api-service.md installs it.
+"""A gateway behind the real aggregation layer, on two nodes: one release, as docs/shapes.md installs it.
 
 The last two tests stop the second node's kubelet and uninstall.
 """
 import json
+import subprocess
 
 import pytest
 import yaml
@@ -13,7 +14,7 @@ from kube import NODE, unique
 from pages import blocks, follow
 from trainers import GPU, trainers
 
-PAGE = "api-service.md"
+PAGE = "shapes.md"
 API = "/apis/kubelet-gate/v1"
 TRAINER = f"{API}/namespaces/team-a/pods/train-0"
 
@@ -97,6 +98,48 @@ def test_the_forms_of_the_list(cluster, second, gpus):
     assert (device["kind"], device["metadata"]["namespace"], device["node"]) == ("Device", "team-b", second.name)
 
 
+def test_get_describe_explain_and_watch(cluster, gpus, viewer):
+    plugin, devices = gpus
+    assert kubectl(cluster, viewer, "get device train-1-0 -n team-a -o jsonpath={.device}").stdout == \
+        devices["team-a/train-1"]
+    for options in ("train-1-0", "--field-selector=metadata.name=train-1-0,metadata.namespace=team-a"):
+        assert [row[0] for row in rows(cluster, viewer, f"-n team-a --no-headers {options}")] == ["train-1"]
+    assert "Health:" in kubectl(cluster, viewer, "describe device train-1-0 -n team-a").stdout
+    wait_for("the schema",
+             lambda: "Unreported" in kubectl(cluster, viewer, "explain device.health", check=False).stdout)
+
+    with cluster.background("timeout", "60", "kubectl", "--kubeconfig", cluster.kubeconfig(viewer), "get", "devices",
+                            "-n", "team-a", "--watch", "--output-watch-events", "--no-headers",
+                            "--selector=job=train-1", stdout=subprocess.PIPE, text=True) as watch:
+        seen = [watch.stdout.readline().split()]
+        for health in ("Unhealthy", "Healthy"):
+            plugin.set_health(devices["team-a/train-1"], health)
+            seen.append(watch.stdout.readline().split())
+    assert [(row[0], row[1], row[6]) for row in seen] == [
+        ("ADDED", "train-1", "Healthy"), ("MODIFIED", "train-1", "Unhealthy"), ("MODIFIED", "train-1", "Healthy")]
+
+
+def test_a_tenants_prometheus_needs_one_target(cluster, release, second, gpus):
+    job, = yaml.safe_load(blocks(PAGE, "yaml", "One target for a team's Prometheus")[0])
+    service = cluster.api("GET", "/api/v1/namespaces/default/services/kubernetes")["spec"]["clusterIP"]
+    job["static_configs"] = [{"targets": [f"{service}:443"]}]  # there is no DNS
+    prometheus = prometheus_with(cluster, "team-a", {"scrape_configs": [job]}, ca=False)
+    cluster.kubectl("create", "rolebinding", prometheus.name, "-n", "team-a", f"--clusterrole={NAME}-tenant",
+                    "--user", prometheus.user)
+    try:
+        prometheus.start()
+
+        def found():
+            return {tuple(series["metric"][label] for label in ("namespace", "pod", "node"))
+                    for series in query(prometheus, "container_cpu_usage_seconds_total")}
+        expected = {("team-a", "web", NODE), ("team-a", "train-0", second.name)}
+        wait_for("series from both nodes", lambda: found() >= expected)
+        assert {team for team, _, _ in found()} == {"team-a"}
+        assert [series["value"][1] for series in query(prometheus, "kubelet_gate_node_up")] == ["1", "1"]
+    finally:
+        cluster.kubectl("delete", "--namespace=team-a", "--wait=false", f"pod/{prometheus.name}")
+
+
 def test_a_pods_metrics_and_devices_and_a_nodes_route(cluster, second, gpus, viewer):
     for path in "metrics", "metrics/resource", "devices":
         text = wait_for(path, lambda: "train-0" in (body := cluster.api_server.get(f"{TRAINER}/{path}", viewer).text)
@@ -115,7 +158,7 @@ def test_kubectl_prints_the_cause_of_an_error(cluster, viewer):
                            ("get devices -n team-a --field-selector=colour=red", "health")]:
         result = kubectl(cluster, viewer, command, check=False)
         assert result.returncode == 1 and "Error from server" in result.stderr and cause in result.stderr, result
-    assert cluster.api_server.get(f"{API}/devices?watch=true", cluster.admin).json()["kind"] == "Status"
+    assert "no such device" in kubectl(cluster, viewer, "get device absent-0 -n team-a", check=False).stderr
     assert cluster.api_server.request("DELETE", f"{API}/namespaces/team-a/devices", cluster.admin).status == 405
     assert cluster.kubectl("api-resources").stderr == ""
 
@@ -155,11 +198,11 @@ def test_the_token_that_nodes_see_can_do_nothing_at_the_api_server(cluster, rele
 
 def test_a_tenants_prometheus_scrapes_its_series_from_all_its_nodes(cluster, release, second, gpus, tmp_path):
     section = "A tenant's own Prometheus"
-    job, = blocks("views.md", "yaml", section)
+    job, = blocks("rights.md", "yaml", section)
     job = job.replace(f"{release.server_name}:", f"{release.get('service')['spec']['clusterIP']}:")  # there is no DNS
     prometheus = prometheus_with(cluster, "team-a", {"scrape_configs": yaml.safe_load(job)}, name="prometheus")
     try:
-        follow(cluster, tmp_path, *blocks("views.md", "sh", section))
+        follow(cluster, tmp_path, *blocks("rights.md", "sh", section))
         prometheus.spec["nodeName"] = NODE
         prometheus.start()
 
@@ -191,6 +234,13 @@ def test_a_dead_node_fails_only_calls_about_its_own_pods(cluster, second, gpus, 
     assert failure.returncode == 1 and "refused" in failure.stderr, failure
     assert cluster.api_server.get(f"{API}/namespaces/team-a/pods/web/stats", viewer).status == 200
     assert len(rows(cluster, viewer, "-n team-a --no-headers")) == 2
+
+
+def test_the_api_server_has_loaded_the_openapi_documents(cluster, release):
+    assert "apis/kubelet-gate/v1" in cluster.api("GET", "/openapi/v3")["paths"]
+    complaints = [line for line in (cluster.state / "log/apiserver.log").read_text().splitlines()
+                  if "OpenAPI" in line and "v1.kubelet-gate" in line]
+    assert not [line for line in complaints if "not found" in line or "404" in line or "parse" in line]
 
 
 def test_an_uninstall_removes_the_api_service(cluster, release):
