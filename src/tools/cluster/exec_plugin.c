@@ -1,5 +1,6 @@
 #include "tools/cluster/exec_plugin.h"
 
+#include "lib/base/base64.h"
 #include "lib/base/clock.h"
 #include "lib/base/json.h"
 
@@ -118,8 +119,7 @@ static bool write_config(struct buf *out, const struct node *cluster, struct err
     return true;
 }
 
-static bool write_cluster(struct buf *out, const struct kubeconfig *kubeconfig, struct arena *arena,
-                          struct error *error)
+static bool write_cluster(struct buf *out, const struct kubeconfig *kubeconfig, struct error *error)
 {
     AUTO_BUF struct buf text = {0};
     const struct remote_config *remote = &kubeconfig->remote;
@@ -138,13 +138,11 @@ static bool write_cluster(struct buf *out, const struct kubeconfig *kubeconfig, 
 
     if (remote->ca.path && !file_read(remote->ca.path, NULL, &text, error))
         return false;
-    struct span ca = remote->ca.path ? buf_span(&text) : remote->ca.text;
-    // Four characters for every three bytes, with room for a last partial group and the NUL.
-    unsigned char *encoded = arena_alloc(arena, ca.len / 3 + 2, 4);
-    if (!encoded)
+    AUTO_BUF struct buf encoded = {0};
+    base64_write(&encoded, remote->ca.path ? buf_span(&text) : remote->ca.text);
+    if (encoded.failed)
         return fail_memory(error);
-    EVP_EncodeBlock(encoded, (const unsigned char *)ca.ptr, (int)ca.len);
-    json_write_member(out, "certificate-authority-data", span_of((const char *)encoded));
+    json_write_member(out, "certificate-authority-data", buf_span(&encoded));
     buf_add_char(out, '}');
     return true;
 }
@@ -187,7 +185,7 @@ static bool make_environment(const struct plugin *plugin, const struct kubeconfi
         &setting,
         "KUBERNETES_EXEC_INFO={\"kind\":\"ExecCredential\",\"apiVersion\":\"%s\",\"spec\":{\"interactive\":%s",
         plugin->api_version, plugin->interactive ? "true" : "false");
-    if (plugin->wants_cluster && !write_cluster(&setting, kubeconfig, arena, error))
+    if (plugin->wants_cluster && !write_cluster(&setting, kubeconfig, error))
         return false;
     buf_add_text(&setting, "}}");
     return set_variable(env, &setting, arena) || fail_memory(error);
