@@ -1,4 +1,4 @@
-# The default policy, which is compiled in. docs/policy.md describes the format, docs/permissions.md the rights.
+# The default policy, which is compiled in. docs/policy.md describes the format, docs/rights.md the rights.
 apiVersion: kubelet-gate/v1
 kind: Policy
 
@@ -74,6 +74,18 @@ routes:
     grants:
       - require: [get nodes/pods]
       - require: [get nodes.kubelet-gate/running-pods]
+      - {require: [get nodes/proxy], legacy: true}
+
+  - name: allocated-pods # alpha in 1.37. The API server reads it for pods/allocated
+    paths:
+      - /allocatedPods
+      - /allocatedPods/{uid}
+      - /allocatedPods/{namespace}/{pod}
+      - /allocatedPods/{namespace}/{pod}/{uid}
+    upstreamRight: get nodes/pods
+    grants:
+      - require: [get nodes/pods]
+      - require: [get nodes.kubelet-gate/allocated-pods]
       - {require: [get nodes/proxy], legacy: true}
 
   - name: configz

@@ -245,7 +245,7 @@ shapeDefaults:
   inline:
     routes: [healthz, metrics-kubelet, metrics-cadvisor, metrics-resource, metrics-probes, stats, pods, running-pods,
              configz, statusz, devices, tenant-pods, tenant-metrics, tenant-stats, tenant-devices,
-             node-logs, container-logs, exec, attach, port-forward]
+             allocated-pods, node-logs, container-logs, exec, attach, port-forward]
     tlsSource: kubelet
     trust: kubelet-certificate
     updateBatch: 1

@@ -41,7 +41,7 @@ def test_by_default_each_node_has_an_account_for_the_routes_of_the_released_char
     chart = Rendered(**values)
     routes = chart.flags["--routes"].split(",")
     assert set(routes) == ROUTES.keys() - {"run", "checkpoint", "pprof", "log-level"} - (
-        set() if values else {"node-logs", "container-logs", "exec", "attach", "port-forward"})
+        set() if values else {"allocated-pods", "node-logs", "container-logs", "exec", "attach", "port-forward"})
     assert rights_of_accounts(chart) == needs(*routes)
     assert not any(" nodes/" in right for right in chart.rights_of(ACCOUNT))
 

@@ -29,6 +29,8 @@ ROUTES = [
     node_route("stats", ["/stats/summary"], "get nodes/stats"),
     node_route("pods", ["/pods"], "get nodes/pods", "get nodes.kubelet-gate/pods-redacted"),
     node_route("running-pods", ["/runningpods/"], "get nodes/pods"),
+    node_route("allocated-pods", [f"/allocatedPods{rest}" for rest in ("", f"/{UID}", f"/{POD}", f"/{POD}/{UID}")],
+               "get nodes/pods"),
     node_route("configz", ["/configz", "/flagz"], "get nodes/configz"),
     node_route("statusz", ["/statusz"], "get nodes/statusz"),
     node_route("node-logs", ["/logs/", "/logs/pods/a.log"], "get nodes/log"),

@@ -15,7 +15,8 @@
 {{ include "kubelet-gate.boundRole" (dict "root" $ "suffix" "-api-server" "users" .) }}
 rules:
   - apiGroups: [kubelet-gate]
-    resources: [nodes/container-logs, nodes/healthz, nodes/pods, nodes/running-pods, nodes/configz, nodes/statusz, nodes/pprof]
+    resources: [nodes/container-logs, nodes/healthz, nodes/pods, nodes/running-pods, nodes/allocated-pods,
+                nodes/configz, nodes/statusz, nodes/pprof]
     verbs: [get]
   - {apiGroups: [kubelet-gate], resources: [nodes/exec, nodes/attach, nodes/port-forward], verbs: [create]}
   - {apiGroups: [""], resources: [pods/exec, pods/attach, pods/portforward], verbs: [create]}

@@ -17,6 +17,7 @@ static const struct prefix {
     {"checkpoint", "checkpoint", FEATURE_NONE, false},
     {"pods", "pods", FEATURE_FINE_GRAINED, true},
     {"runningpods", "pods", FEATURE_FINE_GRAINED, true},
+    {"allocatedPods", "pods", FEATURE_FINE_GRAINED, true},
     {"healthz", "healthz", FEATURE_FINE_GRAINED, true},
     {"configz", "configz", FEATURE_FINE_GRAINED, true},
     {"flagz", "configz", FEATURE_FLAGZ, false},
