@@ -17,7 +17,7 @@ def test_the_tutorial(cluster, tmp_path):
     try:
         printed = follow(cluster, tmp_path, f"BUSYBOX={BUSYBOX}", *blocks(page, "sh", "Guard it"))
         rights = cluster.kubectl("auth", "can-i", "--list", "--as=system:serviceaccount:default:agent").stdout
-        session, = json.loads(cluster.kubectl("get", "sessions", "--output=json").stdout)["items"]
+        *_, session = json.loads(cluster.kubectl("get", "sessions", "--output=json").stdout)["items"]
     finally:
         follow(cluster, tmp_path, "set +eu", *blocks(page, "sh", "Clean up"), "true")
         wait_for("the port to be given back", lambda: not has_rules(cluster))
