@@ -12,3 +12,13 @@ rules:
       - nodes/metrics-probes
       - nodes/metrics-resource
     verbs: [get]
+---
+# To find the gate's pods. Bind it with a RoleBinding in the gate's namespace, or it shows every pod in the cluster.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: kubelet-gate:agent:discovery
+rules:
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [list, watch]

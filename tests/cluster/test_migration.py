@@ -241,7 +241,7 @@ def test_the_admission_policy_keeps_nodes_proxy_from_coming_back(cluster, admiss
         assert admits(role("new", right)), right
     assert admits(role("new")) and admits(rbac("ClusterRole", "new"))
     for path in (ROOT / "policy/agents").iterdir():
-        assert admits(yaml.safe_load(path.read_text().replace("agent:", "new:"))), path
+        assert all(map(admits, yaml.safe_load_all(path.read_text().replace("agent:", "new:")))), path
 
     assert admits(role(old, "get nodes/proxy a"), "PUT") and admits(role(old), "PUT")
     for right in ["get nodes/proxy", "get nodes/proxy a c", "create nodes/proxy a"]:

@@ -47,7 +47,7 @@ AGENTS = {
 
 def holder_of_role(api, name, node=NODE):
     user = api.user(node=node)
-    for rule in yaml.safe_load((ROOT / f"policy/agents/{name}.yaml").read_text())["rules"]:
+    for rule in next(yaml.safe_load_all((ROOT / f"policy/agents/{name}.yaml").read_text()))["rules"]:
         assert rule["apiGroups"] == ["kubelet-gate"]
         user.grant(*(f"{verb} {resource.replace('/', '.kubelet-gate/')}" for verb in rule["verbs"]
                      for resource in rule["resources"]), names=rule.get("resourceNames", ()))
