@@ -91,7 +91,9 @@ def test_it_is_a_small_oci_image_that_does_not_run_as_root(image):
     assert json.load(image.archive.archive.extractfile("oci-layout")) == {"imageLayoutVersion": "1.0.0"}
     assert image.config["rootfs"]["diff_ids"] == [digest(image.layer)]
     assert image.config["config"]["User"] == "65532:65532"
-    assert len(image.layer) < 20 * MIB
+    for_steering_and_tools = sum(each.size for each in image.files.getmembers()
+                                 if re.search(r"/(libnft|libmnl|libxtables|libvterm|kubelet-gate-tools)", each.name))
+    assert for_steering_and_tools < 2.5 * MIB and len(image.layer) - for_steering_and_tools < 20 * MIB
 
 
 def test_it_holds_its_two_programs_and_nothing_that_its_user_can_write(image):

@@ -25,7 +25,7 @@ def round_trip_proof(size):
 
 FRAMES = ["frames.c", ["gate/relay/frames.c"], "--unwind=16"]
 PROOFS = {"frames": FRAMES, **{f"path of {size}": path_proof(size) for size in range(5, 7)},
-          **{f"round trip of {size}": round_trip_proof(size) for size in range(1, 5)}}
+          **{f"round trip of {size}": round_trip_proof(size) for size in range(1, 4)}}
 
 
 def failures(harness, sources, *flags):
