@@ -1,5 +1,6 @@
-// The frame tracker stays within its head and its input, and always moves on. The proof is by induction: it holds for one read
-// from any state that the tracker can be in, and leads to such a state again. So it holds for a session of any length.
+// The frame tracker stays within its head and its input, and always moves on. The proof is by induction: it
+// holds for one read from any state that the tracker can be in, and leads to such a state again. So it holds
+// for a session of any length.
 #include "gate/relay/frames.h"
 #include "proof.h"
 
@@ -27,7 +28,8 @@ int main(void)
     PROVE(is_sound(&frames));
     PROVE(read.len == 0 || rest.len < read.len);
     PROVE(rest.len == 0 || rest.ptr + rest.len == read.ptr + read.len);
-    PROVE(payload.len == 0 || (payload.ptr >= read.ptr && payload.ptr + payload.len + rest.len == read.ptr + read.len));
+    PROVE(payload.len == 0 ||
+          (payload.ptr >= read.ptr && payload.ptr + payload.len + rest.len == read.ptr + read.len));
     PROVE(rest.len == 0 || frames_are_between(&frames));
     return 0;
 }

@@ -1,5 +1,5 @@
-// For every path of PATH_SIZE bytes, the decoder stays within its buffers. If it accepts the path, what is written upstream
-// is accepted too, and has the same segments.
+// For every path of PATH_SIZE bytes, the decoder stays within its buffers. If it accepts the path, what is
+// written upstream is accepted too, and has the same segments.
 #include "lib/policy/match.h"
 #include "proof.h"
 
@@ -26,7 +26,8 @@ int main(void)
     struct part rest = {PART_REST, SPAN("p")};
     struct route_path form = {.pattern = {"/{p...}", &rest, 1}, .upstream = {"/{p...}", &rest, 1}};
     struct route route = {.is_observe_only = path.count == 0 || nondet_bool()};
-    match_write_upstream_path(&upstream, &(struct match){&route, &form, {path.segments, path.count, path.trailing_slash}});
+    match_write_upstream_path(
+        &upstream, &(struct match){&route, &form, {path.segments, path.count, path.trailing_slash}});
     PROVE(path_parse(&again, buf_span(&upstream), &refusal));
     prove_same(&path, &again);
 #endif

@@ -41,7 +41,8 @@ void *memcpy(void *to, const void *from, size_t len)
     return to;
 }
 
-// In place of buf.c. The proofs give each buffer an array that is just large enough, so none may need to grow.
+// In place of buf.c. The proofs give each buffer an array that is just large enough, so none may need to
+// grow.
 bool buf_reserve(struct buf *buf, size_t extra)
 {
     PROVE(extra < buf->capacity - buf->len);
