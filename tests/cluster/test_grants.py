@@ -51,7 +51,7 @@ def test_an_administrator_opens_everything(cluster, open_routes):
 def test_a_gate_right_opens_its_route_alone_and_nothing_on_the_kubelet(cluster, open_routes, route):
     caller = cluster.account(*route.rights)
     assert open_routes(caller) == {route.name}
-    if route.on_kubelet and route.name != "statusz":  # the kubelet has /statusz from 1.36
+    if route.on_kubelet and route.name not in ("statusz", "allocated-pods"):  # from 1.36 and 1.37
         with pytest.raises(Refused):
             route.calls[0](cluster.kubelet, caller)
 

@@ -41,8 +41,11 @@ static const char *verb_of(struct span method)
     return "";
 }
 
-static const struct prefix *prefix_of(const struct match *match)
+static const struct prefix *prefix_of(const struct match *match, const struct kubelet_features *features)
 {
+    if (features->is_off[FEATURE_ALLOCATED_PODS] && match->segments.count > 0 &&
+        span_is(match->segments.items[0], "allocatedPods"))
+        return NULL;
     for (size_t i = 0; i < COUNT_OF(prefixes) && match->segments.count > 0; i++)
         if (span_is(match->segments.items[0], prefixes[i].segment))
             return &prefixes[i];
@@ -76,7 +79,7 @@ bool is_gates_own_route(const struct match *match)
 void kubelet_rule_replace(struct kubelet_rule *rule, struct match *match, struct span method,
                           const struct kubelet_features *features)
 {
-    const struct prefix *prefix = prefix_of(match);
+    const struct prefix *prefix = prefix_of(match, features);
     bool has_own_right = prefix && prefix->subresource && !features->is_off[prefix->needs];
     bool takes_proxy = !has_own_right || prefix->takes_proxy_too;
     rule->is_unknown_path = !prefix || (!has_own_right && !prefix->takes_proxy_too);

@@ -20,6 +20,7 @@ static void read_features(struct kubelet_features *features, struct span metrics
         [FEATURE_FINE_GRAINED] = SERIES "KubeletFineGrainedAuthz\"",
         [FEATURE_FLAGZ] = SERIES "ComponentFlagz\"",
         [FEATURE_STATUSZ] = SERIES "ComponentStatusz\"",
+        [FEATURE_ALLOCATED_PODS] = SERIES "KubeletAllocatedPodsEndpoint\"",
     };
     for (size_t feature = FEATURE_NONE + 1; feature < FEATURE_COUNT; feature++) {
         features->is_off[feature] = true;

@@ -9,6 +9,7 @@ enum kubelet_feature {
     FEATURE_FINE_GRAINED,
     FEATURE_FLAGZ,
     FEATURE_STATUSZ,
+    FEATURE_ALLOCATED_PODS,
     FEATURE_COUNT,
 };
 
