@@ -43,7 +43,6 @@ enum recording_state {
 
 struct recording {
     struct recorder *recorder;
-    enum recording_state state;
     const struct recording_events *events;
     void *owner;
     struct memory_use memory_use;
@@ -53,9 +52,10 @@ struct recording {
     struct task hand_over;
     struct timer *quiet;
     const char *problem; // why it failed, or NULL
-    bool has_hole;       // a piece was lost for want of memory, so no later one is kept
     struct link link;
-    bool busy; // a batch was handed over, and has not been taken back
+    enum recording_state state;
+    bool has_hole; // a piece was lost for want of memory, so no later one is kept
+    bool busy;     // a batch was handed over, and has not been taken back
 
     // The thread has these from a post of `work` until it sets `batch_done`.
     struct buf batch;
