@@ -7,7 +7,7 @@
 #define ALWAYS_PASSED "Accept User-Agent X-Prometheus-Scrape-Timeout-Seconds"
 #define PASSED_WITHOUT_VIEW                                                                           \
     "Accept-Encoding Accept-Language Content-Encoding Content-Type Range If-Match If-Modified-Since " \
-    "If-None-Match If-Range If-Unmodified-Since"
+    "If-None-Match If-Range If-Unmodified-Since X-Prometheus-Remote-Write-Version"
 #define PASSED_IN_HANDSHAKE                                                                           \
     "Origin Sec-WebSocket-Extensions Sec-WebSocket-Key Sec-WebSocket-Protocol Sec-WebSocket-Version " \
     "X-Stream-Protocol-Version"

@@ -134,6 +134,18 @@ def test_so_does_a_chunked_one_with_a_request_behind_it(lab, api, exporter):  # 
     assert [request.body for request in exporter.requests] == [b"x" * MIB, b"y"]
 
 
+def test_remote_write_keeps_its_headers(lab, api, exporter):  # noqa: F811
+    """Receivers may ask for the version, and a sender of version 2 takes an answer without counts for a loss."""
+    version = {"X-Prometheus-Remote-Write-Version": "2.0.0"}
+    counts = {f"X-Prometheus-Remote-Write-{kind}-Written": "7" for kind in ("Samples", "Histograms", "Exemplars")}
+    exporter.answer("/write", b"", 200, counts)
+
+    response = start(lab, exporter).request("POST", "/write", api.user("create /write"), version, b"batch")
+
+    assert {name: exporter.requests[0].headers.get(name) for name in version} == version
+    assert {name: response.headers.get(name) for name in counts} == counts
+
+
 def announce(gate, protocol, path, user, size):
     """Sends a head and nothing of its body."""
     client, token = gate.connect(protocol), f"Bearer {user.token}"

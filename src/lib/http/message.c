@@ -55,6 +55,10 @@ const struct header_type header_types[HEADER_ID_COUNT] = {
     [HEADER_FORWARDED_URI] = {NAME("X-Forwarded-Uri"), 0},
     [HEADER_GO_PPROF] = {NAME("X-Go-Pprof"), PASS_DOWN},
     [HEADER_REAL_IP] = {NAME("X-Real-Ip"), 0},
+    [HEADER_REMOTE_WRITE_VERSION] = {NAME("X-Prometheus-Remote-Write-Version"), PASS_UP},
+    [HEADER_SAMPLES_WRITTEN] = {NAME("X-Prometheus-Remote-Write-Samples-Written"), PASS_DOWN},
+    [HEADER_HISTOGRAMS_WRITTEN] = {NAME("X-Prometheus-Remote-Write-Histograms-Written"), PASS_DOWN},
+    [HEADER_EXEMPLARS_WRITTEN] = {NAME("X-Prometheus-Remote-Write-Exemplars-Written"), PASS_DOWN},
     [HEADER_SCRAPE_TIMEOUT] = {NAME("X-Prometheus-Scrape-Timeout-Seconds"), PASS_UP_ALWAYS},
     [HEADER_STREAM_PROTOCOL] = {NAME("X-Stream-Protocol-Version"), PASS_UP_UPGRADE | PASS_DOWN},
 };
