@@ -153,6 +153,17 @@ def test_a_person_who_loses_the_right_loses_the_shell(lab, collector, flags, kub
     assert_echoes(sessions["bob"][1])
 
 
+def test_so_it_is_where_the_api_servers_own_allow_lasts_for_minutes(lab, collector, flags, kubectl):
+    del lab.api.rules[API_SERVER]
+    lab.api.grant(API_SERVER, "* nodes/proxy")
+    gate = lab.start_gate(**flags, legacy_nodes_proxy=True)
+    collector.name(lab.api.user(name="alice"))
+
+    response, _ = kubectl(gate)
+
+    assert notes_of(gate, response)["detail"] == "alice lost the right to the route exec"
+
+
 def test_one_persons_quota_is_not_anothers(lab, collector, flags, kubectl):
     gate = lab.start_gate(**flags, max_requests_per_caller=2, record_sessions_maxtotal=4)
     collector.name(lab.api.user("create pods/exec", name="alice"))

@@ -436,6 +436,9 @@ static void on_named(struct naming *naming)
     findings->candidates = buf_span(&naming->candidates);
     findings->person = naming->person;
     if (findings->person) {
+        // The person's right is first checked when the permit expires, and the API server's may last minutes.
+        admission->permit.terms.expires =
+            MIN(admission->permit.terms.expires, loop_now() + POD_ALLOW_TTL_LIMIT);
         limiter_leave(findings->party);
         party_unref(findings->party);
         admission->permit.terms.payer = findings->party = party_of_user(findings->person, SPAN(""));

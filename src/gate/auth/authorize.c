@@ -2,9 +2,6 @@
 
 #include "lib/net/loop.h"
 
-// A pod's name passes to another pod, and namespaces change hands, far sooner than nodes do.
-#define POD_ALLOW_TTL_LIMIT (10 * SECOND)
-
 // Which expired answers one run of the decision core may use.
 enum leniency {
     FRESH_ONLY,

@@ -39,6 +39,9 @@ struct authorization {
     struct review_waiter waiter;
 };
 
+// A pod's name passes to another pod, and namespaces change hands, far sooner than nodes do.
+#define POD_ALLOW_TTL_LIMIT (10 * SECOND)
+
 // A recheck starts this long before an allow expires, and takes no verdict from the cache that is so near its
 // end.
 #define RECHECK_LEAD INT64_C(1000)
