@@ -96,6 +96,7 @@ def test_a_kubelet_that_dies(cluster, start_inline):
             for name in ("v4.channel.k8s.io", "channel.k8s.io")}
         assert all(tunnel.receive() == (STDOUT, b"") for tunnel in direct.values())
         cluster.script("kubelet", "--address", "127.0.0.1")
+        stack.callback(cluster.wait_until_kubelet_knows_its_pods, cluster.kubelet)
         assert_all_fail(sessions, "the upstream failed")
         assert "the upstream failed" in json.loads(direct["v4.channel.k8s.io"].read_to_end()[STATUS])["message"]
         assert direct["channel.k8s.io"].read_to_end()[STATUS].startswith(b"kubelet-gate ended this session")
