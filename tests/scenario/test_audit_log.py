@@ -12,7 +12,7 @@ import stat
 import pytest
 
 from harness import PATIENCE, WEBSOCKET, run, wait_for
-from harness.gate import without_marks
+from harness.gate import SANDBOX, without_marks
 from trouble import (EXEC, LONG_SCRAPE, RUN, follow_log, hang_up, log_lines, requests_in, start_either,
                      stop_and_read, with_mounts, write_events, write_events_at_the_disks_pace)
 
@@ -123,11 +123,12 @@ def test_a_log_that_vanishes_is_there_again_before_a_command_runs(lab, kubelet, 
     assert response.json() == [[response.headers.get("Audit-Id")]] * 2
 
 
+@EITHER
 @pytest.mark.parametrize("fate", ["folder removed", "link to nowhere"])
-def test_commands_are_refused_while_the_log_cannot_be_made_again(lab, kubelet, tmp_path, admin, fate):
+def test_commands_are_refused_while_the_log_cannot_be_made_again(lab, kubelet, tmp_path, admin, confined, fate):
     path = tmp_path / "audit/audit.log"
     path.parent.mkdir()
-    gate = lab.start_gate(audit_log_path=path)
+    gate = start_either(lab, confined, audit_log_path=path)
     if fate == "folder removed":
         shutil.rmtree(path.parent)
     else:
@@ -139,6 +140,9 @@ def test_commands_are_refused_while_the_log_cannot_be_made_again(lab, kubelet, t
     gate.wait_for_log("cannot be reopened")
     path.unlink(missing_ok=True)
     path.parent.mkdir(exist_ok=True)
+    if fate == "folder removed" and (confined or SANDBOX):
+        assert gate.request("POST", RUN, admin).status == 503, "the sandbox knows only the folder that it started with"
+        gate = start_either(lab, confined, audit_log_path=path)
     assert gate.request("POST", RUN, admin).status == 200
 
 

@@ -115,7 +115,8 @@ def test_the_port_is_closed_without_a_gate_until_the_lease_ends(node):
     wait_for((node.lab.directory / "disk/last-guarded").exists, "the first gap to be settled")
     pod.kill_serve()
     wait_for(lambda: "is closed" in pod.log, "steer to notice")
-    assert node.answers() == "nobody" and "the gate is not running" in pod.probe().stderr
+    assert node.answers() == "nobody"
+    wait_for(lambda: "the gate is not running" in pod.probe().stderr, "the pod to say so")
     node.wait_until_answered_by("kubelet")
     opened = time.time()
     pod.start_serve().wait_until_ready()
