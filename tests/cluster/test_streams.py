@@ -1,5 +1,4 @@
 """Tunnels and followed logs between a direct caller and the real container runtime."""
-import contextlib
 import hashlib
 import http.client
 import random
@@ -7,7 +6,7 @@ import random
 import pytest
 
 from kube import unique
-from streams import STDIN, STDOUT, Refused, Spdy, WebSocket, attach, execute, fetch_through_port_forward
+from streams import STATUS, STDIN, STDOUT, Refused, Spdy, WebSocket, attach, execute, fetch_through_port_forward
 
 pytestmark = pytest.mark.usefixtures("tenants")
 both_protocols = pytest.mark.parametrize("protocol", [WebSocket, Spdy])
@@ -96,8 +95,8 @@ def test_revoking_a_right_refuses_the_next_exec_and_ends_an_open_one(cluster, st
         revoke()
         with pytest.raises(Refused, match="403"):
             execute(WebSocket, gate, caller, "team-a/web/main", "true")
-        with contextlib.suppress(ConnectionError):
-            assert tunnel.read_to_end() == {}
+        rest = tunnel.read_to_end()
+        assert set(rest) == {STATUS} and b"lost the right to the route exec" in rest[STATUS]
 
 
 def test_http2_gives_the_same_answers(cluster, gate):
