@@ -101,7 +101,11 @@ def test_it_holds_its_two_programs_and_nothing_that_its_user_can_write(image):
     programs = [each.name for each in files if each.isfile() and each.mode & 0o111 and ".so" not in each.name]
     entrypoint, = image.config["config"]["Entrypoint"]
     assert ["/" + name for name in programs] == [entrypoint, f"{entrypoint}-tools"]
-    assert all((each.isfile() or each.isdir()) and each.uid == 0 and each.mode in (0o644, 0o755) for each in files)
+    links = {each.name: each.linkname for each in files if each.issym()}
+    assert links == {"usr/bin/kube-rbac-proxy": "kubelet-gate",
+                     "usr/local/bin/kube-rbac-proxy": "../../bin/kubelet-gate"}
+    assert all((each.isfile() or each.isdir()) and each.uid == 0 and each.mode in (0o644, 0o755)
+               for each in files if each.name not in links)
 
 
 @pytest.mark.parametrize("program", ["usr/bin/kubelet-gate", "usr/bin/kubelet-gate-tools"])
