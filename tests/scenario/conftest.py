@@ -18,6 +18,11 @@ def pytest_configure(config):
     config.addinivalue_line("markers", "private_network(*addresses): the lab is in a network namespace of its own")
 
 
+def pytest_collection_modifyitems(items):
+    """The tests of steer wait for minutes in all. At the end they would keep one worker busy and the others idle."""
+    items.sort(key=lambda item: item.path.name != "test_steer.py")
+
+
 @pytest.hookimpl(hookwrapper=True)
 def pytest_runtest_makereport(item):
     """Shows beside a failure what the gates last logged."""
