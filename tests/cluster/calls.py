@@ -1,4 +1,5 @@
 """HTTP calls, and waiting for conditions."""
+import errno
 import http.client
 import json
 import socket
@@ -11,14 +12,17 @@ PORTS_GIVEN = set()
 
 
 def wait_for(what, condition, timeout=60):
-    """Returns the first true result of condition(). A refused or broken connection counts as "not yet"."""
+    """Returns the first true result of condition(). A connection that fails counts as "not yet"."""
     deadline = time.monotonic() + timeout
     while True:
         try:
             last = condition()
             if last:
                 return last
-        except ConnectionError as error:
+        except OSError as error:
+            # Until kube-proxy has made its rules, a Service's address leads nowhere.
+            if not isinstance(error, ConnectionError) and error.errno != errno.EHOSTUNREACH:
+                raise
             last = error
         assert time.monotonic() < deadline, f"gave up after {timeout} s waiting for {what}; last result: {last!r}"
         time.sleep(0.1)

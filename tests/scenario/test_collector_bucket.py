@@ -55,7 +55,9 @@ def test_the_store_works_on_a_bucket(lab, cannot_run):
     (lab.directory / "weed").mkdir()
     with running(lab.directory / "weed.log", "weed", "server", "-s3", "-ip=127.0.0.1", f"-dir={lab.directory}/weed",
                  "-master.volumeSizeLimitMB=16", "-volume.max=30"):
-        wait_for(lambda: rclone("mkdir", ":s3:evidence").returncode == 0, "the bucket", 120)
+        # SeaweedFS makes a bucket long before it can store bytes in one.
+        wait_for(lambda: rclone("copyto", __file__, ":s3:evidence/trial").returncode == 0, "the bucket", 120)
+        assert rclone("deletefile", ":s3:evidence/trial").returncode == 0
         with collector_on_bucket(lab) as collector:
             collector.keep(old)
             collector.send_events(shell.first)
