@@ -75,6 +75,18 @@ def scraper(api):
 
 
 @pytest.fixture
+def admin(api):
+    return api.admin()
+
+
+@pytest.fixture
+def folder(tmp_path):
+    """For a gate's recordings."""
+    (tmp_path / "sessions").mkdir()
+    return tmp_path / "sessions"
+
+
+@pytest.fixture
 def kubelet(lab):
     return lab.kubelet
 

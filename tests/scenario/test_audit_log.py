@@ -25,11 +25,6 @@ def path(tmp_path):
     return tmp_path / "audit.log"
 
 
-@pytest.fixture
-def admin(api):
-    return api.admin()
-
-
 def ids_in(*paths):
     events = (json.loads(line) for path in paths for line in path.read_bytes().splitlines())
     return [event["auditID"] for event in without_marks(events)]

@@ -51,12 +51,6 @@ class Collector(Server):
 
 
 @pytest.fixture
-def folder(tmp_path):
-    (tmp_path / "sessions").mkdir()
-    return tmp_path / "sessions"
-
-
-@pytest.fixture
 def collector(lab):
     with Collector(lab.serving) as server:
         yield server

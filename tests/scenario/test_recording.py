@@ -27,17 +27,6 @@ TRANSCRIPT = ["out | $ cat secret", "out | hunter2"]
 
 
 @pytest.fixture
-def folder(tmp_path):
-    (tmp_path / "sessions").mkdir()
-    return tmp_path / "sessions"
-
-
-@pytest.fixture
-def admin(api):
-    return api.admin()
-
-
-@pytest.fixture
 def gate(lab, folder):
     return lab.start_gate(record_sessions_dir=folder)
 

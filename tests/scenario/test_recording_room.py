@@ -12,17 +12,6 @@ from recorded import MIB, assert_ended_for, assert_refused, echo, echo_until_cut
 from trouble import EXEC, EXEC_RIGHTS, assert_echoes
 
 
-@pytest.fixture
-def folder(tmp_path):
-    (tmp_path / "sessions").mkdir()
-    return tmp_path / "sessions"
-
-
-@pytest.fixture
-def admin(api):
-    return api.admin()
-
-
 def old_file(folder, hours, size=0, name=None):
     path = folder / (name or f"{uuid.uuid4()}.jsonl")
     path.write_bytes(bytes(size))
