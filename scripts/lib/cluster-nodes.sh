@@ -68,9 +68,11 @@ launch_node() { # [WRAPPER...]
 
 unless_dead() { "$@" || ! kill -0 "$(<"$NODE_STATE/pid")"; }
 
+die_of_failed_start() { die "node $NODE did not start: $(tail -n 5 "$NODE_STATE/log/init.log")"; }
+
 await_node() {
   await "node $NODE" unless_dead test -e "$NODE_STATE/ready"
-  [[ -e $NODE_STATE/ready ]] || die "node $NODE did not start: $(tail -n 5 "$NODE_STATE/log/init.log")"
+  [[ -e $NODE_STATE/ready ]] || die_of_failed_start
 }
 
 stop_node() {
@@ -94,11 +96,14 @@ claim_node_number() {
   die "a cluster has room for $LAST_NODE_NUMBER added nodes"
 }
 
+note_init_pid() { pid=$(init_pid); }
+
 # Makes the link from the first node. The new node sets up its own end, `uplink`, when it sees it.
 connect_node() { # CLUSTER_PID
   local pid link=node$NODE_NUMBER
-  await "node $NODE" unless_dead init_pid
-  pid=$(running_pid)
+  # The ID is kept from the look that found it: while a process starts its next program, it has no command line.
+  await "node $NODE" unless_dead note_init_pid
+  [[ -n $pid ]] || die_of_failed_start
   nsenter --target "$1" --net ip -batch - <<COMMANDS
 link add $link type veth peer name uplink netns $pid
 link set $link up
