@@ -16,6 +16,9 @@ TOOLS = pathlib.Path(os.environ.get("XDG_CACHE_HOME") or pathlib.Path.home() / "
 S3 = dict(RCLONE_CONFIG="/dev/null", RCLONE_S3_PROVIDER="SeaweedFS", RCLONE_S3_ENDPOINT="http://127.0.0.1:8333",
           RCLONE_S3_ACCESS_KEY_ID="key", RCLONE_S3_SECRET_ACCESS_KEY="secret", AWS_ACCESS_KEY_ID="key",
           AWS_SECRET_ACCESS_KEY="secret", PATH=f"{os.environ['PATH']}:{TOOLS}")
+# SeaweedFS leaves sockets and logs in /tmp, so it gets one of its own.
+WEED = ('mount --bind "$0" /tmp && '
+        'exec weed server -s3 -ip=127.0.0.1 -dir=/tmp -master.volumeSizeLimitMB=16 -volume.max=30')
 
 
 @contextlib.contextmanager
@@ -53,11 +56,11 @@ def test_the_store_works_on_a_bucket(lab, cannot_run):
         cannot_run("this needs SeaweedFS, rclone and FUSE; run scripts/setup test")
     old, shell = Session(started=now() - datetime.timedelta(days=3)), Session(output=["A" * 20000] * 40)
     (lab.directory / "weed").mkdir()
-    with running(lab.directory / "weed.log", "weed", "server", "-s3", "-ip=127.0.0.1", f"-dir={lab.directory}/weed",
-                 "-master.volumeSizeLimitMB=16", "-volume.max=30"):
-        # SeaweedFS makes a bucket long before it can store bytes in one.
-        wait_for(lambda: rclone("copyto", __file__, ":s3:evidence/trial").returncode == 0, "the bucket", 120)
-        assert rclone("deletefile", ":s3:evidence/trial").returncode == 0
+    with running(lab.directory / "weed.log", "unshare", "--mount", "sh", "-c", WEED, lab.directory / "weed"):
+        # SeaweedFS takes one write at once, and holds the next until it has run for 15 s.
+        for name in ":s3:evidence/first", ":s3:evidence/second":
+            wait_for(lambda name=name: rclone("copyto", __file__, name).returncode == 0, "the bucket", 120)
+            assert rclone("deletefile", name).returncode == 0
         with collector_on_bucket(lab) as collector:
             collector.keep(old)
             collector.send_events(shell.first)
