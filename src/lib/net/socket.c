@@ -195,12 +195,17 @@ static ssize_t send_backlog(struct socket *socket, int flags)
     }
     struct span rest = span_skip(buf_span(&socket->outgoing), socket->sent);
     ssize_t sent = rest.len > 0 ? send(socket->fd, rest.ptr, rest.len, MSG_NOSIGNAL | flags) : 0;
-    if (sent < 0)
-        return errno == EAGAIN || errno == EINTR ? 0 : -1;
+    if (sent < 0 && errno != EAGAIN && errno != EINTR)
+        return -1;
 
+    sent = MAX(sent, 0);
     socket->sent += (size_t)sent;
+    bool backlog_begins = socket->outgoing_bytes == 0;
     if (socket->sent == socket->outgoing.len) {
         drop_outgoing(socket);
+    } else if (backlog_begins &&
+               socket_buffer_keep_rest(&socket->outgoing, BUFFER_FOR_SOCKET, socket->sent)) {
+        socket->sent = 0;
     } else if (socket->sent >= socket->outgoing.len / 2) { // so no byte is moved more than once on average
         buf_consume(&socket->outgoing, socket->sent);
         socket->sent = 0;

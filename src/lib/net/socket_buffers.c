@@ -29,3 +29,14 @@ void socket_buffer_give_back(struct buf *buf, enum buffer_kind kind)
         swap_memory(buf, &spares[kind]);
     buf_free(buf);
 }
+
+bool socket_buffer_keep_rest(struct buf *buf, enum buffer_kind kind, size_t sent)
+{
+    struct buf rest = {.secret = buf->secret};
+    buf_add(&rest, span_skip(buf_span(buf), sent));
+    if (rest.failed)
+        return false;
+    socket_buffer_give_back(buf, kind);
+    *buf = rest;
+    return true;
+}

@@ -16,6 +16,9 @@ enum buffer_kind {
 void socket_buffer_borrow(struct buf *buf, enum buffer_kind kind, size_t size);
 // Leaves `buf` empty and without memory.
 void socket_buffer_give_back(struct buf *buf, enum buffer_kind kind);
+// Moves what follows the first `sent` bytes into a buffer of just that size, and gives the large one back. So
+// a socket whose peer has stalled holds no more than it must. False, and no change, when out of memory.
+bool socket_buffer_keep_rest(struct buf *buf, enum buffer_kind kind, size_t sent);
 
 static inline void socket_buffer_add(struct buf *buf, enum buffer_kind kind, struct span bytes)
 {
