@@ -1,5 +1,8 @@
 #include "lib/net/address.h"
+#include "lib/net/loop.h"
 #include "lib/net/pem.h"
+#include "lib/net/socket_tls.h"
+#include "lib/net/tls.h"
 #include "unit.h"
 
 #include <openssl/pem.h>
@@ -166,8 +169,132 @@ START_TEST(a_key_must_be_the_leafs_and_readable)
 }
 END_TEST
 
+static void note_time(void *context)
+{
+    int64_t *rang_at = context;
+    ck_assert_int_eq(*rang_at, 0);
+    *rang_at = loop_now();
+}
+
+START_TEST(a_timer_rings_once_and_only_for_its_last_start)
+{
+    struct error error;
+    ck_assert(loop_init(&error));
+    int64_t start = loop_now(), rang_at[3] = {0};
+    struct timer *later = timer_new(note_time, &rang_at[0]), *sooner = timer_new(note_time, &rang_at[1]),
+                 *stopped = timer_new(note_time, &rang_at[2]);
+    timer_start(later, 1);
+    timer_stop(later);
+    timer_start(later, 30);
+    timer_start(sooner, HOUR);
+    timer_start(sooner, 10);
+    timer_start(stopped, 5);
+    timer_stop(stopped);
+    while (rang_at[0] == 0 || rang_at[1] == 0)
+        loop_run_for(20);
+    loop_run_for(20);
+    ck_assert(rang_at[0] >= start + 30 && rang_at[1] >= start + 10 && rang_at[2] == 0);
+    timer_free(later);
+    timer_free(sooner);
+    timer_free(stopped);
+    loop_close();
+}
+END_TEST
+
+// Two ends of TLS, between which the test carries the bytes.
+struct tls_pair {
+    struct socket_tls client, server;
+    struct buf to_server, to_client;
+};
+
+static bool shake_hands_once(struct socket_tls *tls, struct buf *input)
+{
+    tls->input = buf_span(input);
+    enum tls_step step = socket_tls_shake_hands(tls);
+    ck_assert_msg(step != TLS_CLOSED, "%s", tls->problem);
+    buf_consume(input, input->len - tls->input.len);
+    return step == TLS_DONE;
+}
+
+static void connect_pair(struct tls_pair *pair, SSL_CTX *client, SSL_CTX *server)
+{
+    static const struct tls_names names = {.host = "localhost"};
+    ck_assert(socket_tls_start(&pair->client, tls_client_new(client, &names), &pair->to_server));
+    ck_assert(socket_tls_start(&pair->server, tls_server_new(server), &pair->to_client));
+    for (bool client_done = false, server_done = false; !client_done || !server_done;) {
+        client_done = client_done || shake_hands_once(&pair->client, &pair->to_client);
+        server_done = server_done || shake_hands_once(&pair->server, &pair->to_server);
+    }
+}
+
+static void assert_carries_text(struct socket_tls *from, struct socket_tls *to)
+{
+    static char text[TLS_RECORD_SIZE];
+    size_t len = 0;
+    socket_tls_write(from, SPAN("hello"));
+    socket_tls_flush(from);
+    to->input = buf_span(from->outgoing);
+    ck_assert_int_eq(socket_tls_read(to, text, &len), TLS_DONE);
+    assert_span(((struct span){text, len}), "hello");
+    buf_clear(from->outgoing);
+}
+
+static void assert_no_exchange_key_and_close(struct socket_tls *tls)
+{
+    EVP_PKEY *keys[2] = {0};
+    SSL_get_tmp_key(tls->ssl, &keys[0]);
+    SSL_get_peer_tmp_key(tls->ssl, &keys[1]);
+    EACH (key, keys) {
+        ck_assert(!*key || !EVP_PKEY_get0_provider(*key));
+        EVP_PKEY_free(*key);
+    }
+    socket_tls_stop(tls);
+    socket_tls_free(tls);
+    buf_free(tls->outgoing);
+}
+
+START_TEST(connections_share_a_servers_certificate_and_keep_no_key_of_the_exchange)
+{
+    const struct tls_server_options options = {.min_version = "VersionTLS12"};
+    struct error error;
+    int64_t expiry;
+    SSL_CTX *servers[2];
+    X509_STORE *trust = X509_STORE_new();
+    EACH (server, servers) {
+        ck_assert((*server = tls_server_context(&options, &error)));
+        ck_assert(tls_use_self_signed(*server, "node", &expiry, &error));
+        ck_assert(X509_STORE_add_cert(trust, SSL_CTX_get0_certificate(*server)));
+    }
+    ck_assert(SSL_CTX_set1_groups_list(servers[1], "P-384")); // which costs a second hello
+    SSL_CTX *client = tls_client_context(trust, false);
+    SSL_CTX_set_max_proto_version(client, _i ? TLS1_3_VERSION : TLS1_2_VERSION);
+    if (!_i)
+        ck_assert(SSL_CTX_set1_groups_list(servers[1], "P-384:P-256")); // TLS 1.2 needs the certificate's too
+
+    struct tls_pair pairs[4] = {0};
+    for (size_t i = 0; i < COUNT_OF(pairs); i++) {
+        connect_pair(&pairs[i], client, servers[i % 2]);
+        const X509 *seen = SSL_get0_peer_certificate(pairs[i].client.ssl);
+        ck_assert_int_eq(X509_cmp(seen, SSL_CTX_get0_certificate(servers[i % 2])), 0);
+        ck_assert_ptr_eq(seen, SSL_get0_peer_certificate(pairs[i % 2].client.ssl));
+    }
+    EACH (pair, pairs) {
+        ck_assert(!_i || SSL_key_update(pair->client.ssl, SSL_KEY_UPDATE_REQUESTED));
+        assert_carries_text(&pair->client, &pair->server);
+        assert_carries_text(&pair->server, &pair->client);
+        assert_no_exchange_key_and_close(&pair->client);
+        assert_no_exchange_key_and_close(&pair->server);
+    }
+    SSL_CTX_free(client);
+    EACH (server, servers)
+        SSL_CTX_free(*server);
+}
+END_TEST
+
 void unit_tests(TCase *tests)
 {
+    tcase_add_test(tests, a_timer_rings_once_and_only_for_its_last_start);
+    tcase_add_loop_test(tests, connections_share_a_servers_certificate_and_keep_no_key_of_the_exchange, 0, 2);
     tcase_add_test(tests, listen_addresses);
     tcase_add_test(tests, only_other_machines_are_routable);
     tcase_add_test(tests, urls);

@@ -8,9 +8,10 @@
 // OpenSSL has 33 KiB of record buffers for a connection. Making them for each record is dear, and so is
 // keeping them for all, so only this many sockets do: those that were used last.
 #define WARM_SOCKET_LIMIT 40
+// A socket that has carried fewer records than this may well stay idle, as that of a followed log does.
+#define RECORDS_BEFORE_WARM 8
 
-// OpenSSL does not say what it holds for one connection. These are generous estimates for version 3.5, which
-// keeps the 8 KiB key of a hybrid key exchange until the connection ends.
+// OpenSSL does not say what it holds for one connection. These are generous estimates for version 3.5.
 #define CALLER_SESSION_MEMORY (32 * KIB)
 #define SERVER_SESSION_MEMORY (44 * KIB) // with the server's certificates
 #define HANDSHAKE_MEMORY (96 * KIB)
@@ -78,6 +79,7 @@ void socket_tls_stop(struct socket_tls *tls)
 
 void socket_tls_free(struct socket_tls *tls)
 {
+    EVP_PKEY_free(tls->first_offer);
     SSL_free(tls->ssl);
 }
 
@@ -85,8 +87,12 @@ void socket_tls_free(struct socket_tls *tls)
 
 static void keep_warm(struct socket_tls *tls)
 {
-    if (!tls->warm.list)
+    if (++tls->records < RECORDS_BEFORE_WARM)
+        return;
+    if (!tls->warm.list) {
         SSL_clear_mode(tls->ssl, SSL_MODE_RELEASE_BUFFERS);
+        SSL_set_mode(tls->ssl, 0); // in version 3.5, only this tells the layer that reads
+    }
     list_append(&warm_sockets, &tls->warm);
     if (warm_sockets.count <= WARM_SOCKET_LIMIT)
         return;
@@ -129,10 +135,29 @@ static size_t chain_memory(const SSL *ssl)
     return encoded * CERTIFICATE_GROWTH;
 }
 
+// OpenSSL would keep the keys of the exchange until the connection ends, though nothing uses them again. A
+// hybrid one takes 8 KiB. Giving a key another type frees its contents.
+static void destroy_exchange_keys(struct socket_tls *tls)
+{
+    EVP_PKEY *keys[] = {tls->first_offer, NULL, NULL};
+    tls->first_offer = NULL;
+    SSL_get_tmp_key(tls->ssl, &keys[1]);
+    SSL_get_peer_tmp_key(tls->ssl, &keys[2]);
+    for (size_t i = 0; i < COUNT_OF(keys); i++) {
+        if (keys[i])
+            EVP_PKEY_set_type(keys[i], EVP_PKEY_X25519);
+        EVP_PKEY_free(keys[i]);
+    }
+}
+
 enum tls_step socket_tls_shake_hands(struct socket_tls *tls)
 {
     prepare_to_read(tls);
     enum tls_step step = step_of(tls, SSL_do_handshake(tls->ssl));
+    if (step == TLS_DONE)
+        destroy_exchange_keys(tls);
+    else if (!tls->first_offer && !SSL_is_server(tls->ssl))
+        SSL_get_tmp_key(tls->ssl, &tls->first_offer);
     if (step == TLS_CLOSED && tls->failure == FAILURE_NONE)
         tls->failure = FAILURE_TLS; // there is no good order in which to leave a handshake
     if (step != TLS_CLOSED && tls->chain_memory == 0 && SSL_is_server(tls->ssl))

@@ -15,11 +15,13 @@
 
 struct socket_tls {
     SSL *ssl;
-    struct buf *outgoing; // the socket's; records are added to it, and any failure to write marks it failed
-    struct span input;    // set by the socket after a read: what OpenSSL has yet to take
-    struct buf gathered;  // small writes that will share one record
-    bool mid_record;      // OpenSSL holds the start of a record
-    size_t chain_memory;  // of a caller's certificates
+    struct buf *outgoing;  // the socket's; records are added to it, and any failure to write marks it failed
+    struct span input;     // set by the socket after a read: what OpenSSL has yet to take
+    struct buf gathered;   // small writes that will share one record
+    bool mid_record;       // OpenSSL holds the start of a record
+    size_t chain_memory;   // of a caller's certificates
+    EVP_PKEY *first_offer; // during a client's handshake: the key that it would like the server to take
+    uint64_t records;      // how often it has read one
     struct link warm;
     enum failure failure; // these two explain TLS_CLOSED
     const char *problem;

@@ -6,6 +6,11 @@
 
 #include <time.h>
 
+// Enough for the chains of a kubelet, an API server, a webhook and the collector.
+#define SHARED_CERTIFICATE_LIMIT 8
+// They outlast their connections, and nobody pays for them.
+#define LARGEST_SHARED_CERTIFICATE 2048
+
 static bool is_ip(const char *host)
 {
     struct address address;
@@ -28,6 +33,34 @@ static bool names_node(X509 *certificate, const char *node)
     return certificate_names_host(certificate, node, false);
 }
 
+// Takes over `own`, and gives an equal certificate that other connections may have too.
+static X509 *shared_copy_of(X509 *own)
+{
+    static X509 *recent[SHARED_CERTIFICATE_LIMIT];
+    static size_t next;
+    for (size_t i = 0; i < COUNT_OF(recent); i++) {
+        if (recent[i] && X509_cmp(recent[i], own) == 0 && X509_up_ref(recent[i])) {
+            X509_free(own);
+            return recent[i];
+        }
+    }
+    if (i2d_X509(own, NULL) <= LARGEST_SHARED_CERTIFICATE && X509_up_ref(own)) {
+        X509_free(recent[next]);
+        recent[next] = own;
+        next = (next + 1) % COUNT_OF(recent);
+    }
+    return own;
+}
+
+// Each connection to a server would otherwise keep its own decoded certificates, at 5 KiB apiece.
+static void share_certificates(X509_STORE_CTX *verification)
+{
+    STACK_OF(X509) *sent = X509_STORE_CTX_get0_untrusted(verification); // the connection's own list
+    for (int i = 0; i < sk_X509_num(sent); i++)
+        (void)sk_X509_set(sent, i, shared_copy_of(sk_X509_value(sent, i)));
+    X509_STORE_CTX_set_cert(verification, sk_X509_value(sent, 0));
+}
+
 static int verify_server(X509_STORE_CTX *verification, void *unused)
 {
     (void)unused;
@@ -41,6 +74,8 @@ static int verify_server(X509_STORE_CTX *verification, void *unused)
         (names->require_node || !certificate_names_host(leaf, names->host, true)))
         problem = X509_V_ERR_HOSTNAME_MISMATCH;
     X509_STORE_CTX_set_error(verification, problem);
+    if (problem == X509_V_OK)
+        share_certificates(verification);
     return problem == X509_V_OK;
 }
 
