@@ -56,7 +56,6 @@ versions = {
     'libmicrohttpd': '>= 0.9.71', # for enum MHD_Result
     'libjwt': '< 3', # version 3 has another API
     'zlib': [],
-    'libnftables': '>= 1.0',
     'libseccomp': '>= 2.4.2', # the first that knows io_uring and clone3
   },
   'tools': {
@@ -72,6 +71,9 @@ foreach part, wanted : versions
   endforeach
   libraries += {part: found}
 endforeach
+# Only its header: steer loads it when it starts.
+nftables = dependency('libnftables', version: '>= 1.0', include_type: 'system')
+libraries += {'gate': libraries['gate'] + nftables.partial_dependency(compile_args: true)}
 
 subdir('src')
 subdir('packaging')

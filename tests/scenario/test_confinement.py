@@ -50,6 +50,11 @@ def test_every_thread_is_confined_by_default(lab):
     assert "seccomp" not in gate.log
 
 
+def test_the_serving_process_has_no_code_to_set_a_firewall(lab):
+    libraries = pathlib.Path(f"/proc/{lab.gate.process.pid}/maps").read_text()
+    assert "libssl" in libraries and "libnft" not in libraries
+
+
 def test_every_kind_of_request_is_served_inside_the_sandbox(lab, api, kubelet, protocol):
     api.keys.append(SigningKey("RS256"))
     gate = start_confined(lab)

@@ -1,6 +1,7 @@
 sources += files(
   'claim.c',
   'kubelet.c',
+  'nftables.c',
   'notes.c',
   'older.c',
   'rules.c',

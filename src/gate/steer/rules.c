@@ -1,9 +1,10 @@
 #include "gate/steer/rules.h"
 
+#include "gate/steer/nftables.h"
+
 #include <errno.h>
 #include <inttypes.h>
 #include <linux/netlink.h>
-#include <nftables/libnftables.h>
 #include <stdlib.h>
 #include <sys/socket.h>
 #include <unistd.h>
@@ -59,6 +60,8 @@ static const char table[] =
     "}\n";
 // clang-format on
 
+static struct nftables library;
+
 struct rules {
     struct nft_ctx *nft;
 };
@@ -66,14 +69,16 @@ struct rules {
 // What the library prints is kept until it is taken.
 static bool run(struct rules *rules, const char *commands, struct error *error)
 {
-    if (nft_run_cmd_from_buffer(rules->nft, commands) == 0)
+    if (library.run_cmd_from_buffer(rules->nft, commands) == 0)
         return true;
-    struct span said = span_of(nft_ctx_get_error_buffer(rules->nft));
+    struct span said = span_of(library.ctx_get_error_buffer(rules->nft));
     return fail(error, "nftables: %.*s", SPAN_ARG(span_cut(&said, '\n')));
 }
 
 struct rules *rules_new(struct error *error)
 {
+    if (!nftables_load(&library, error))
+        return NULL;
     // The library ends the process if it cannot have this socket.
     int trial = socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC, NETLINK_NETFILTER);
     if (trial < 0) {
@@ -82,20 +87,20 @@ struct rules *rules_new(struct error *error)
     }
     close(trial);
     struct rules *rules = calloc(1, sizeof *rules);
-    if (!rules || !(rules->nft = nft_ctx_new(NFT_CTX_DEFAULT)) || nft_ctx_buffer_output(rules->nft) != 0 ||
-        nft_ctx_buffer_error(rules->nft) != 0) {
+    if (!rules || !(rules->nft = library.ctx_new(NFT_CTX_DEFAULT)) ||
+        library.ctx_buffer_output(rules->nft) != 0 || library.ctx_buffer_error(rules->nft) != 0) {
         error_set(error, "out of memory");
         rules_free(rules);
         return NULL;
     }
-    nft_ctx_output_set_flags(rules->nft, NFT_CTX_OUTPUT_STATELESS | NFT_CTX_OUTPUT_NUMERIC_ALL);
+    library.ctx_output_set_flags(rules->nft, NFT_CTX_OUTPUT_STATELESS | NFT_CTX_OUTPUT_NUMERIC_ALL);
     return rules;
 }
 
 void rules_free(struct rules *rules)
 {
     if (rules && rules->nft)
-        nft_ctx_free(rules->nft);
+        library.ctx_free(rules->nft);
     free(rules);
 }
 
@@ -148,7 +153,7 @@ void rules_list(struct rules *rules, struct listing *listing)
 {
     struct error ignored;
     bool exists = run(rules, "list table " TABLE, &ignored);
-    struct span rest = span_of(nft_ctx_get_output_buffer(rules->nft));
+    struct span rest = span_of(library.ctx_get_output_buffer(rules->nft));
     size_t elements = 0;
     bool in_elements = false; // which some versions spread over several lines
     buf_clear(&listing->text);
