@@ -37,8 +37,9 @@ static bool read_retention(struct span text, int64_t *days)
     return *days <= LONGEST_RETENTION_DAYS;
 }
 
-static bool validate(struct collecting *self, struct error *error)
+static bool validate(void *context, struct error *error)
 {
+    struct collecting *self = context;
     const struct collector_options *options = &self->options;
     if (!options->folder || !options->secret_file || options->gate_users.count == 0)
         return fail(error, "give --store-dir, --witness-secret-file and --gate-users");
@@ -61,7 +62,7 @@ static bool validate(struct collecting *self, struct error *error)
         return fail_in(error, "--secure-listen-address");
     if (self->address.any.sa_family == AF_UNIX)
         return fail(error, "--secure-listen-address: give IP:PORT");
-    return daemon_validate(&self->daemon, error);
+    return true;
 }
 
 static bool prepare(void *context, struct error *error)
@@ -141,7 +142,7 @@ int command_collect(int argc, char **argv)
                                         .group = {group, 1},
                                         .extra_prefix = {extra, 1}},
         .options.audit.log = {.max_size = 100 * MIB, .max_backups = 10},
-        .daemon = {.hooks = {why_unready, write_metrics, &self}, prepare, confine, start, stop},
+        .daemon = {.hooks = {why_unready, write_metrics, &self}, validate, prepare, confine, start, stop},
     };
     struct collector_options *options = &self.options;
     // clang-format off
@@ -190,11 +191,5 @@ int command_collect(int argc, char **argv)
         .flags = flags,
         .flag_count = COUNT_OF(flags),
     };
-    int exit_code = EXIT_OK;
-    struct error error;
-    if (flags_parse(&line, argc, argv, &exit_code))
-        exit_code =
-            validate(&self, &error) ? daemon_run(&self.daemon) : usage_error(line.name, "%s", error.text);
-    arena_free(&line.arena);
-    return exit_code;
+    return daemon_main(&self.daemon, &line, argc, argv);
 }

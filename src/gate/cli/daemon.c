@@ -1,7 +1,6 @@
 #include "gate/cli/daemon.h"
 
 #include "lib/base/log.h"
-#include "lib/cli/flags.h"
 #include "lib/net/listener.h"
 #include "lib/net/loop.h"
 #include "lib/net/watch.h"
@@ -19,8 +18,10 @@ struct run {
     struct error error;
 };
 
-bool daemon_validate(struct daemon *daemon, struct error *error)
+static bool validate(struct daemon *daemon, struct error *error)
 {
+    if (!daemon->validate(daemon->hooks.context, error))
+        return false;
     if (daemon->admin_text && !address_parse(daemon->admin_text, &daemon->admin_address, error))
         return fail_in(error, "--admin-listen-address");
     return daemon->admin_address.any.sa_family != AF_UNIX ||
@@ -97,7 +98,7 @@ static bool start(struct run *run)
     return daemon->start(daemon->hooks.context, error);
 }
 
-int daemon_run(struct daemon *daemon)
+static int run_until_stopped(struct daemon *daemon)
 {
     static struct run run;
     run.daemon = daemon;
@@ -111,4 +112,15 @@ int daemon_run(struct daemon *daemon)
     daemon->stop(daemon->hooks.context);
     loop_close();
     return started ? EXIT_OK : report_failure(&run.error);
+}
+
+int daemon_main(struct daemon *daemon, struct command_line *line, int argc, char **argv)
+{
+    int exit_code = EXIT_OK;
+    struct error error;
+    if (flags_parse(line, argc, argv, &exit_code))
+        exit_code =
+            validate(daemon, &error) ? run_until_stopped(daemon) : usage_error(line->name, "%s", error.text);
+    arena_free(&line->arena);
+    return exit_code;
 }

@@ -3,6 +3,7 @@
 
 #include "gate/admin/admin.h"
 #include "gate/sandbox/sandbox.h"
+#include "lib/cli/flags.h"
 #include "lib/net/address.h"
 
 // The functions get `hooks.context`.
@@ -10,6 +11,8 @@ struct daemon {
     const char *admin_text; // --admin-listen-address, or NULL
     bool sandboxed;
     struct admin_hooks hooks;
+    // Checks the flags; a failure is a usage error.
+    bool (*validate)(void *context, struct error *error);
     // Reads files and binds sockets.
     bool (*prepare)(void *context, struct error *error);
     // Allows more than the watched files. May be NULL.
@@ -19,7 +22,7 @@ struct daemon {
     // After either of those has failed too.
     void (*stop)(void *context);
 
-    struct address admin_address; // set by daemon_validate
+    struct address admin_address; // read from `admin_text`
 };
 
 // The rows of a table of flags for the first two members.
@@ -35,8 +38,7 @@ struct daemon {
             .kind = FLAG_BOOL                                                                           \
     }
 
-MUST_USE bool daemon_validate(struct daemon *daemon, struct error *error);
-// Until SIGTERM or SIGINT. Returns the exit code.
-int daemon_run(struct daemon *daemon);
+// Parses the command line, and runs until SIGTERM or SIGINT. Returns the exit code.
+int daemon_main(struct daemon *daemon, struct command_line *line, int argc, char **argv);
 // Logs where a listener has been bound.
 void daemon_announce(const char *listener, const struct address *address);

@@ -18,8 +18,9 @@ struct enrollment {
     struct retirement *retirement; // or NULL
 };
 
-static bool validate(struct enrollment *self, struct error *error)
+static bool validate(void *context, struct error *error)
 {
+    struct enrollment *self = context;
     const struct controller_options *options = &self->options;
     if (!is_dns_label(span_of(options->namespace)))
         return fail(error, "--namespace: name the namespace that holds the node accounts");
@@ -38,7 +39,7 @@ static bool validate(struct enrollment *self, struct error *error)
         !(is_dns_subdomain(span_of(old->role)) && is_dns_label(span_of(old->pod_namespace)) &&
           is_dns_subdomain(span_of(old->pod_account)) && old->pod_selector))
         return fail(error, "the four --retire flags go together, with valid names");
-    return daemon_validate(&self->daemon, error);
+    return true;
 }
 
 static const char *why_unready(void *context)
@@ -82,9 +83,11 @@ static void stop(void *context)
 
 int command_enroll(int argc, char **argv)
 {
-    static struct enrollment self = {
-        .daemon = {
-            .hooks = {why_unready, write_metrics, &self}, .prepare = prepare, .start = start, .stop = stop}};
+    static struct enrollment self = {.daemon = {.hooks = {why_unready, write_metrics, &self},
+                                                .validate = validate,
+                                                .prepare = prepare,
+                                                .start = start,
+                                                .stop = stop}};
     struct controller_options *options = &self.options;
     // clang-format off
     struct flag flags[] = {
@@ -119,11 +122,5 @@ int command_enroll(int argc, char **argv)
         .flags = flags,
         .flag_count = COUNT_OF(flags),
     };
-    int exit_code = EXIT_OK;
-    struct error error;
-    if (flags_parse(&line, argc, argv, &exit_code))
-        exit_code =
-            validate(&self, &error) ? daemon_run(&self.daemon) : usage_error(line.name, "%s", error.text);
-    arena_free(&line.arena);
-    return exit_code;
+    return daemon_main(&self.daemon, &line, argc, argv);
 }
