@@ -46,11 +46,6 @@ struct store {
     uint64_t removed[REMOVAL_COUNT];
 };
 
-static int64_t now(void)
-{
-    return clock_monotonic_micros() / 1000;
-}
-
 static uint64_t in_whole_blocks(uint64_t size)
 {
     return MAX((size + BLOCK_SIZE - 1) / BLOCK_SIZE, 1) * BLOCK_SIZE;
@@ -190,14 +185,14 @@ static void *sweep_when_needed(void *context)
     int64_t rested_at = 0, due_at = 0;
     pthread_mutex_lock(&store->lock);
     while (!store->stop) {
-        int64_t began = now(), next = has_grown_much(store) ? rested_at : due_at;
+        int64_t began = clock_monotonic(), next = has_grown_much(store) ? rested_at : due_at;
         if (began < next && store->awaited_sweep <= store->sweeps_ended) {
             struct timespec until = {next / SECOND, next % SECOND * 1000000};
             pthread_cond_clockwait(&store->work, &store->lock, CLOCK_MONOTONIC, &until);
             continue;
         }
         sweep(store);
-        rested_at = now() + REST_FACTOR * (now() - began);
+        rested_at = clock_monotonic() + REST_FACTOR * (clock_monotonic() - began);
         due_at = rested_at + interval;
     }
     pthread_mutex_unlock(&store->lock);
@@ -235,9 +230,9 @@ static enum room_verdict judge_after_removals(struct store *store, const struct 
     uint64_t awaited = store->sweeps_begun + 1;
     enum room_verdict verdict;
     while ((verdict = room_judge(&store->room, request)) == ROOM_AFTER_ANY_REMOVAL ||
-           (verdict == ROOM_AFTER_REMOVAL && now() >= store->full_until)) {
+           (verdict == ROOM_AFTER_REMOVAL && clock_monotonic() >= store->full_until)) {
         if (store->sweeps_ended >= awaited || store->stop) {
-            store->full_until = now() + 10 * SECOND;
+            store->full_until = clock_monotonic() + 10 * SECOND;
             break;
         }
         ask_for_sweep(store, awaited, verdict);

@@ -17,6 +17,11 @@ int64_t clock_monotonic_micros(void)
     return read_micros(CLOCK_MONOTONIC);
 }
 
+int64_t clock_monotonic(void)
+{
+    return clock_monotonic_micros() / 1000;
+}
+
 int64_t clock_wall_micros(void)
 {
     return read_micros(CLOCK_REALTIME);

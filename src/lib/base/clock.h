@@ -7,6 +7,8 @@
 #define MINUTE (60 * SECOND)
 #define HOUR (60 * MINUTE)
 
+// Unlike the loop's time, it goes on during a stall, and any thread may read it.
+int64_t clock_monotonic(void);
 int64_t clock_monotonic_micros(void);
 // Microseconds since 1970.
 int64_t clock_wall_micros(void);

@@ -66,7 +66,7 @@ void log_warning(const char *format, ...)
 
 void log_limited(struct log_limit *limit, const char *format, ...)
 {
-    int64_t now = clock_monotonic_micros() / 1000;
+    int64_t now = clock_monotonic();
     if (now < limit->quiet_until) {
         limit->skipped++;
         return;
