@@ -22,7 +22,7 @@ static void write_part(struct answer *answer, int status, int64_t length, size_t
     static char bytes[48 * KIB];
     struct call *call = answer->call;
     if (answer->status == 0) {
-        struct head head = {.status = status, .length = length};
+        struct head head = ANSWER_HEAD(status, length);
         if (status == 101)
             head_add(&head, HEADER_UPGRADE, call->request.upgrade);
         answer->status = status;

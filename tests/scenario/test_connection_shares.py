@@ -219,7 +219,7 @@ def test_unfinished_requests_on_the_shared_connection_are_cut_before_any_tenants
     gate, client, log, upstream = shared
 
     for stream in range(3, 1999, 2):
-        client.h2.send_headers(stream, fields("", log_of("team-a"))[:-1] + [("accept", "a" * 3000)] * 9)
+        client.h2.send_headers(stream, fields("", log_of("team-a"))[:-1] + [("accept", "a" * 4000)] * 8)
     client.flush()
 
     assert "the work of 127.0.0.1" in gate.wait_for_log("shedding")

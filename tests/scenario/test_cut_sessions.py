@@ -13,7 +13,7 @@ from harness.kubelet import switch_protocols
 from recorded import notes_of, open_tunnel
 from recordings import (EXIT_7, RST_STREAM, SHELL, STATUS, STDIN, STDOUT, Spdy, WebSocket, conversation, spdy_control,
                         spdy_data, websocket_frame)
-from trouble import EXEC_RIGHTS, times
+from trouble import EXEC_RIGHTS, follow_log, times
 
 GOAWAY = 7
 
@@ -188,9 +188,12 @@ def test_a_shutdown_waits_for_a_caller_that_is_behind(lab, api, kubelet, name):
 def test_a_cut_for_memory_reaches_a_caller_that_is_behind(lab, api, kubelet):
     gate, user, name = lab.start_gate(memory_limit="32Mi"), api.admin(), "v5.channel.k8s.io"
     sessions = []
-    while not gate.metric("requests_total", outcome="out_of_memory") and len(sessions) < 100:
+    while gate.metric("memory_held_bytes") < 0.7 * gate.metric("memory_budget_bytes"):
         sessions.append(stalled_download(gate, kubelet, user, PROTOCOLS[name]()))
-        sessions[-1][3].wait_until_held_back() if len(sessions) % 20 == 0 else None
+    sessions[-1][3].wait_until_held_back()
+    for number in range(100):  # each by a user of its own, so that the first stays the one who holds most
+        if not gate.metric("requests_total", outcome="out_of_memory"):
+            follow_log(gate.connect(), kubelet, api.user("get pods/log"), f"/containerLogs/a/pod-{number}/app")
     cut = wait_for(lambda: [each for each in sessions if len(gate.events(each[0])) == 3])
     response, wire, frame, _ = cut[0]
     assert gate.outcome(response) == "out_of_memory"

@@ -88,7 +88,7 @@ static struct channel *channel_of(struct pool *pool, const char *address, size_t
     int ends[2];
     ck_assert_int_eq(socketpair(AF_UNIX, SOCK_STREAM, 0, ends), 0);
     struct party *party = party_of_address(address);
-    struct channel *channel = channel_new(pool, &no_events, pool, party);
+    struct channel *channel = channel_new(pool, (struct destination){"", "", 0}, &no_events, pool, party);
     channel->socket = socket_accept(ends[0], NULL, &no_events, channel);
     socket_assign(channel->socket, party);
     party_unref(party);

@@ -22,11 +22,6 @@ PARTY_PART(struct rate, unverified_tokens_of)
 
 static void try_next_token(struct authentication *authentication);
 
-static void set_reason(struct authentication *authentication, const char *reason)
-{
-    snprintf(authentication->reason, sizeof authentication->reason, "%s", reason);
-}
-
 static void finish(struct authentication *authentication, enum outcome outcome, struct identity *identity)
 {
     authentication->outcome = outcome;
@@ -39,7 +34,7 @@ static void finish_without_verdict(struct authentication *authentication, const 
     const struct cache_entry *entry = cache_find(&authentication->authenticator->cache, &authentication->key);
     bool stale = authentication->may_be_stale && entry && entry->accepted && loop_now() < entry->stale_until;
     authentication->stale = stale;
-    set_reason(authentication, reason);
+    authentication->reason = reason;
     if (stale)
         finish(authentication, OUTCOME_OK, entry->identity);
     else
@@ -50,7 +45,7 @@ static void finish_without_verdict(struct authentication *authentication, const 
 
 static void refuse_token(struct authentication *authentication, const char *reason)
 {
-    set_reason(authentication, reason);
+    authentication->reason = reason;
     try_next_token(authentication);
 }
 
@@ -199,9 +194,9 @@ static void finish_unauthenticated(struct authentication *authentication)
 {
     authentication->tried_token |= authentication->credentials->has_malformed_subprotocol;
     if (authentication->credentials->has_malformed_subprotocol)
-        set_reason(authentication, "send one token subprotocol, in unpadded base64url");
+        authentication->reason = "send one token subprotocol, in unpadded base64url";
     else if (!authentication->tried_certificate && !authentication->tried_token)
-        set_reason(authentication, "send a bearer token or a client certificate");
+        authentication->reason = "send a bearer token or a client certificate";
     finish(authentication, OUTCOME_UNAUTHENTICATED, NULL);
 }
 
@@ -217,8 +212,9 @@ static void try_next_token(struct authentication *authentication)
 
     authentication->token = token;
     authentication->tried_token = true;
+    authentication->reason = "";
     if (!digest_of(token, &authentication->key)) {
-        set_reason(authentication, "out of memory");
+        authentication->reason = "out of memory";
         finish(authentication, OUTCOME_NO_VERDICT, NULL);
     } else if (use_what_is_known(authentication)) {
         return;
@@ -236,32 +232,31 @@ static void finish_by_headers(struct authentication *authentication, const struc
 {
     struct identity *identity = identity_from_headers(names, authentication->credentials->headers);
     authentication->by_front_proxy = true;
-    set_reason(authentication, "the front proxy's headers must name exactly one user");
+    authentication->reason = "the front proxy's headers must name exactly one user";
     finish(authentication, identity ? OUTCOME_OK : OUTCOME_UNAUTHENTICATED, identity);
     identity_unref(identity);
 }
 
-// False if the tokens are to be tried.
+// False if the tokens are to be tried, since the certificate has the problem that its proof names.
 static bool use_certificate(struct authentication *authentication, const struct client_trust *trust)
 {
     const struct certificate_proof *proof = authentication->credentials->proof;
     if (trust->front_proxy.is_expected && !trust->front_proxy.store) {
-        set_reason(authentication, "it has not yet said who its front proxy is");
+        authentication->reason = "it has not yet said who its front proxy is";
         finish(authentication, OUTCOME_NO_VERDICT, NULL);
         return true;
     }
     enum review_answer answer = certificate_identify(trust, authentication->credentials);
     authentication->tried_certificate = true;
     if (answer == REVIEW_REFUSED)
-        snprintf(authentication->reason, sizeof authentication->reason,
-                 "the client certificate is not accepted (%s); send a valid one, or a token", proof->problem);
-    else if (answer == REVIEW_NO_VERDICT)
+        return false;
+    if (answer == REVIEW_NO_VERDICT)
         finish(authentication, OUTCOME_OUT_OF_MEMORY, NULL);
     else if (proof->is_front_proxy)
         finish_by_headers(authentication, &trust->front_proxy.headers);
     else
         finish(authentication, OUTCOME_OK, proof->identity);
-    return answer != REVIEW_REFUSED;
+    return true;
 }
 
 void authentication_start(struct authentication *authentication)
@@ -271,8 +266,15 @@ void authentication_start(struct authentication *authentication)
     authentication->waiter.done = on_reviewed;
     bool has_certificate =
         authentication->credentials->leaf && (trust->store || trust->front_proxy.is_expected);
-    if (!has_certificate || !use_certificate(authentication, trust))
-        try_next_token(authentication);
+    if (has_certificate && use_certificate(authentication, trust))
+        return;
+    char reason[REVIEW_REASON_SIZE]; // a token that has to be waited for brings a reason of its own
+    if (has_certificate)
+        snprintf(reason, sizeof reason,
+                 "the client certificate is not accepted (%s); send a valid one, or a token",
+                 authentication->credentials->proof->problem);
+    authentication->reason = has_certificate ? reason : "";
+    try_next_token(authentication);
 }
 
 void authentication_give_up(struct authentication *authentication)

@@ -40,7 +40,7 @@ struct authentication {
     enum outcome outcome;
     struct identity *identity;
     bool stale, tried_certificate, tried_token, by_front_proxy;
-    char reason[REVIEW_REASON_SIZE];
+    const char *reason; // valid only during `done`
 
     enum token_source next_source;
     struct span token; // the one that is being tried

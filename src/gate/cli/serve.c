@@ -183,10 +183,7 @@ static void answer_probe(void *context, struct call *call)
     (void)context;
     bool is_healthz = call->request.refusal.outcome == OUTCOME_OK && span_is(call->request.path, "/healthz");
     struct span body = is_healthz ? SPAN("ok") : SPAN("This port serves only /healthz\n");
-    struct head response;
-    head_reset(&response);
-    response.status = is_healthz ? 200 : 404;
-    response.length = (int64_t)body.len;
+    struct head response = ANSWER_HEAD(is_healthz ? 200 : 404, (int64_t)body.len);
     call_respond(call, &response);
     call_write(call, body);
     call_end(call, true);

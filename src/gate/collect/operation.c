@@ -166,10 +166,7 @@ static void send_what_is_made(struct operation *operation)
 {
     struct answer *answer = operation->answer;
     if (operation->reply.status == 0) {
-        struct head response;
-        head_reset(&response);
-        response.status = 200;
-        response.length = answer->is_whole ? (int64_t)answer->out.len : answer->length;
+        struct head response = ANSWER_HEAD(200, answer->is_whole ? (int64_t)answer->out.len : answer->length);
         head_add(&response, HEADER_CONTENT_TYPE, span_of(answer->content_type));
         reply_start(&operation->reply, &response);
     }

@@ -75,12 +75,6 @@ static struct pending_ask *first_of(const struct list *list)
     return list->first ? CONTAINER_OF(list->first, struct pending_ask, of_all) : NULL;
 }
 
-// Not the loop's time, which stands still during a stall.
-static int64_t now(void)
-{
-    return clock_monotonic_micros() / 1000;
-}
-
 static int64_t expiry_of(const struct witness *witness, int64_t seen_at)
 {
     return seen_at + other_webhooks_delay(witness->webhooks) + witness->options.arrival_timeout;
@@ -88,7 +82,8 @@ static int64_t expiry_of(const struct witness *witness, int64_t seen_at)
 
 static bool is_blind(const struct witness *witness)
 {
-    return now() - witness->ticked_at > STALL || now() < expiry_of(witness, witness->missed_at);
+    return clock_monotonic() - witness->ticked_at > STALL ||
+           clock_monotonic() < expiry_of(witness, witness->missed_at);
 }
 
 static struct dropped *find_dropped(const struct witness *witness, const struct digest *namespace)
@@ -118,12 +113,12 @@ static void note_dropped(struct witness *witness, const struct digest *namespace
                 (struct dropped){.entry.key = *namespace, .person = person ? person->name_key : *namespace};
         if (!dropped || !table_add(&witness->dropped, &dropped->entry)) {
             free(dropped);
-            witness->missed_at = now();
+            witness->missed_at = clock_monotonic();
             return;
         }
     }
     dropped->of_several |= !person || !digest_equal(&dropped->person, &person->name_key);
-    dropped->until = expiry_of(witness, now());
+    dropped->until = expiry_of(witness, clock_monotonic());
     table_touch(&witness->dropped, &dropped->entry);
 }
 
@@ -137,10 +132,7 @@ static void allow(struct call *call, const char *uid)
         "{\"kind\":\"AdmissionReview\",\"apiVersion\":\"admission.k8s.io/v1\",\"response\":{\"allowed\":true");
     json_write_member(&body, "uid", span_of(uid));
     buf_add_text(&body, "}}\n");
-    struct head response;
-    head_reset(&response);
-    response.status = 200;
-    response.length = (int64_t)body.len;
+    struct head response = ANSWER_HEAD(200, (int64_t)body.len);
     head_add(&response, HEADER_CONTENT_TYPE, SPAN("application/json"));
     call_respond(call, &response);
     call_write(call, buf_span(&body));
@@ -277,9 +269,9 @@ static bool keep_ask(struct witness *witness, struct call *call, const cJSON *re
                                     .namespace = *namespace,
                                     .opening = *opening,
                                     .locator.done = on_located,
-                                    .seen_at = now(),
+                                    .seen_at = clock_monotonic(),
                                     .started = clock_wall_micros(),
-                                    .release_at = now() + longest_hold(&call->request)};
+                                    .release_at = clock_monotonic() + longest_hold(&call->request)};
     struct ask *ask = &pending->ask;
     pending->opening.command = (struct buf){0};
     buf_add(&pending->opening.command, span_head(buf_span(&opening->command), ROW_COMMAND_LIMIT + 1));
@@ -325,7 +317,7 @@ void witness_take_review(struct witness *witness, struct call *call)
         (opening_from_review(&opening, request) ? !digest_of(span_of(opening.namespace), &namespace)
                                                 : opening.command.failed)) {
         log_often("a review could not be read, so the collector names no session for a moment");
-        witness->missed_at = now();
+        witness->missed_at = clock_monotonic();
     } else if (opening.pod[0]) {
         if (keep_ask(witness, call, request, &opening, &namespace))
             return;
@@ -367,7 +359,7 @@ static void answer_questions(struct witness *witness)
 {
     LIST_EACH (link, &witness->questions) {
         struct question *question = CONTAINER_OF(link, struct question, link);
-        if (now() >= question->deadline || !asks_are_locating(&witness->asks, &question->claim))
+        if (clock_monotonic() >= question->deadline || !asks_are_locating(&witness->asks, &question->claim))
             answer(witness, question);
     }
 }
@@ -386,7 +378,7 @@ bool witness_ask(struct witness *witness, struct question *question, const char 
         return fail_memory(error);
     question->claim.container = memcpy(question->container, opening.container, sizeof question->container);
     question->claim.node = node;
-    question->deadline = now() + LOCATING_PATIENCE;
+    question->deadline = clock_monotonic() + LOCATING_PATIENCE;
     if (asks_are_locating(&witness->asks, &question->claim))
         list_append(&witness->questions, &question->link);
     else
@@ -404,28 +396,28 @@ void question_cancel(struct question *question)
 static void on_tick(void *context)
 {
     struct witness *witness = context;
-    bool has_stalled = now() - witness->ticked_at > STALL;
+    bool has_stalled = clock_monotonic() - witness->ticked_at > STALL;
     if (has_stalled)
         log_often("the collector stood still for %lld ms, and names no session for a moment",
-                  (long long)(now() - witness->ticked_at));
+                  (long long)(clock_monotonic() - witness->ticked_at));
     // Gates may find a new pod before the API server does.
     if (has_stalled || (witness->seen == 0 && registration_why_unready(witness->options.registration)))
-        witness->missed_at = now();
-    witness->ticked_at = now();
+        witness->missed_at = clock_monotonic();
+    witness->ticked_at = clock_monotonic();
     witness->has_been_ready |= !is_blind(witness);
-    forget_dropped(witness, now());
+    forget_dropped(witness, clock_monotonic());
     LIST_EACH (link, &witness->pending) {
         struct pending_ask *pending = CONTAINER_OF(link, struct pending_ask, of_all);
-        if (now() + TICK > pending->release_at)
+        if (clock_monotonic() + TICK > pending->release_at)
             asks_release(&witness->asks, &pending->ask);
     }
     answer_questions(witness);
     // Removing one may remove others.
     for (struct pending_ask *oldest;
-         (oldest = first_of(&witness->pending)) && now() >= expiry_of(witness, oldest->seen_at);)
+         (oldest = first_of(&witness->pending)) && clock_monotonic() >= expiry_of(witness, oldest->seen_at);)
         expire(oldest);
     for (struct pending_ask *oldest; (oldest = first_of(&witness->overdue)) &&
-                                     now() >= expiry_of(witness, oldest->seen_at) + OVERDUE_TIME;)
+                                     clock_monotonic() >= expiry_of(witness, oldest->seen_at) + OVERDUE_TIME;)
         forget(oldest);
     timer_start(witness->tick, TICK);
 }
@@ -437,7 +429,7 @@ struct witness *witness_new(const struct witness_options *options)
         return NULL;
     witness->options = *options;
     witness->asks = (struct asks){.released = on_released, .used = free_ask};
-    witness->ticked_at = witness->missed_at = now();
+    witness->ticked_at = witness->missed_at = clock_monotonic();
     if (!(witness->webhooks = other_webhooks_new(options->api)) ||
         !(witness->tick = timer_new(on_tick, witness))) {
         witness_free(witness);

@@ -134,10 +134,7 @@ bool probe_answer(struct probe *probe, struct call *call)
         error_set(&probe->problem, "the gate does not trust the API server's client certificate; name its CA "
                                    "in the chart's value clientCA.hostPath");
     }
-    struct head response;
-    head_reset(&response);
-    response.status = 404; // as from the kubelet
-    response.length = 0;
+    struct head response = ANSWER_HEAD(404, 0); // as from the kubelet
     call_respond(call, &response);
     call_end(call, true);
     return true;

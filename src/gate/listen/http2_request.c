@@ -74,6 +74,8 @@ void http2_request_finish(struct request *request, struct http2_fields *fields)
         return;
     fields->finished = true;
     request->is_http2 = true;
+    if (!head_begin(head, &request->text, fields->count))
+        refuse(&request->refusal, OUTCOME_OUT_OF_MEMORY, NULL);
     for (struct span rest = buf_span(&request->text); rest.len > 0;) {
         struct record record;
         memcpy(&record, rest.ptr, sizeof record);

@@ -58,6 +58,7 @@ struct http2_stream {
     struct memory_use memory_use;
     struct buf pending; // of the answer, from `taken` on
     size_t taken;
+    struct span fresh; // during write_body: what follows `pending`, still in the writer's memory
     struct call call;
 };
 
@@ -142,21 +143,30 @@ static ssize_t provide_data(nghttp2_session *nghttp2, int32_t id, uint8_t *out, 
     struct http2_stream *stream = find_stream(context, id);
     if (!stream || stream->cut || stream->pending.failed)
         return NGHTTP2_ERR_TEMPORAL_CALLBACK_FAILURE;
-    struct span bytes =
-        span_head(span_skip(buf_span(&stream->pending), stream->taken), MIN(room, DATA_FRAME_SIZE));
-    memcpy(out, bytes.ptr, bytes.len);
-    stream->taken += bytes.len;
+    room = MIN(room, DATA_FRAME_SIZE);
+    struct span older = span_head(span_skip(buf_span(&stream->pending), stream->taken), room);
+    struct span newer = span_head(stream->fresh, room - older.len);
+    // The end of a piece waits for the next one, or for the pump, so that frames are full.
+    if (stream->fresh.ptr && older.len + newer.len < room)
+        return NGHTTP2_ERR_DEFERRED;
+    memcpy(out, older.ptr, older.len);
+    if (newer.len > 0)
+        memcpy(out + older.len, newer.ptr, newer.len);
+    stream->taken += older.len;
+    if (newer.len > 0)
+        stream->fresh = span_skip(stream->fresh, newer.len);
     if (stream->stage == FINISHED)
         stream->deadline = loop_now() + STALLED_CALLER_TIMEOUT;
-    if (stream->taken < stream->pending.len)
-        return (ssize_t)bytes.len;
+    ssize_t len = (ssize_t)(older.len + newer.len);
+    if (stream->taken < stream->pending.len || stream->fresh.ptr)
+        return len;
 
     buf_free(&stream->pending);
     stream->taken = 0;
     charge_stream(stream);
     if (stream->stage == FINISHED)
         *flags |= NGHTTP2_DATA_FLAG_EOF;
-    return bytes.len > 0 || stream->stage == FINISHED ? (ssize_t)bytes.len : NGHTTP2_ERR_DEFERRED;
+    return len > 0 || stream->stage == FINISHED ? len : NGHTTP2_ERR_DEFERRED;
 }
 
 static nghttp2_nv field(struct span name, struct span value)
@@ -167,7 +177,7 @@ static nghttp2_nv field(struct span name, struct span value)
 static int respond(struct call *call, const struct head *response)
 {
     struct http2_stream *stream = stream_of(call);
-    nghttp2_nv fields[COUNT_OF(response->headers) + 2];
+    nghttp2_nv fields[HEAD_ROOM + 2];
     char status[12], length[24];
     size_t count = 0;
     if (is_gone(stream))
@@ -187,11 +197,40 @@ static int respond(struct call *call, const struct head *response)
     return response->status;
 }
 
+static void send_frames(struct http2 *http2)
+{
+    struct socket *socket = http2->connection->socket;
+    while (!http2->failed && socket_backlog(socket) < SOCKET_BACKLOG_LIMIT) {
+        const uint8_t *bytes;
+        ssize_t len = nghttp2_session_mem_send(http2->nghttp2, &bytes);
+        http2->failed |= len < 0;
+        if (len <= 0)
+            break;
+        socket_write(socket, (struct span){(const char *)bytes, (size_t)len});
+    }
+    // Whatever a caller that does not read might ask for would only pile up.
+    socket_set_reading(socket, socket_backlog(socket) < SOCKET_BACKLOG_LIMIT ? SOCKET_READ
+                                                                             : SOCKET_PAUSE_UNTIL_HANGUP);
+}
+
+// Spares a large piece the copy into `pending`. Returns what could not be sent yet.
+static struct span send_at_once(struct http2_stream *stream, struct span bytes)
+{
+    stream->fresh = bytes;
+    submitted(stream->http2, nghttp2_session_resume_data(stream->http2->nghttp2, stream->id));
+    send_frames(stream->http2);
+    bytes = stream->fresh;
+    stream->fresh = (struct span){0};
+    return bytes;
+}
+
 static void write_body(struct call *call, struct span bytes)
 {
     struct http2_stream *stream = stream_of(call);
     if (is_gone(stream) || stream->bodiless)
         return;
+    if (bytes.len >= DATA_FRAME_SIZE / 2 && !stream->http2->connection->ending)
+        bytes = send_at_once(stream, bytes);
     buf_consume(&stream->pending, stream->taken);
     stream->taken = 0;
     buf_add(&stream->pending, bytes);
@@ -359,6 +398,7 @@ static int on_frame(nghttp2_session *nghttp2, const nghttp2_frame *frame, void *
     struct request *request = &stream->call.request;
     if (frame->hd.type == NGHTTP2_HEADERS)
         http2_request_finish(request, &stream->fields);
+    charge_stream(stream);
     request->lacks_body = !stream->has_ended && connection_defers_body(stream->http2->connection, request);
     if (stream->has_ended || request->lacks_body || request->refusal.outcome != OUTCOME_OK)
         stream->stage = RECEIVED;
@@ -469,22 +509,6 @@ static void set_deadline(struct http2 *http2)
 static bool charge_http2(struct http2 *http2)
 {
     return connection_charge(http2->connection, sizeof *http2 + http2->nghttp2_bytes);
-}
-
-static void send_frames(struct http2 *http2)
-{
-    struct socket *socket = http2->connection->socket;
-    while (!http2->failed && socket_backlog(socket) < SOCKET_BACKLOG_LIMIT) {
-        const uint8_t *bytes;
-        ssize_t len = nghttp2_session_mem_send(http2->nghttp2, &bytes);
-        http2->failed |= len < 0;
-        if (len <= 0)
-            break;
-        socket_write(socket, (struct span){(const char *)bytes, (size_t)len});
-    }
-    // Whatever a caller that does not read might ask for would only pile up.
-    socket_set_reading(socket, socket_backlog(socket) < SOCKET_BACKLOG_LIMIT ? SOCKET_READ
-                                                                             : SOCKET_PAUSE_UNTIL_HANGUP);
 }
 
 static void end_calls(void *context, enum outcome why)

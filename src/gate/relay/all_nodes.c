@@ -243,10 +243,7 @@ static void take_next_node(struct task *task)
 
 static void start_workers(struct all_nodes *all)
 {
-    struct head head;
-    head_reset(&head);
-    head.status = 200;
-    head.length = LENGTH_UNKNOWN;
+    struct head head = ANSWER_HEAD(200, LENGTH_UNKNOWN);
     head_add(&head, HEADER_CONTENT_TYPE, span_of(view_types[VIEW_TENANT_METRICS].output_content_type));
     all->next_node = all->nodes.by_age.first;
     for (; all->busy < NODES_AT_ONCE; all->busy++)

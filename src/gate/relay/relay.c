@@ -27,9 +27,10 @@ struct relay {
     bool source_has_view; // it applies the permit's view itself
     bool is_streaming;
     struct api_lookup lookup;
-    struct fetch_node node;
     struct fetch_source own_fetch;
-    struct snapshot_reader reader;
+    // Large, and so made only for a request that needs them:
+    struct fetch_node *node;
+    struct snapshot_reader *reader;
     struct view_sender sender;
     struct memory_use memory_use; // the view's memory
 };
@@ -47,8 +48,8 @@ static void on_source_failed(void *owner, enum outcome outcome, const char *mess
     if (outcomes[outcome].status == 502 || outcomes[outcome].status == 504)
         log_often("on the route %s, %s", permit_route(relay->terms)->name, message);
     error_set(&error, "%s", message);
-    if (relay->terms->view.pod.len > 0 && relay->node.name[0])
-        error_prefix(&error, "the pod is on the node %s", relay->node.name);
+    if (relay->terms->view.pod.len > 0 && relay->node)
+        error_prefix(&error, "the pod is on the node %s", relay->node->name);
     end(relay, outcome, error.text);
 }
 
@@ -86,10 +87,7 @@ static void after_sending(struct relay *relay)
 
 static void pass_head_on(struct relay *relay, const struct head *answer)
 {
-    struct head response;
-    head_reset(&response);
-    response.status = answer->status;
-    response.length = answer->length;
+    struct head response = ANSWER_HEAD(answer->status, answer->length);
     for (size_t i = 0; i < answer->count; i++)
         if (header_types[answer->headers[i].id].passage & PASS_DOWN)
             head_add(&response, answer->headers[i].id, answer->headers[i].value);
@@ -187,10 +185,15 @@ static void send_to_node(struct relay *relay, struct span node)
 {
     const struct kubelets *kubelets = relay->sources->kubelets;
     struct error error;
+    struct fetch_node found = {0};
     enum outcome outcome =
-        kubelets->ops->locate(kubelets, node, relay->terms->findings->match.named_port, &relay->node, &error);
-    if (outcome == OUTCOME_OK)
-        send_request(relay, kubelets->remote, relay->node.name[0] ? &relay->node : NULL);
+        kubelets->ops->locate(kubelets, node, relay->terms->findings->match.named_port, &found, &error);
+    if (found.name[0] && (relay->node = malloc(sizeof found)))
+        *relay->node = found;
+    if (found.name[0] && !relay->node)
+        end(relay, OUTCOME_OUT_OF_MEMORY, "");
+    else if (outcome == OUTCOME_OK)
+        send_request(relay, kubelets->remote, relay->node);
     else if (outcome == OUTCOME_UPSTREAM_FAILED)
         source_report_failure(relay->source, FAILURE_CONNECTION, error.text);
     else
@@ -243,21 +246,30 @@ static void on_not_found(struct api_lookup *lookup, enum outcome outcome, const 
     end(CONTAINER_OF(lookup, struct relay, lookup), outcome, message);
 }
 
+// NULL when out of memory.
+static struct source *choose_source(struct relay *relay)
+{
+    const struct permit_terms *terms = relay->terms;
+    if (terms->upstream.max_age == NOT_SHARED)
+        return fetch_source_init(&relay->own_fetch);
+    if (!(relay->reader = malloc(sizeof *relay->reader)))
+        return NULL;
+    return snapshot_reader_init(relay->reader, &relay->sources->shelf, terms->upstream.max_age,
+                                permit_route(terms)->timeout);
+}
+
 void relay_start(struct relay *relay, const struct permit *permit, struct reply *reply, struct source *tunnel)
 {
     const struct permit_terms *terms = permit_terms(permit);
     relay->terms = terms;
     relay->reply = reply;
-    if (tunnel)
-        relay->source = tunnel;
-    else if (terms->upstream.max_age == NOT_SHARED)
-        relay->source = fetch_source_init(&relay->own_fetch);
-    else
-        relay->source = snapshot_reader_init(&relay->reader, &relay->sources->shelf, terms->upstream.max_age,
-                                             permit_route(terms)->timeout);
-    use_source(relay, relay->source);
     relay->is_streaming = relay->distrusts_answer = relay->source_has_view = false;
-    relay->node.name[0] = '\0';
+    struct source *source = tunnel ? tunnel : choose_source(relay);
+    if (!source) {
+        end(relay, OUTCOME_OUT_OF_MEMORY, "");
+        return;
+    }
+    use_source(relay, source);
     memory_use_assign(&relay->memory_use, terms->payer);
 
     if (terms->findings->is_api_call) {
@@ -318,6 +330,10 @@ void relay_stop(struct relay *relay)
 void relay_clear(struct relay *relay)
 {
     view_sender_close(&relay->sender);
+    free(relay->node);
+    free(relay->reader);
+    relay->node = NULL;
+    relay->reader = NULL;
 }
 
 struct relay *relay_new(struct sources *sources, const struct relay_events *events, void *owner)

@@ -76,10 +76,7 @@ static void write_status(struct buf *out, int status, struct span message)
 
 void reply_document(struct reply *reply, struct span json)
 {
-    struct head response;
-    head_reset(&response);
-    response.status = 200;
-    response.length = (int64_t)json.len;
+    struct head response = ANSWER_HEAD(200, (int64_t)json.len);
     head_add(&response, HEADER_CONTENT_TYPE, SPAN("application/json"));
     reply_start(reply, &response);
     reply_write(reply, json);
@@ -98,10 +95,7 @@ void reply_refusal(struct reply *reply, enum outcome outcome, struct span messag
     buf_add_char(&line, '\n');
     struct span body = line.failed ? SPAN("The gate is out of memory; try again\n") : buf_span(&line);
 
-    struct head response;
-    head_reset(&response);
-    response.status = outcomes[outcome].status;
-    response.length = (int64_t)body.len;
+    struct head response = ANSWER_HEAD(outcomes[outcome].status, (int64_t)body.len);
     head_add(&response, HEADER_CONTENT_TYPE,
              advice.as_status ? SPAN("application/json") : SPAN("text/plain; charset=utf-8"));
     head_add(&response, HEADER_CONTENT_TYPE_OPTIONS, SPAN("nosniff"));

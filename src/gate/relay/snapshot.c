@@ -48,7 +48,7 @@ struct snapshot {
     struct head head; // its status is 0 until it has come
     struct snapshot_body body;
     enum failure failure;
-    char problem[sizeof((struct fetch *)0)->problem];
+    struct error problem;
 };
 
 PARTY_PART(size_t, fetches_begun_by)
@@ -233,7 +233,7 @@ static void read_on(struct turn *turn)
     struct snapshot *snapshot = reader->snapshot;
     const struct source_events *events = reader->source.events;
     if (snapshot->stage == FAILED) {
-        fail_reader(reader, snapshot->failure, snapshot->problem);
+        fail_reader(reader, snapshot->failure, snapshot->problem.text);
         return;
     }
     if (snapshot->head.status == 0 || (snapshot->stage != WHOLE && snapshot->readers.first != &reader->link))
@@ -298,7 +298,7 @@ static void on_failed(void *owner, enum failure failure, const char *problem)
 {
     struct snapshot *snapshot = owner;
     snapshot->failure = failure;
-    snprintf(snapshot->problem, sizeof snapshot->problem, "%s", problem);
+    error_set(&snapshot->problem, "%s", problem);
     fetch_cancel(&snapshot->fetch);
     leave_fetching(snapshot, FAILED);
 }
@@ -309,17 +309,25 @@ static bool keep_text(struct snapshot *snapshot, struct span *text)
     return text->ptr != NULL;
 }
 
+static bool keep_head(struct snapshot *snapshot, const struct head *answer)
+{
+    struct header *headers = arena_alloc(&snapshot->texts, answer->count, sizeof *headers);
+    for (size_t i = 0; headers && i < answer->count; i++) {
+        headers[i] = answer->headers[i];
+        if (!keep_text(snapshot, &headers[i].value))
+            return false;
+    }
+    snapshot->head = *answer;
+    snapshot->head.headers = headers;
+    return headers != NULL;
+}
+
 static void on_head(void *owner, const struct head *answer)
 {
-    struct snapshot *snapshot = owner;
-    snapshot->head = *answer;
-    for (size_t i = 0; i < answer->count; i++) {
-        if (!keep_text(snapshot, &snapshot->head.headers[i].value)) {
-            on_failed(snapshot, FAILURE_OUT_OF_MEMORY, "out of memory");
-            return;
-        }
-    }
-    wake_those_who_may_read(snapshot);
+    if (keep_head(owner, answer))
+        wake_those_who_may_read(owner);
+    else
+        on_failed(owner, FAILURE_OUT_OF_MEMORY, "out of memory");
 }
 
 static void pipe_to_first_reader(struct snapshot *snapshot)

@@ -38,10 +38,7 @@ void view_sender_send(struct view_sender *sender, struct reply *reply, struct sp
     if (reply->status == 0 && !is_last && sender->output.len < OUTPUT_BEFORE_HEAD)
         return;
     if (reply->status == 0) {
-        struct head response;
-        head_reset(&response);
-        response.status = 200;
-        response.length = is_last ? (int64_t)sender->output.len : LENGTH_UNKNOWN;
+        struct head response = ANSWER_HEAD(200, is_last ? (int64_t)sender->output.len : LENGTH_UNKNOWN);
         head_add(&response, HEADER_CONTENT_TYPE,
                  span_of(view_types[sender->options->kind].output_content_type));
         head_add(&response, HEADER_VARY, header_types[HEADER_ACCEPT_ENCODING].name);

@@ -23,6 +23,7 @@ static struct channel *detach(struct fetch *fetch)
 void fetch_cancel(struct fetch *fetch)
 {
     task_cancel(&fetch->report_failure);
+    buf_free(&fetch->problem);
     if (fetch->channel)
         channel_close(detach(fetch));
 }
@@ -30,7 +31,10 @@ void fetch_cancel(struct fetch *fetch)
 static void report_failure(struct task *task)
 {
     struct fetch *fetch = CONTAINER_OF(task, struct fetch, report_failure);
-    fetch->events->failed(fetch->owner, fetch->failure, fetch->problem);
+    AUTO_BUF struct buf problem = fetch->problem;
+    fetch->problem = (struct buf){0};
+    fetch->events->failed(fetch->owner, fetch->failure,
+                          problem.failed ? "out of memory" : buf_string(&problem));
 }
 
 static void fail_fetch(struct fetch *fetch, enum failure failure, const char *what, const char *why)
@@ -40,10 +44,11 @@ static void fail_fetch(struct fetch *fetch, enum failure failure, const char *wh
         fetch->stage != FETCH_ANSWERING && (failure == FAILURE_TLS || failure == FAILURE_CONNECTION);
     const char *ours =
         maybe_refused && fetch->remote->tls ? tls_client_certificate_problem(fetch->remote->tls) : NULL;
-    fetch->failure = failure;
-    snprintf(fetch->problem, sizeof fetch->problem, "%s: %s%s%s", what, why ? why : "out of memory",
-             ours ? "; " : "", ours ? ours : "");
+    struct buf problem = {0};
+    buf_printf(&problem, "%s: %s%s%s", what, why ? why : "out of memory", ours ? "; " : "", ours ? ours : "");
     fetch_cancel(fetch);
+    fetch->failure = failure;
+    fetch->problem = problem;
     loop_defer(&fetch->report_failure);
 }
 
@@ -65,12 +70,6 @@ static void finish(struct fetch *fetch, bool nothing_follows)
 static void name_destination(struct channel *channel, const struct fetch *fetch)
 {
     const struct remote *remote = fetch->remote;
-    if (fetch->node) {
-        channel->place = *fetch->node;
-    } else {
-        memcpy(channel->place.host, remote->url.host, HOST_SIZE);
-        channel->place.port = remote->url.port;
-    }
     // A reload may change the remote's names in mid-handshake; send_request then dials again.
     const char *node = fetch->node ? channel->place.name : remote->node_name;
     channel->names = (struct tls_names){
@@ -85,8 +84,11 @@ static void name_destination(struct channel *channel, const struct fetch *fetch)
 static void dial(struct fetch *fetch)
 {
     struct remote *remote = fetch->remote;
+    const struct fetch_node *node = fetch->node;
+    const struct destination place = node ? (struct destination){node->name, node->host, node->port}
+                                          : (struct destination){"", remote->url.host, remote->url.port};
     fetch_cancel(fetch);
-    if (!(fetch->channel = channel_new(&remote->pool, &channel_events, fetch, fetch->party))) {
+    if (!(fetch->channel = channel_new(&remote->pool, place, &channel_events, fetch, fetch->party))) {
         fail_fetch(fetch, FAILURE_OUT_OF_MEMORY, "cannot connect", NULL);
         return;
     }
@@ -120,7 +122,7 @@ static void expect_answer(struct fetch *fetch)
 
 static void write_request_head(struct buf *out, const struct fetch *fetch)
 {
-    const struct fetch_node *place = &fetch->channel->place;
+    const struct destination *place = &fetch->channel->place;
     bool ipv6 = strchr(place->host, ':') != NULL;
     buf_add(out, fetch->method);
     buf_add_char(out, ' ');

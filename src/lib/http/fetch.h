@@ -51,7 +51,7 @@ struct fetch {
     size_t body_sent;
     struct task report_failure;
     enum failure failure;
-    char problem[256];
+    struct buf problem; // until it is reported
 };
 
 void fetch_start(struct fetch *fetch);

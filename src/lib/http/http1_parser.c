@@ -276,8 +276,9 @@ static bool run_llhttp(struct http1_parser *parser, struct span *input)
 
 static bool parse_head(struct http1_parser *parser)
 {
+    if (!head_begin(parser->message.head, parser->message.text, parser->lines - 1))
+        return refuse(parser->message.refusal, OUTCOME_OUT_OF_MEMORY, NULL);
     struct span text = buf_span(parser->message.text);
-    head_reset(parser->message.head);
     struct span version = is_request(parser) ? read_request_line(parser) : SPAN("");
     parser->message.head->is_http10 = span_is(version, "HTTP/1.0");
     if (is_request(parser) && !span_is(version, "HTTP/1.1") && !parser->message.head->is_http10)

@@ -1,5 +1,7 @@
 #include "lib/http/message.h"
 
+#include <stdalign.h>
+
 _Static_assert(HEADER_ID_COUNT <= 64, "header ids are bits of one word");
 
 #define NAME(literal)                \
@@ -73,13 +75,23 @@ enum header_id header_id_of(struct span name)
 
 void head_reset(struct head *head)
 {
-    memset(head, 0, offsetof(struct head, headers));
-    head->length = LENGTH_UNKNOWN;
+    *head = (struct head){.length = LENGTH_UNKNOWN};
+}
+
+bool head_begin(struct head *head, struct buf *text, size_t count)
+{
+    size_t padding = -text->len % alignof(struct header), room = MIN(count, HEAD_ROOM);
+    head_reset(head);
+    if (!buf_reserve(text, padding + room * sizeof(struct header)))
+        return false;
+    head->headers = (void *)(text->data + text->len + padding);
+    head->room = room;
+    return true;
 }
 
 void head_add(struct head *head, enum header_id id, struct span value)
 {
-    if (id == HEADER_UNKNOWN || head->count == COUNT_OF(head->headers))
+    if (id == HEADER_UNKNOWN || head->count == head->room)
         return;
     head->repeated |= head->present & HEADER_BIT(id);
     head->present |= HEADER_BIT(id);

@@ -1,5 +1,5 @@
 // The one form of a message's head, whichever HTTP version carried it. Only known headers are kept, so that
-// no other can be passed on. A head owns nothing: its spans point into text that its maker keeps.
+// no other can be passed on. A head owns nothing: its headers and their text are in its maker's memory.
 #pragma once
 
 #include "lib/base/buf.h"
@@ -99,16 +99,29 @@ struct head {
     int status;                 // of a response
     int64_t length;             // of the body
     uint64_t present, repeated; // a bit for each header_id
-    size_t count;
-    struct header headers[HEADER_COUNT_LIMIT + 8]; // with room for our own
+    size_t count, room;
+    struct header *headers;
 };
+
+// The most headers of any head: those that came, and our own.
+#define HEAD_ROOM (HEADER_COUNT_LIMIT + 8)
+// The head of an answer that is being made. It lasts to the end of the block.
+#define ANSWER_HEAD(code, size)       \
+    ((struct head){.status = (code),  \
+                   .length = (size),  \
+                   .room = HEAD_ROOM, \
+                   .headers = (struct header[HEAD_ROOM]){{.id = HEADER_UNKNOWN}}})
 
 #define HEADER_BIT(id) (UINT64_C(1) << (id))
 
 enum header_id header_id_of(struct span name);
 
+// Leaves no room for headers.
 void head_reset(struct head *head);
-// The value is borrowed. An unknown header is left out; so is one beyond the limit, which parsers refuse
+// Resets the head, and gives it room for `count` headers behind the end of `text`, which may move now and
+// must not grow afterwards. So a request that stays open for days holds no more than it brought.
+MUST_USE bool head_begin(struct head *head, struct buf *text, size_t count);
+// The value is borrowed. An unknown header is left out; so is one beyond the room, which parsers refuse
 // first.
 void head_add(struct head *head, enum header_id id, struct span value);
 // The first value, or the empty span.

@@ -179,14 +179,18 @@ static void on_deadline(void *context)
         channel_close(channel);
 }
 
-struct channel *channel_new(struct pool *pool, const struct socket_events *events, void *user,
-                            struct party *party)
+struct channel *channel_new(struct pool *pool, struct destination place, const struct socket_events *events,
+                            void *user, struct party *party)
 {
-    struct channel *channel = calloc(1, sizeof *channel);
+    size_t name_size = strlen(place.name) + 1, host_size = strlen(place.host) + 1;
+    struct channel *channel = calloc(1, sizeof *channel + name_size + host_size);
     if (!channel || !(channel->deadline = timer_new(on_deadline, channel))) {
         free(channel);
         return NULL;
     }
+    channel->place =
+        (struct destination){memcpy(channel->place_text, place.name, name_size),
+                             memcpy(channel->place_text + name_size, place.host, host_size), place.port};
     channel->pool = pool;
     channel->events = events;
     channel->user = user;

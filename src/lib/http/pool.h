@@ -24,10 +24,15 @@ struct pool {
     uint64_t connections_made;
 };
 
-// Where a channel leads. With a name it is one node's kubelet, whose certificate must name the node and whose
-// address must be that of another machine.
+// One node's kubelet. Its certificate must name the node, and its address must be that of another machine.
 struct fetch_node {
     char name[HOST_SIZE], host[HOST_SIZE];
+    uint16_t port;
+};
+
+// Where a channel leads: to a fetch_node, or with an empty `name` to the remote's own URL.
+struct destination {
+    const char *name, *host;
     uint16_t port;
 };
 
@@ -50,9 +55,9 @@ struct channel {
     bool reused;
     struct timer *deadline;
     struct task release;
+    struct destination place;
 
     // Set by the user before channel_dial:
-    struct fetch_node place;
     struct tls_names names;
     uint64_t generation; // of the remote's configuration
 
@@ -66,11 +71,13 @@ struct channel {
     struct http1_parser parser;
     struct refusal refusal;
     struct buf head_text;
+
+    char place_text[];
 };
 
-// NULL when out of memory.
-struct channel *channel_new(struct pool *pool, const struct socket_events *events, void *user,
-                            struct party *party);
+// It copies the text of `place`. NULL when out of memory.
+struct channel *channel_new(struct pool *pool, struct destination place, const struct socket_events *events,
+                            void *user, struct party *party);
 // Connects to `socket_path` unless that is "", otherwise to `place`. `tls` is NULL for plain text. `ready` or
 // `closed` follows; `closed` may come from within this call.
 void channel_dial(struct channel *channel, const char *socket_path, SSL_CTX *tls);
