@@ -25,7 +25,8 @@ static inline bool span_equal(struct span a, struct span b)
     return a.len == b.len && (a.len == 0 || memcmp(a.ptr, b.ptr, a.len) == 0);
 }
 
-static inline bool span_is(struct span span, const char *text)
+// Always inlined, so that the length of a literal is known when it is compiled.
+__attribute__((always_inline)) static inline bool span_is(struct span span, const char *text)
 {
     return span_equal(span, span_of(text));
 }

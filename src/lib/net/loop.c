@@ -113,10 +113,12 @@ void loop_defer_last(struct task *task)
         list_append(&deferred_last, &task->link);
 }
 
+// A request starts and stops several deadlines that hardly ever pass. So libuv's timer is left running, and
+// is moved only when it would ring too late.
 struct timer {
     uv_timer_t handle;
+    int64_t due; // or 0 while it is stopped
     void (*expired)(void *context);
-    void *context;
 };
 
 struct timer *timer_new(void (*expired)(void *context), void *context)
@@ -124,30 +126,36 @@ struct timer *timer_new(void (*expired)(void *context), void *context)
     struct timer *timer = malloc(sizeof *timer);
     if (!timer)
         return NULL;
-    *timer = (struct timer){.expired = expired, .context = context};
+    *timer = (struct timer){.expired = expired};
     uv_timer_init(&loop, &timer->handle);
+    timer->handle.data = context;
     return timer;
 }
 
 static void on_timer(uv_timer_t *handle)
 {
     struct timer *timer = CONTAINER_OF(handle, struct timer, handle);
-    timer->expired(timer->context);
-    loop_end_event(0);
+    if (timer->due > loop_now()) {
+        uv_timer_start(handle, on_timer, (uint64_t)(timer->due - loop_now()), 0);
+    } else if (timer->due != 0) {
+        timer->due = 0;
+        timer->expired(handle->data);
+        loop_end_event(0);
+    }
 }
 
 void timer_start(struct timer *timer, int64_t delay)
 {
     // Never 0: libuv 1.44 would run a timer that restarts itself without polling in between.
-    uint64_t timeout = (uint64_t)MAX(delay, 1);
-    // A deadline is pushed back for each piece of a body, mostly to where it already is.
-    if (!uv_is_active((uv_handle_t *)&timer->handle) || uv_timer_get_due_in(&timer->handle) != timeout)
-        uv_timer_start(&timer->handle, on_timer, timeout, 0);
+    delay = MIN(MAX(delay, 1), INT64_MAX - loop_now());
+    timer->due = loop_now() + delay;
+    if (!uv_is_active((uv_handle_t *)&timer->handle) || uv_timer_get_due_in(&timer->handle) > (uint64_t)delay)
+        uv_timer_start(&timer->handle, on_timer, (uint64_t)delay, 0);
 }
 
 void timer_stop(struct timer *timer)
 {
-    uv_timer_stop(&timer->handle);
+    timer->due = 0;
 }
 
 static void on_timer_closed(uv_handle_t *handle)
