@@ -75,6 +75,14 @@ static uint64_t pending_count(const struct audit *audit)
     return count;
 }
 
+static void settle_logs(const struct audit *audit)
+{
+    if (audit->log)
+        log_sink_settle(audit->log);
+    if (audit->sensitive_log)
+        log_sink_settle(audit->sensitive_log);
+}
+
 static void hand_back_receipts(struct task *task)
 {
     struct audit *audit = CONTAINER_OF(task, struct audit, hand_back);
@@ -210,6 +218,7 @@ static void write_mark(struct audit *audit, struct sink *sink, struct span mark)
 static void write_marks(void *context)
 {
     struct audit *audit = context;
+    settle_logs(audit);
     for (size_t i = 0; i < audit->sink_count; i++)
         if (needs_mark(audit->sinks[i]) && audit->sinks[i]->pending == 0)
             write_mark(audit, audit->sinks[i], SPAN(MARK_DROPPED));
@@ -523,6 +532,7 @@ static void write_room_metrics(const struct audit *audit, struct buf *out)
 
 void audit_write_metrics(const struct audit *audit, struct buf *out)
 {
+    settle_logs(audit);
     metrics_write_family(out, "audit_events_total", "counter", "Audit events that a sink wrote or dropped.");
     for (size_t i = 0; i < audit->sink_count; i++) {
         const struct sink *sink = audit->sinks[i];

@@ -160,6 +160,9 @@ static size_t write_lines(struct log_file *file, struct span lines)
     }
     file->dirty += written;
     if (file->regular && file->dirty >= DIRTY_LIMIT) {
+        // What earlier rounds wrote leaves the cache, so that a flood goes on reusing the same few pages.
+        if (file->size > file->dirty)
+            posix_fadvise(file->fd, 0, (off_t)(file->size - file->dirty), POSIX_FADV_DONTNEED);
         sync_file_range(file->fd, 0, 0, SYNC_FILE_RANGE_WRITE); // starts writing, and does not wait
         file->dirty = 0;
     }

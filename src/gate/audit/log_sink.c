@@ -1,5 +1,6 @@
 // The sink for a log. A thread of its own takes batches from the queue and writes them, since a file or a
-// pipe can block for ever. It hands the events back to the loop, which settles and frees them.
+// pipe can block for ever. It hands the events back to the loop, which settles and frees them. The loop is
+// not woken for a lone event that nobody waits for.
 #include "gate/audit/log_file.h"
 #include "lib/base/clock.h"
 #include "lib/net/loop.h"
@@ -9,8 +10,8 @@
 
 // Events wait for one another this long, or until they fill a batch. It is what a kill -9 can lose.
 #define BATCH_WAIT 20
-// A sensitive event may have to wait for one batch, so they are small.
-#define BATCH_SIZE (64 * KIB)
+// The kernel takes long writes more cheaply, but a sensitive event may have to wait for one batch.
+#define LARGEST_BATCH (256 * KIB)
 #define EXIT_WAIT_SECONDS 1
 // Files age, and others write and remove them, while the gate has nothing to write.
 #define LOOK_INTERVAL SECOND
@@ -19,10 +20,12 @@ struct log_sink {
     struct sink sink;
     struct log_file file; // the writer's, once it runs
     const char *regular_path;
+    size_t batch_size;
     bool started;
     pthread_t writer;
     uv_async_t progress;
     struct timer *batch_wait, *next_look;
+    int64_t last_batch_at;
 
     pthread_mutex_t lock; // for all that follows
     pthread_cond_t work;
@@ -30,6 +33,7 @@ struct log_sink {
     struct list finished; // written or lost, and not yet settled
     bool due;             // the writer is to empty the queue
     bool look;            // the writer is to look at the path and at the disk
+    bool is_watched;      // the writer is to wake the loop after every batch
     bool stop;
     struct log_space space;
 };
@@ -40,10 +44,10 @@ static struct log_sink *log_of(const struct sink *sink)
 }
 
 // The log is in the order of arrival, unless that would make a sensitive event wait.
-static void take_batch(struct event_queue *queue, struct list *batch)
+static void take_batch(struct event_queue *queue, size_t size, struct list *batch)
 {
-    const struct batch_limit limit = {BATCH_SIZE, SIZE_MAX};
-    if (event_queue_waiting(queue, CATEGORY_SENSITIVE).bytes > BATCH_SIZE)
+    const struct batch_limit limit = {size, SIZE_MAX};
+    if (event_queue_waiting(queue, CATEGORY_SENSITIVE).bytes > size)
         event_queue_take_sensitive(queue, limit, batch);
     if (batch->count == 0)
         event_queue_take_oldest(queue, CATEGORY_SENSITIVE, limit, batch);
@@ -76,7 +80,7 @@ static void *write_batches(void *context)
         }
         struct list batch = {0};
         bool look = log->look;
-        take_batch(&log->queue, &batch);
+        take_batch(&log->queue, log->batch_size, &batch);
         log->due = event_queue_waiting(&log->queue, CATEGORY_SENSITIVE).events > 0;
         log->look = false;
         pthread_mutex_unlock(&log->lock);
@@ -90,21 +94,28 @@ static void *write_batches(void *context)
 
         pthread_mutex_lock(&log->lock);
         log->space = space;
+        const struct queued_event *lone = batch.count == 1 ? queued_event_of(batch.first) : NULL;
+        bool can_wait = lone && lone->written && !lone->line.awaited && !log->is_watched;
         LIST_EACH (link, &batch)
             list_append(&log->finished, link);
-        if (!log->stop)
+        if (!log->stop && !can_wait)
             uv_async_send(&log->progress);
     }
     pthread_mutex_unlock(&log->lock);
     return NULL;
 }
 
+void log_sink_settle(struct sink *sink)
+{
+    struct log_sink *log = log_of(sink);
+    pthread_mutex_lock(&log->lock);
+    sink_settle(sink, &log->finished);
+    pthread_mutex_unlock(&log->lock);
+}
+
 static void on_progress(uv_async_t *handle)
 {
-    struct log_sink *log = CONTAINER_OF(handle, struct log_sink, progress);
-    pthread_mutex_lock(&log->lock);
-    sink_settle(&log->sink, &log->finished);
-    pthread_mutex_unlock(&log->lock);
+    log_sink_settle(&CONTAINER_OF(handle, struct log_sink, progress)->sink);
 }
 
 static void wake_writer(struct log_sink *log, bool *request)
@@ -118,6 +129,7 @@ static void wake_writer(struct log_sink *log, bool *request)
 static void on_batch_wait_over(void *context)
 {
     struct log_sink *log = context;
+    log->last_batch_at = loop_now();
     wake_writer(log, &log->due);
 }
 
@@ -130,7 +142,9 @@ static void on_next_look(void *context)
 
 static void hurry(struct sink *sink)
 {
-    on_batch_wait_over(log_of(sink));
+    struct log_sink *log = log_of(sink);
+    wake_writer(log, &log->is_watched);
+    wake_writer(log, &log->due);
 }
 
 static bool take(struct sink *sink, const struct event_line *line)
@@ -141,11 +155,13 @@ static bool take(struct sink *sink, const struct event_line *line)
     // Also here, or finished events would pile up during a long turn of the loop.
     sink_settle(sink, &log->finished);
     struct batch_limit waiting = event_queue_waiting(&log->queue, CATEGORY_SENSITIVE);
-    bool wake = !log->due && (line->awaited || waiting.bytes >= BATCH_SIZE);
+    // After a quiet time no others are likely to follow, and waiting would only cost another waking.
+    bool is_lone = loop_now() - log->last_batch_at > BATCH_WAIT && waiting.events == 1;
+    bool wake = !log->due && (line->awaited || is_lone || waiting.bytes >= log->batch_size);
     pthread_mutex_unlock(&log->lock);
 
     if (wake)
-        hurry(sink);
+        on_batch_wait_over(log);
     else if (waiting.events == 1)
         timer_start(log->batch_wait, BATCH_WAIT);
     return taken;
@@ -185,6 +201,7 @@ struct sink *log_sink_new(const char *name, const struct log_options *options, s
         *log = (struct log_sink){
             .sink = {.name = name, .ops = &ops},
             .file.fd = -1,
+            .batch_size = MIN(memory / 16, LARGEST_BATCH), // it is held twice, and beside the one before it
             .lock = PTHREAD_MUTEX_INITIALIZER,
             .work = PTHREAD_COND_INITIALIZER,
         };

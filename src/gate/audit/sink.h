@@ -49,6 +49,8 @@ struct log_options {
 struct sink *log_sink_new(const char *name, const struct log_options *options, size_t memory,
                           struct error *error);
 MUST_USE bool log_sink_start(struct sink *sink, struct error *error);
+// Brings its counts up to date.
+void log_sink_settle(struct sink *sink);
 void log_sink_reopen(struct sink *sink);
 // As of the last write, or of a second ago.
 struct log_space log_sink_space(const struct sink *sink);
