@@ -162,6 +162,11 @@ bool socket_is_delivered(const struct socket *socket)
     return socket_backlog(socket) == 0;
 }
 
+void socket_expect_bulk(struct socket *socket)
+{
+    (void)socket;
+}
+
 void socket_expect_last_words(struct socket *socket)
 {
     (void)socket;

@@ -5,6 +5,7 @@ import threading
 import time
 
 import pytest
+from h2.settings import SettingCodes
 
 from harness import run, wait_for
 from harness.flood import Flood
@@ -95,12 +96,17 @@ def test_under_pressure_the_party_that_holds_most_is_cut(lab, api, kubelet):
     assert gate.metric("memory_held_bytes") <= gate.metric("memory_budget_bytes") < 32 << 20
 
 
-def queued_in_kernel(gate):
-    """The bytes that wait to be sent or read in the gate's TCP sockets."""
+def sockets_of(gate):
+    """The rows of /proc/net/tcp for the gate's own."""
     process = pathlib.Path(f"/proc/{gate.process.pid}")
     own = {os.readlink(path) for path in (process / "fd").iterdir()}
     rows = map(str.split, (process / "net/tcp").read_text().splitlines()[1:])
-    return sum(int(queue, 16) for row in rows if f"socket:[{row[9]}]" in own for queue in row[4].split(":"))
+    return [row for row in rows if f"socket:[{row[9]}]" in own]
+
+
+def queued_in_kernel(gate):
+    """The bytes that wait to be sent or read in the gate's TCP sockets."""
+    return sum(int(queue, 16) for row in sockets_of(gate) for queue in row[4].split(":"))
 
 
 def test_the_kernel_holds_little_for_a_caller_that_stops_reading(gate, api, kubelet):
@@ -115,6 +121,24 @@ def test_the_kernel_holds_little_for_a_caller_that_stops_reading(gate, api, kube
     flood.stop()
 
     assert 0 < queued < 768 << 10  # the gate's bounds, and a packet beyond each
+
+
+def test_only_a_few_http2_connections_get_more_room_in_the_kernel(gate, api, kubelet):
+    floods, user = [Flood() for _ in range(2 * 24)], api.user("get pods/log")
+    for number, flood in enumerate(floods):
+        kubelet.on(f"/containerLogs/a/pod-{number}/app", flood.answer)
+        if number % 2 == 0:
+            client = gate.connect("h2")
+            client.h2.update_settings({SettingCodes.INITIAL_WINDOW_SIZE: 1 << 30})
+        client.send("GET", f"/containerLogs/a/pod-{number}/app", user)
+
+    wait_for(lambda: all(flood.sent for flood in floods), "every answer to begin")
+    floods[-1].wait_until_held_back()
+    unsent = [int(row[4].split(":")[0], 16) for row in sockets_of(gate)]
+    for flood in floods:
+        flood.stop()
+
+    assert 0 < sum(size > 1 << 20 for size in unsent) <= 8
 
 
 @pytest.mark.parametrize("quantity", ["128Mi", "0.125Gi", "134217728", "131072Ki", "1.34217728e8", "134217728000m"])

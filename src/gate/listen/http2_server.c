@@ -216,6 +216,8 @@ static void send_frames(struct http2 *http2)
 // Spares a large piece the copy into `pending`. Returns what could not be sent yet.
 static struct span send_at_once(struct http2_stream *stream, struct span bytes)
 {
+    if (stream->http2->streams.count > 1)
+        socket_expect_bulk(stream->http2->connection->socket);
     stream->fresh = bytes;
     submitted(stream->http2, nghttp2_session_resume_data(stream->http2->nghttp2, stream->id));
     send_frames(stream->http2);

@@ -54,6 +54,11 @@ void socket_tune(int fd)
     set_option(fd, IPPROTO_TCP, TCP_KEEPCNT, KEEPALIVE_PROBES);
 }
 
+void socket_widen_output(int fd)
+{
+    set_option(fd, IPPROTO_TCP, TCP_NOTSENT_LOWAT, 16 * KERNEL_BACKLOG);
+}
+
 void socket_bound_input(int fd)
 {
     set_option(fd, SOL_SOCKET, SO_RCVBUF, KERNEL_BACKLOG);
