@@ -87,6 +87,26 @@ START_TEST(a_steady_caller_never_waits_for_a_review)
 }
 END_TEST
 
+START_TEST(one_short_lived_answer_serves_two_scrapes)
+{
+    const struct lifetimes lifetimes = {.accepted = 10 * SECOND, .not_after = INT64_MAX};
+    const struct review_result allowed = {.answer = REVIEW_ACCEPTED};
+    struct cache cache = {.capacity = 1};
+    int64_t reviews = 0;
+    cache_store(&cache, KEY(1), &allowed, &lifetimes, 0);
+    for (int64_t now = 0; now < 100 * 5 * SECOND; now += 5 * SECOND) {
+        struct cache_entry *entry = cache_find(&cache, KEY(1));
+        ck_assert(entry->asked_at <= now && now < entry->expires);
+        int64_t delay = cache_use(entry, now);
+        if (delay != NO_REFRESH)
+            cache_store(&cache, KEY(1), &allowed, &lifetimes, now + delay);
+        reviews += delay != NO_REFRESH;
+    }
+    ck_assert_int_eq(reviews, 50);
+    cache_free(&cache);
+}
+END_TEST
+
 START_TEST(each_caller_has_its_own_limits)
 {
     struct limiter limiter = {.max_open = 2, .per_second = 2, .burst = 3};
@@ -176,5 +196,6 @@ void unit_tests(TCase *tests)
     tcase_add_test(tests, a_cache_keeps_to_its_size);
     tcase_add_test(tests, the_many_tokens_of_one_user_displace_only_each_other);
     tcase_add_test(tests, no_party_keeps_another_from_the_api_server);
+    tcase_add_test(tests, one_short_lived_answer_serves_two_scrapes);
     tcase_add_test(tests, each_caller_has_its_own_limits);
 }

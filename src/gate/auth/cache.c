@@ -6,6 +6,7 @@
 
 // A caller that comes less often than this is not a steady one.
 #define LONGEST_PACE (5 * MINUTE)
+#define SHORT_LIFE (10 * SECOND)
 #define NEVER_USED INT64_MIN
 // In a full cache, a user that has this fraction of the entries makes room among its own.
 #define SHARE_OF_ONE_USER 16
@@ -127,7 +128,10 @@ int64_t cache_use_until(struct cache_entry *entry, int64_t expires, int64_t now)
     // An answer obtained now might expire before the next use, so ask when that use falls in mid-life.
     if (pace + pace / 4 >= lifetime)
         return MAX(pace - lifetime / 2, 0);
-    return now - entry->asked_at < least_gap ? NO_REFRESH : 0;
+    if (now - entry->asked_at < least_gap)
+        return NO_REFRESH;
+    // A short life covers more uses if it begins just before the next one.
+    return lifetime <= SHORT_LIFE ? pace - pace / 4 : 0;
 }
 
 size_t cache_count(const struct cache *cache)

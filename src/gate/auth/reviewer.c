@@ -351,6 +351,8 @@ bool reviewer_order(struct reviewer *reviewer, const struct review_order *order,
         return reviewer_join(reviewer, &order->key, waiter);
     if (review && review->stage == DELAYED && order->delay == 0)
         on_wake(review);
+    else if (review && review->stage == DELAYED)
+        timer_start(review->wake, order->delay);
     if (review)
         return true;
     if (!make_room(reviewer, order, waiter != NULL))
