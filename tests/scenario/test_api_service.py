@@ -1,4 +1,6 @@
 """A gateway as an aggregated API server: who may name a user, what is served, and errors as Status objects."""
+import gzip
+
 import pytest
 
 from harness import Authority, run, wait_for
@@ -119,7 +121,7 @@ def test_a_pods_part_comes_from_its_node_and_a_dead_node_fails_only_its_own(lab,
     living.answer("/metrics/cadvisor", metrics([("team-a", "web"), ("team-a", "other"), ("team-b", "web")]), 200,
                   METRICS_TYPE)
     dead.stop()
-    for name, node in [("web", "living"), ("db", "dead"), ("pending", "<none>")]:
+    for name, node in [("web", "living"), ("other", "living"), ("db", "dead"), ("pending", "<none>")]:
         place(api, name, node)
     api.gate_tokens.add("pod-reader")
     api.grant("alice", "* *.kubelet-gate", namespace="team-a")
@@ -127,6 +129,10 @@ def test_a_pods_part_comes_from_its_node_and_a_dead_node_fails_only_its_own(lab,
 
     assert [line for line in front.get(f"{WEB}/metrics").text.splitlines() if line[0] != "#"] == [
         'container_threads{namespace="team-a",pod="web"} 1']
+    for name in "web", "other":
+        body = front.get(f"{BASE}/namespaces/team-a/pods/{name}/metrics", headers=[("Accept-Encoding", "gzip")]).body
+        assert gzip.decompress(body).decode().splitlines()[1:] == [
+            f'container_threads{{namespace="team-a",pod="{name}"}} 1']
     assert [each["podRef"]["name"] for each in front.get(f"{WEB}/stats").json()["pods"]] == ["web"]
     assert_status(front.get(f"{BASE}/namespaces/team-a/pods/db/stats"), 502, "InternalError", "on the node dead")
     assert_status(front.get(f"{BASE}/namespaces/team-a/pods/pending/stats"), 404, "NotFound", "no node yet")

@@ -1,4 +1,5 @@
 """Tenants share the kubelet's answers, each through its own view and only after its own authorization."""
+import gzip
 import json
 import threading
 import time
@@ -29,6 +30,29 @@ def test_one_fetch_serves_each_tenant_its_own_part(gate, client, api, kubelet):
     assert client.get(OF_A, second).status == 403
     assert len(kubelet.requests) == gate.metric("snapshot_fetches_total") == 1
     assert gate.metric("snapshot_hits_total") == gate.metric("snapshot_age_seconds_count") == 1
+
+
+def test_a_view_that_is_asked_for_again_is_still_the_askers_own_and_as_fresh(lab, api, kubelet, protocol):
+    def own_lines(path, headers):
+        response = client.get(path, api.admin(), headers)
+        assert (response.status, response.headers.get("Content-Encoding")) == (200, headers.get("Accept-Encoding"))
+        return (gzip.decompress(response.body) if headers else response.body).decode().splitlines()[1:]
+    route = ("name: own, maxAge: 1h, paths: [{path: '/namespaces/{namespace}/metrics/cadvisor', view: tenant-metrics, "
+             f"upstream: {CADVISOR}}}, {{path: '/namespaces/{{namespace}}/fresh', view: tenant-metrics, "
+             f"upstream: {CADVISOR}, maxAge: 1ms}}]")
+    client, compressed = lab.start_gate(policy_file=write_policy(lab, route)).connect(protocol), {"Accept-Encoding": "gzip"}
+    body = many_series(4000)
+    kubelet.answer(CADVISOR, body, 200, METRICS_TYPE)
+
+    for headers in compressed, compressed, {}, compressed:
+        for path, namespace in (OF_A, '"team-a"'), (OF_B, '"team-b"'):
+            assert own_lines(path, headers) == [line for line in body.splitlines() if namespace in line]
+    assert len(kubelet.requests) == 1
+
+    kubelet.answer(CADVISOR, metrics([("team-a", "new")]), 200, METRICS_TYPE)
+    time.sleep(0.01)
+    for path in "/namespaces/team-a/fresh", OF_A:
+        assert own_lines(path, compressed) == ['container_threads{namespace="team-a",pod="new"} 1']
 
 
 def test_no_header_or_query_forces_a_fetch(gate, api, kubelet):

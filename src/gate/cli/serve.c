@@ -14,6 +14,7 @@
 #include <signal.h>
 
 #define UPKEEP_INTERVAL SECOND
+#define UNTRIMMED_LIMIT (3 * MIB)
 #define TRIM_SLACK MIB
 
 // SIGTERM or SIGINT moves it one stage on, and so does the end of a stage's time. UNREADY is skipped without
@@ -100,7 +101,9 @@ static void do_upkeep(void *context)
     struct process *process = context;
     watch_poll_all();
     // Handshakes leave holes between long-lived connections, which the C library would keep for ever.
-    malloc_trim(TRIM_SLACK);
+    // A few are left, since taking pages back for each scrape is dear.
+    if (mallinfo2().fordblks > UNTRIMMED_LIMIT)
+        malloc_trim(TRIM_SLACK);
     timer_start(process->upkeep, UPKEEP_INTERVAL);
 }
 

@@ -85,6 +85,38 @@ static void after_sending(struct relay *relay)
         relay->source->ops->pause(relay->source, true);
 }
 
+static void finish(struct relay *relay)
+{
+    after_sending(relay);
+    if (call_backlog(relay->reply->call) < FINAL_BACKLOG_LIMIT) {
+        end(relay, OUTCOME_OK, "");
+        return;
+    }
+    relay->stage = RELAY_FLUSHING;
+    timer_start(relay->silence, permit_route(relay->terms)->timeout);
+}
+
+// Whether the view is one that snapshot.h keeps. Compressing is most of its work.
+static bool shares_view(const struct relay *relay)
+{
+    const struct view_options *view = &relay->terms->view;
+    return relay->reader && relay->reader->namespace.len > 0 && view->gzip && view->pod.len == 0;
+}
+
+static void open_view(struct relay *relay, const struct head *answer)
+{
+    struct error error;
+    enum outcome outcome = view_sender_open(&relay->sender, &relay->terms->view, answer, &error);
+    struct span finished = shares_view(relay) ? snapshot_reader_find_view(relay->reader) : SPAN("");
+    if (outcome != OUTCOME_OK) {
+        fail_view(relay, outcome, &error);
+    } else if (finished.len > 0) {
+        view_sender_send_finished(&relay->sender, relay->reply, span_of(relay->source->age), finished);
+        relay->source->ops->stop(relay->source, false);
+        finish(relay);
+    }
+}
+
 static void pass_head_on(struct relay *relay, const struct head *answer)
 {
     struct head response = ANSWER_HEAD(answer->status, answer->length);
@@ -116,8 +148,8 @@ static void on_source_head(void *owner, const struct head *answer)
     relay->stage = answer->status == 101 ? RELAY_TUNNEL : RELAY_RELAYING;
     if (relay->terms->view.kind == VIEW_NONE || bypasses_view || relay->source_has_view)
         pass_head_on(relay, answer);
-    else if ((outcome = view_sender_open(&relay->sender, &relay->terms->view, answer, &error)) != OUTCOME_OK)
-        fail_view(relay, outcome, &error);
+    else
+        open_view(relay, answer);
 }
 
 // False if that ended the relay.
@@ -127,6 +159,8 @@ static bool pass_through_view(struct relay *relay, struct span bytes, bool is_la
     enum outcome outcome = view_sender_feed(&relay->sender, bytes, is_last, &error);
     if (outcome == OUTCOME_OK && !memory_use_resize(&relay->memory_use, view_sender_memory(&relay->sender)))
         outcome = OUTCOME_OUT_OF_MEMORY;
+    if (outcome == OUTCOME_OK && is_last && relay->reply->status == 0 && shares_view(relay))
+        snapshot_reader_keep_view(relay->reader, buf_span(&relay->sender.output));
     if (outcome == OUTCOME_OK)
         view_sender_send(&relay->sender, relay->reply, span_of(relay->source->age), is_last);
     else
@@ -150,13 +184,7 @@ static void on_source_end(void *owner)
     struct relay *relay = owner;
     if (relay->sender.view && !pass_through_view(relay, SPAN(""), true))
         return;
-    after_sending(relay);
-    if (call_backlog(relay->reply->call) < FINAL_BACKLOG_LIMIT) {
-        end(relay, OUTCOME_OK, "");
-        return;
-    }
-    relay->stage = RELAY_FLUSHING;
-    timer_start(relay->silence, permit_route(relay->terms)->timeout);
+    finish(relay);
 }
 
 static void send_request(struct relay *relay, struct remote *remote, const struct fetch_node *node)
@@ -254,8 +282,11 @@ static struct source *choose_source(struct relay *relay)
         return fetch_source_init(&relay->own_fetch);
     if (!(relay->reader = malloc(sizeof *relay->reader)))
         return NULL;
-    return snapshot_reader_init(relay->reader, &relay->sources->shelf, terms->upstream.max_age,
-                                permit_route(terms)->timeout);
+    snapshot_reader_init(relay->reader, &relay->sources->shelf, terms->upstream.max_age,
+                         permit_route(terms)->timeout);
+    if (terms->view.kind == VIEW_TENANT_METRICS)
+        relay->reader->namespace = terms->view.namespace;
+    return &relay->reader->source;
 }
 
 void relay_start(struct relay *relay, const struct permit *permit, struct reply *reply, struct source *tunnel)

@@ -12,6 +12,10 @@
 // A fetch that is silent for this long may hang. Nobody joins it any more, and if several wait for it,
 // another begins.
 #define LONGEST_SILENCE (2 * SECOND)
+// A kubelet writes its metrics 4 KiB at a time, and being woken for each piece costs both sides more than the
+// bytes do. So after less than a full read, a fetch rests for a moment.
+#define FULL_READ (96 * KIB)
+#define REST 4
 #define ROOM_POLL_INTERVAL (SECOND / 20)
 // A party with more turns waiting than this is slow through its own doing, and nobody waits for it.
 #define PROMPT_PARTY_TURNS 4
@@ -36,8 +40,11 @@ struct snapshot {
     struct list readers;
     struct party *starter; // while WAITING or FETCHING
     int64_t started, max_age, timeout;
-    int64_t last_heard;  // while FETCHING
-    struct timer *timer; // WAITING: until it may start; FETCHING: for its silence; WHOLE: until it is too old
+    int64_t last_heard; // while FETCHING
+    size_t bytes_heard; // in that millisecond
+    bool is_resting;
+    struct timer
+        *timer; // WAITING: until it may start; FETCHING: for its rest or silence; WHOLE: until it is too old
     struct memory_use memory_use;
     size_t shelf_bytes; // its part of shelf->bytes
     struct task release;
@@ -245,7 +252,9 @@ static void read_on(struct turn *turn)
         events->head(reader->source.owner, &snapshot->head);
         return;
     }
-    struct span piece = snapshot_body_read(&snapshot->body, &reader->cursor);
+    struct span piece = snapshot->stage == WHOLE && reader->namespace.len > 0
+                            ? snapshot_body_sift(&snapshot->body, &reader->cursor, reader->namespace)
+                            : snapshot_body_read(&snapshot->body, &reader->cursor);
     if (snapshot->stage == PIPED) {
         snapshot_body_drop_read(&snapshot->body, &reader->cursor);
         fetch_pause(&snapshot->fetch, piece.len > 0);
@@ -262,18 +271,26 @@ static void read_on(struct turn *turn)
 
 // Fetching
 
-static void note_heard(struct snapshot *snapshot)
+static void set_resting(struct snapshot *snapshot, bool is_resting)
 {
+    snapshot->is_resting = is_resting;
+    fetch_pause(&snapshot->fetch, is_resting);
+    timer_start(snapshot->timer, is_resting ? REST : MIN(snapshot->timeout, LONGEST_SILENCE));
+}
+
+static void note_heard(struct snapshot *snapshot, size_t bytes)
+{
+    snapshot->bytes_heard = bytes + (snapshot->last_heard == loop_now() ? snapshot->bytes_heard : 0);
     snapshot->last_heard = loop_now();
-    timer_start(snapshot->timer, MIN(snapshot->timeout, LONGEST_SILENCE));
+    set_resting(snapshot, snapshot->bytes_heard < FULL_READ);
 }
 
 static void start_fetch(struct snapshot *snapshot)
 {
     snapshot->stage = FETCHING;
-    snapshot->started = loop_now();
+    snapshot->started = snapshot->last_heard = loop_now();
     snapshot->shelf->fetches++;
-    note_heard(snapshot);
+    set_resting(snapshot, false);
     fetch_start(&snapshot->fetch);
 }
 
@@ -360,7 +377,7 @@ static void on_data(void *owner, struct span bytes)
     else if (snapshot->body.memory > shelf->largest || !make_room(shelf, 0))
         pipe_to_first_reader(snapshot);
     else
-        note_heard(snapshot);
+        note_heard(snapshot, bytes.len);
 }
 
 static bool asks_the_same(const struct snapshot *a, const struct snapshot *b)
@@ -451,7 +468,9 @@ static void on_silence(struct snapshot *snapshot)
 static void on_timer(void *context)
 {
     struct snapshot *snapshot = context;
-    if (snapshot->stage == FETCHING)
+    if (snapshot->stage == FETCHING && snapshot->is_resting)
+        set_resting(snapshot, false);
+    else if (snapshot->stage == FETCHING)
         on_silence(snapshot);
     else if (snapshot->stage == WAITING && snapshot->readers.first)
         start_when_there_is_room(snapshot);
@@ -588,6 +607,21 @@ struct source *snapshot_reader_init(struct snapshot_reader *reader, struct shelf
                                        .joined_at_age = -1};
     fetch_source_init(&reader->own);
     return &reader->source;
+}
+
+struct span snapshot_reader_find_view(const struct snapshot_reader *reader)
+{
+    return reader->snapshot ? snapshot_body_find_view(&reader->snapshot->body, reader->namespace) : SPAN("");
+}
+
+void snapshot_reader_keep_view(struct snapshot_reader *reader, struct span view)
+{
+    struct snapshot *snapshot = reader->snapshot;
+    const struct shelf *shelf = reader->shelf;
+    if (!snapshot || !is_on_shelf(snapshot) || shelf->bytes >= shelf->byte_limit)
+        return;
+    snapshot_body_keep_view(&snapshot->body, reader->namespace, view, shelf->byte_limit - shelf->bytes);
+    settle(snapshot);
 }
 
 void shelf_write_metrics(const struct shelf *shelf, struct buf *out)

@@ -2,10 +2,11 @@
 // turn. The shelf lists the newest snapshot of each upstream request, for as long as another reader may join.
 //
 //   Stage     Next      When
-//   WAITING   FETCHING  the fetch before it, of the same request, is over or has had its time, and there is
-//   room FETCHING  WHOLE     the answer has ended FETCHING  PIPED     it is too large: the first reader
-//   streams the rest, and the others fetch their own FETCHING  FAILED    the fetch fails, and so does each
-//   reader PIPED     WHOLE     the answer has ended (or FAILED, likewise)
+//   WAITING   FETCHING  the same request's fetch before it is over or has had its time, and there is room
+//   FETCHING  WHOLE     the answer has ended
+//   FETCHING  PIPED     it is too large: the first reader streams the rest, and the others fetch their own
+//   FETCHING  FAILED    the fetch fails, and so does each reader
+//   PIPED     WHOLE     the answer has ended (or FAILED, likewise)
 //
 //   Stage          On the shelf                    Who pays
 //   WAITING        yes                             the gate
@@ -40,9 +41,9 @@ struct snapshot_reader {
     struct source source;
     struct shelf *shelf;
     int64_t max_age, timeout;
+    struct span namespace; // set by an owner who will keep only the Prometheus samples of this one
     struct fetch request;
-    struct fetch_source
-        own; // started after all if there is no room for a snapshot, or the answer is too large
+    struct fetch_source own; // started after all if there is no room, or the answer is too large
 
     struct snapshot *snapshot;
     struct link link;
@@ -55,6 +56,11 @@ struct snapshot_reader {
 // Readies zeroed or stopped memory. `timeout` is how long the upstream may be silent.
 struct source *snapshot_reader_init(struct snapshot_reader *reader, struct shelf *shelf, int64_t max_age,
                                     int64_t timeout);
+
+// For a reader with a `namespace`, from `head` to `end`: the compressed view of all its pods, as the first
+// who finished it has left it, or else the empty span.
+struct span snapshot_reader_find_view(const struct snapshot_reader *reader);
+void snapshot_reader_keep_view(struct snapshot_reader *reader, struct span view);
 
 void shelf_write_metrics(const struct shelf *shelf, struct buf *out);
 // Every reader must have left.

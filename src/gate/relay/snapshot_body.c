@@ -1,11 +1,26 @@
 #include "gate/relay/snapshot_body.h"
 
+#include "gate/views/sieve.h"
+
 #include <stdlib.h>
+
+// Making their sieves takes about a millisecond.
+#define BLOCKS_SIFTED_AT_ONCE 16
+
+_Static_assert(SNAPSHOT_BLOCK_SIZE <= SIEVE_BLOCK_LIMIT, "a sieve must cover a block");
 
 struct snapshot_block {
     struct snapshot_block *next;
     size_t len;
+    bool has_sieve;
+    struct sieve sieve;
     char data[SNAPSHOT_BLOCK_SIZE];
+};
+
+struct kept_view {
+    struct table_entry entry;
+    size_t len;
+    char data[];
 };
 
 static bool add_block(struct snapshot_body *body)
@@ -15,6 +30,7 @@ static bool add_block(struct snapshot_body *body)
         return false;
     block->next = NULL;
     block->len = 0;
+    block->has_sieve = false;
     *(body->last ? &body->last->next : &body->first) = block;
     body->last = block;
     body->memory += sizeof *block;
@@ -47,6 +63,50 @@ struct span snapshot_body_read(const struct snapshot_body *body, struct snapshot
     return piece;
 }
 
+struct span snapshot_body_sift(struct snapshot_body *body, struct snapshot_cursor *cursor,
+                               struct span namespace)
+{
+    static char memory[2 * SNAPSHOT_BLOCK_SIZE]; // never outgrown
+    struct buf sifted = {.data = memory, .capacity = sizeof memory};
+    for (int i = 0; i < BLOCKS_SIFTED_AT_ONCE && sifted.len < SNAPSHOT_BLOCK_SIZE; i++) {
+        struct span piece = snapshot_body_read(body, cursor);
+        struct snapshot_block *block = cursor->block;
+        if (piece.len == 0 || piece.len < block->len) { // the end, or the rest of a block that was begun
+            buf_add(&sifted, piece);
+            break;
+        }
+        if (!block->has_sieve)
+            sieve_make(&block->sieve, piece);
+        block->has_sieve = true;
+        sieve_sift(&block->sieve, piece, namespace, &sifted);
+    }
+    return buf_span(&sifted);
+}
+
+void snapshot_body_keep_view(struct snapshot_body *body, struct span namespace, struct span view, size_t room)
+{
+    size_t size = sizeof(struct kept_view) + view.len;
+    bool fits = size <= room && body->views_memory + size <= (body->memory - body->views_memory) / 8;
+    struct kept_view *kept = fits ? calloc(1, size) : NULL;
+    if (!kept || !digest_of(namespace, &kept->entry.key) || table_find(&body->views, &kept->entry.key) ||
+        !table_add(&body->views, &kept->entry)) {
+        free(kept);
+        return;
+    }
+    memcpy(kept->data, view.ptr, view.len);
+    kept->len = view.len;
+    body->views_memory += size;
+    body->memory += size;
+}
+
+struct span snapshot_body_find_view(const struct snapshot_body *body, struct span namespace)
+{
+    struct digest key;
+    struct table_entry *entry = digest_of(namespace, &key) ? table_find(&body->views, &key) : NULL;
+    const struct kept_view *kept = entry ? CONTAINER_OF(entry, struct kept_view, entry) : NULL;
+    return kept ? (struct span){kept->data, kept->len} : SPAN("");
+}
+
 static void drop_until(struct snapshot_body *body, const struct snapshot_block *kept)
 {
     while (body->first != kept) {
@@ -66,5 +126,10 @@ void snapshot_body_drop_read(struct snapshot_body *body, const struct snapshot_c
 void snapshot_body_free(struct snapshot_body *body)
 {
     drop_until(body, NULL);
-    body->last = NULL;
+    for (struct table_entry *entry; (entry = table_oldest(&body->views));) {
+        table_remove(&body->views, entry);
+        free(CONTAINER_OF(entry, struct kept_view, entry));
+    }
+    table_free(&body->views);
+    *body = (struct snapshot_body){0};
 }

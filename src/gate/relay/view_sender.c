@@ -33,23 +33,34 @@ enum outcome view_sender_feed(struct view_sender *sender, struct span input, boo
     return view_error(sender->view) == no_such_device ? OUTCOME_UNKNOWN_POD : OUTCOME_VIEW_FAILED;
 }
 
+static void start_reply(const struct view_sender *sender, struct reply *reply, struct span age,
+                        int64_t length)
+{
+    struct head response = ANSWER_HEAD(200, length);
+    head_add(&response, HEADER_CONTENT_TYPE, span_of(view_types[sender->options->kind].output_content_type));
+    head_add(&response, HEADER_VARY, header_types[HEADER_ACCEPT_ENCODING].name);
+    if (sender->options->gzip)
+        head_add(&response, HEADER_CONTENT_ENCODING, SPAN("gzip"));
+    if (age.len > 0)
+        head_add(&response, HEADER_AGE, age);
+    reply_start(reply, &response);
+}
+
 void view_sender_send(struct view_sender *sender, struct reply *reply, struct span age, bool is_last)
 {
     if (reply->status == 0 && !is_last && sender->output.len < OUTPUT_BEFORE_HEAD)
         return;
-    if (reply->status == 0) {
-        struct head response = ANSWER_HEAD(200, is_last ? (int64_t)sender->output.len : LENGTH_UNKNOWN);
-        head_add(&response, HEADER_CONTENT_TYPE,
-                 span_of(view_types[sender->options->kind].output_content_type));
-        head_add(&response, HEADER_VARY, header_types[HEADER_ACCEPT_ENCODING].name);
-        if (sender->options->gzip)
-            head_add(&response, HEADER_CONTENT_ENCODING, SPAN("gzip"));
-        if (age.len > 0)
-            head_add(&response, HEADER_AGE, age);
-        reply_start(reply, &response);
-    }
+    if (reply->status == 0)
+        start_reply(sender, reply, age, is_last ? (int64_t)sender->output.len : LENGTH_UNKNOWN);
     reply_write(reply, buf_span(&sender->output));
     buf_clear(&sender->output);
+}
+
+void view_sender_send_finished(const struct view_sender *sender, struct reply *reply, struct span age,
+                               struct span view)
+{
+    start_reply(sender, reply, age, (int64_t)view.len);
+    reply_write(reply, view);
 }
 
 size_t view_sender_memory(const struct view_sender *sender)

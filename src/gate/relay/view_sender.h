@@ -22,5 +22,8 @@ enum outcome view_sender_feed(struct view_sender *sender, struct span input, boo
 // Sends the output so far. The head waits for a good amount of it, so that most failures can still be a 502.
 // `age` is empty unless the answer is reused.
 void view_sender_send(struct view_sender *sender, struct reply *reply, struct span age, bool is_last);
+// In place of feeding and sending: the whole output of the same view of the same answer.
+void view_sender_send_finished(const struct view_sender *sender, struct reply *reply, struct span age,
+                               struct span view);
 size_t view_sender_memory(const struct view_sender *sender);
 void view_sender_close(struct view_sender *sender);

@@ -11,6 +11,7 @@ sources += files(
   'json_scanner.c',
   'list_query.c',
   'pods.c',
+  'sieve.c',
   'stats.c',
   'view.c',
 )

@@ -18,9 +18,11 @@ struct reader {
 };
 
 // False once it has caught up.
-static bool read_once(struct reader *reader, const struct snapshot_body *body)
+static bool read_once(struct reader *reader, struct snapshot_body *body, bool is_whole)
 {
-    struct span piece = snapshot_body_read(body, &reader->cursor);
+    struct span piece = is_whole && reader->options.kind == VIEW_TENANT_METRICS
+                            ? snapshot_body_sift(body, &reader->cursor, reader->options.namespace)
+                            : snapshot_body_read(body, &reader->cursor);
     if (!view_feed(reader->view, piece, &reader->out))
         ck_abort_msg("%s", view_error(reader->view));
     return piece.len > 0;
@@ -37,7 +39,7 @@ static void leave(struct reader *reader)
 static void read_to_the_end(struct reader *reader, struct snapshot_body *body, struct span input,
                             bool is_last)
 {
-    while (read_once(reader, body))
+    while (read_once(reader, body, true))
         if (is_last)
             snapshot_body_drop_read(body, &reader->cursor);
     ck_assert(view_finish(reader->view, &reader->out));
@@ -73,7 +75,7 @@ void run_views_on_a_snapshot(struct view_options options, struct span input)
             if (reader->habit == LEAVING && rest.len < input.len / 2)
                 leave(reader);
             else if (reader->habit != STALLED)
-                read_once(reader, &body);
+                read_once(reader, &body, false);
         }
     }
 

@@ -1,4 +1,6 @@
+#include "gate/relay/snapshot_body.h"
 #include "gate/views/families.h"
+#include "gate/views/sieve.h"
 #include "harness.h"
 
 #define TENANT options_for(VIEW_TENANT_METRICS, "a")
@@ -149,8 +151,54 @@ START_TEST(a_declared_family_is_read_as_strictly_wherever_it_names_the_tenant)
     assert_refused(TENANT, DECLARED "<html>{\n", "malformed or ambiguous");
 }
 
+START_TEST(a_sieve_passes_all_but_valid_samples_that_go_on_with_a_name_for_others)
+{
+    AUTO_BUF struct buf block = {0}, expected = {0}, sifted = {0};
+    struct sieve sieve;
+    add_unquoted(&block, "m" THEIRS "m" THEIRS "m" THEIRS "m 1\nm" OURS "m{namespace='b'} x\nm" THEIRS
+                         "m" THEIRS "n" THEIRS "n" THEIRS "n{namespace='b'} 1");
+    add_unquoted(&expected, "m" THEIRS "m" THEIRS "m" OURS "m{namespace='b'} x\nm" THEIRS "n" THEIRS
+                            "n{namespace='b'} 1");
+    sieve_make(&sieve, buf_span(&block));
+    sieve_sift(&sieve, buf_span(&block), SPAN("a"), &sifted);
+    assert_span(buf_span(&sifted), buf_string(&expected));
+}
+END_TEST
+
+START_TEST(a_block_with_more_runs_than_a_sieve_holds_loses_none_of_the_tenants_lines)
+{
+    AUTO_BUF struct buf input = {0};
+    for (int i = 0; i < 2000; i++)
+        add_unquoted(&input, "m" THEIRS "m" OURS);
+    run_views_on_a_snapshot(TENANT, buf_span(&input));
+}
+END_TEST
+
+START_TEST(kept_views_take_an_eighth_of_their_body_at_most)
+{
+    static const char bytes[8 * SNAPSHOT_BLOCK_SIZE];
+    const struct span half = {bytes, SNAPSHOT_BLOCK_SIZE / 2 + 2 * KIB};
+    struct snapshot_body body = {0};
+    ck_assert(snapshot_body_add(&body, (struct span){bytes, sizeof bytes}));
+    size_t before = body.memory;
+    snapshot_body_keep_view(&body, SPAN("a"), half, SIZE_MAX);
+    snapshot_body_keep_view(&body, SPAN("b"), half, SIZE_MAX);
+    snapshot_body_keep_view(&body, SPAN("c"), SPAN("of c"), 4);
+    snapshot_body_keep_view(&body, SPAN("d"), SPAN("of d"), SIZE_MAX);
+    ck_assert_uint_eq(snapshot_body_find_view(&body, SPAN("a")).len, half.len);
+    assert_span(snapshot_body_find_view(&body, SPAN("b")), "");
+    assert_span(snapshot_body_find_view(&body, SPAN("c")), "");
+    assert_span(snapshot_body_find_view(&body, SPAN("d")), "of d");
+    ck_assert_uint_gt(body.memory, before + half.len);
+    snapshot_body_free(&body);
+}
+END_TEST
+
 void unit_tests(TCase *tests)
 {
+    tcase_add_test(tests, a_sieve_passes_all_but_valid_samples_that_go_on_with_a_name_for_others);
+    tcase_add_test(tests, a_block_with_more_runs_than_a_sieve_holds_loses_none_of_the_tenants_lines);
+    tcase_add_test(tests, kept_views_take_an_eighth_of_their_body_at_most);
     tcase_add_loop_test(tests, keeps_the_tenants_lines_as_they_are, 0, COUNT_OF(kept));
     tcase_add_loop_test(tests, drops_look_alikes_and_node_level_series, 0, COUNT_OF(dropped));
     tcase_add_test(tests, keeps_one_pod);
