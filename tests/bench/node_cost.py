@@ -19,7 +19,7 @@ from kube import BUSYBOX, NODE, running_cluster, unique, why_unusable
 MARK, GATES_OWN_MARK = 0.05, 0.012  # of a bare scrape
 TENANTS, PODS_EACH, INTERVAL = 20, 2, 5
 WINDOW = 20  # seconds; a whole number of intervals, and of the shipped policy's maxAge
-ROUNDS = 3
+ROUNDS = 6
 
 
 class Scraper:
@@ -105,9 +105,12 @@ def measure(cluster, gate, accounts):
         text = scraper.scrape()
         assert text.count('namespace="') == text.count(f'namespace="{scraper.namespace}"')
 
-    # Idle and busy windows alternate, so that both meet the same drift. The bare scrapes come last, since the
-    # garbage that they leave would be collected in another window.
-    idle, gated = zip(*((cpu_shares(pids, []), cpu_shares(pids, tenants)) for _ in range(ROUNDS)))
+    # The windows go idle, busy, busy, idle, so that both kinds meet the same drift, and the same share of what the
+    # kubelet does every two minutes. The bare scrapes come last, since their garbage would be collected in another.
+    idle, gated = [], []
+    for turn in range(2 * ROUNDS):
+        is_busy = turn % 4 in (1, 2)
+        (gated if is_busy else idle).append(cpu_shares(pids, tenants if is_busy else []))
     idle, gated = ([sum(shares) / ROUNDS for shares in zip(*windows)] for windows in (idle, gated))
     bare[0].scrape()
     alone = cpu_shares(pids[:1], bare)
