@@ -36,7 +36,9 @@ struct audit {
     size_t sink_count;
     struct sink *log, *sensitive_log; // also among `sinks`
     struct buf text;                  // of the event at hand
-    struct buf name, start;           // of this run
+    struct buf party;                 // of that event, which is mostly that of the one before
+    struct digest party_key;
+    struct buf name, start; // of this run
     uint64_t last_number, sensitive_count;
     struct timer *mark_timer;
     bool owes_marks; // and that timer runs
@@ -140,6 +142,17 @@ static enum event_category category_of(const struct audit_event *event)
     return event->sensitive ? CATEGORY_SENSITIVE : CATEGORY_ORDINARY;
 }
 
+static bool note_party(struct audit *audit, struct span party)
+{
+    if (party.len > 0 && span_equal(party, buf_span(&audit->party)))
+        return true;
+    buf_clear(&audit->party);
+    if (!digest_of(party, &audit->party_key))
+        return false;
+    buf_add(&audit->party, party);
+    return true;
+}
+
 // Leaves the event's text in `audit->text`, to be ended for each sink. If memory ran out, no sink takes it.
 static struct event_line make_line(struct audit *audit, const struct audit_event *event,
                                    enum audit_level level)
@@ -150,7 +163,8 @@ static struct event_line make_line(struct audit *audit, const struct audit_event
                               .requests = event->mark.len > 0 ? 0 : MAX(1, event->count)};
     buf_clear(&audit->text);
     audit_event_begin(&audit->text, event, level);
-    audit->text.failed |= !digest_of(event->party, &line.party);
+    audit->text.failed |= !note_party(audit, event->party);
+    line.party = audit->party_key;
     return line;
 }
 
@@ -454,6 +468,7 @@ void audit_free(struct audit *audit)
     timer_free(audit->summary_timer);
     task_cancel(&audit->hand_back);
     buf_free(&audit->text);
+    buf_free(&audit->party);
     buf_free(&audit->name);
     buf_free(&audit->start);
     free(audit);

@@ -118,7 +118,7 @@ void trail_describe(const struct trail *trail, enum audit_stage stage, struct ve
         .naming = findings->naming,
         .candidates = findings->candidates,
     };
-    if (stage != STAGE_REQUEST_RECEIVED)
+    if (stage == STAGE_RESPONSE_STARTED) // the last event has the time of its ending
         event->stage_micros = MAX(clock_wall_micros(), reply->received_micros);
     describe_request_line(&call->request, verb, event);
     describe_source(call, event);

@@ -66,7 +66,8 @@ static int allow_by_argument(scmp_filter_ctx filter)
         {SCMP_SYS(prlimit64), 2, UINT64_MAX, 0},            // to read a limit
         {SCMP_SYS(tgkill), 0, all, (scmp_datum_t)getpid()}, // for abort
     };
-    int result = 0;
+    // The kernel skips the filter for a call that is always allowed. Of the others, this one is the busiest.
+    int result = seccomp_syscall_priority(filter, SCMP_SYS(sendto), UINT8_MAX);
     // Each rule allows its call when (argument & mask) == value.
     for (size_t i = 0; i < COUNT_OF(rules) && result == 0; i++)
         result =

@@ -50,7 +50,7 @@ struct json_scanner {
     size_t depth;       // the containers around it
     char type;          // an enum json_type, or the first byte of a number or a Boolean
     struct buf name;    // see json_name()
-    bool name_is_plain; // false for an escape, a byte that is not ASCII, or a name over the limit
+    bool name_is_plain; // false for an escape, a byte that is not printable ASCII, or a name over the limit
 
     enum json_state state;
     unsigned char number_part; // while IN_NUMBER

@@ -1,26 +1,9 @@
 #include "lib/base/json.h"
 
+#include "lib/base/plain_text.h"
 #include "lib/base/unicode.h"
 
 #define STRICT_MEMBER_LIMIT 256
-#define PLAIN_LOOK_AHEAD 128
-
-static bool is_plain(unsigned char c)
-{
-    return ((c >= ' ') & (c < 0x7f) & (c != '"') & (c != '\\')) != 0;
-}
-
-static size_t plain_length(struct span text)
-{
-    // Most text is plain throughout, which a loop without an early exit finds many bytes at a time.
-    unsigned char all_plain = 1;
-    size_t len = MIN(text.len, PLAIN_LOOK_AHEAD);
-    for (size_t i = 0; i < len; i++)
-        all_plain &= is_plain((unsigned char)text.ptr[i]);
-    for (len = all_plain ? len : 0; len < text.len && is_plain((unsigned char)text.ptr[len]);)
-        len++;
-    return len;
-}
 
 // Escapes what JSON requires, and other controls. The digests of stored recordings depend on this choice.
 static size_t write_special(struct buf *out, struct span text)
@@ -40,7 +23,7 @@ void json_write_string(struct buf *out, struct span text)
 {
     buf_add_char(out, '"');
     while (text.len > 0) {
-        size_t plain = plain_length(text);
+        size_t plain = (size_t)(skip_plain_text(text.ptr, text.ptr + text.len) - text.ptr);
         buf_add(out, span_head(text, plain));
         text = span_skip(text, plain);
         if (text.len > 0)
