@@ -40,8 +40,8 @@ def test_a_view_that_is_asked_for_again_is_still_the_askers_own_and_as_fresh(lab
     route = ("name: own, maxAge: 1h, paths: [{path: '/namespaces/{namespace}/metrics/cadvisor', view: tenant-metrics, "
              f"upstream: {CADVISOR}}}, {{path: '/namespaces/{{namespace}}/fresh', view: tenant-metrics, "
              f"upstream: {CADVISOR}, maxAge: 1ms}}]")
-    client, compressed = lab.start_gate(policy_file=write_policy(lab, route)).connect(protocol), {"Accept-Encoding": "gzip"}
-    body = many_series(4000)
+    client = lab.start_gate(policy_file=write_policy(lab, route)).connect(protocol)
+    body, compressed = many_series(4000), {"Accept-Encoding": "gzip"}
     kubelet.answer(CADVISOR, body, 200, METRICS_TYPE)
 
     for headers in compressed, compressed, {}, compressed:
