@@ -17,8 +17,9 @@
 
 void __libc_free(void *block);
 
+// Inlined beside a malloc, it would abort: _FORTIFY_SOURCE takes wiping a block's slack for an overflow.
 // NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name): the C library's own name is reserved
-__attribute__((visibility("default"), used)) void free(void *block)
+__attribute__((visibility("default"), used, noinline)) void free(void *block)
 {
     size_t size = block ? malloc_usable_size(block) : 0;
     if (size > 0 && size <= WIPED_SIZE_LIMIT)
