@@ -150,11 +150,11 @@ static ssize_t provide_data(nghttp2_session *nghttp2, int32_t id, uint8_t *out, 
     if (stream->fresh.ptr && older.len + newer.len < room)
         return NGHTTP2_ERR_DEFERRED;
     memcpy(out, older.ptr, older.len);
-    if (newer.len > 0)
-        memcpy(out + older.len, newer.ptr, newer.len);
     stream->taken += older.len;
-    if (newer.len > 0)
+    if (newer.ptr) {
+        memcpy(out + older.len, newer.ptr, newer.len);
         stream->fresh = span_skip(stream->fresh, newer.len);
+    }
     if (stream->stage == FINISHED)
         stream->deadline = loop_now() + STALLED_CALLER_TIMEOUT;
     ssize_t len = (ssize_t)(older.len + newer.len);
