@@ -9,6 +9,7 @@ from calls import Caller, wait_for
 from chart import (CHART, NAME, Agent, Release, is_ready, load_image, namespace, prometheus_agent, query,
                    served_certificate)
 from kube import BUSYBOX, NODE, NODE_IP, RBAC, unique
+from pages import blocks, follow
 
 
 @pytest.fixture
@@ -163,6 +164,20 @@ def test_self_signed_kubelet(cluster):
         wait_for("the new pod's complaint", lambda: advice in release.readiness())
         assert sorted(map(is_ready, release.pods())) == [False, True]
         assert gate.get("/stats/summary", caller).status == 200
+
+
+def test_the_manuals_gateway_works_with_self_signed_kubelets(cluster, tenants, tmp_path):
+    caller = cluster.account("get nodes.kubelet-gate/stats")
+    install, = blocks("shapes.md", "sh", "Gateway")
+    with cluster.kubelet_restarted(self_signed=True), Release(cluster, namespace=NAME) as release:
+        follow(cluster, tmp_path, install.replace(f"kubectl create namespace {NAME}\n", ""))
+        gateway = release.at(release.wait("deployment")["status"]["podIP"])
+        path = f"/api/v1/nodes/{NODE}/proxy/stats/summary"
+        wait_for("the node's answer", lambda: gateway.get(path, caller).status == 200)
+
+        follow(cluster, tmp_path, *blocks("shapes.md", "sh", "What the administrator does"))
+        path = "/apis/kubelet-gate/v1/namespaces/team-a/pods/web/stats"
+        wait_for("the pod's statistics", lambda: '"web"' in cluster.kubectl("get", "--raw", path, check=False).stdout)
 
 
 def test_gateway_shape_from_install_to_uninstall(cluster, agents):

@@ -7,7 +7,7 @@ import pytest
 import yaml
 
 from calls import wait_for
-from chart import CHART, NAME, RELEASED, Release, served_certificate, wait_until_namespace_is_gone
+from chart import CHART, NAME, RELEASED, Release, served_certificate
 from kube import NODE, RBAC
 from node_accounts import POLICIES
 from pages import blocks, follow
@@ -156,8 +156,7 @@ def test_with_a_post_renderer_a_policy_still_comes_before_the_controllers_rights
 
 def test_the_output_of_helm_template_can_be_applied_again_and_with_other_routes(cluster, tmp_path):
     caller = cluster.account("get nodes.kubelet-gate/stats", "get nodes.kubelet-gate/node-logs")
-    with Release(cluster) as release:
-        wait_until_namespace_is_gone(cluster, f"{NAME}-nodes")
+    with cluster.kubelet_restarted(self_signed=True), Release(cluster, "privileged") as release:
         prepare, apply = (step.replace(f"--namespace {NAME}", f"--namespace {release.namespace}")
                           .replace(f"{NAME}.{NAME}.svc", release.server_name)
                           for step in blocks("install.md", "sh", "GitOps"))
