@@ -1,6 +1,10 @@
 """Inline releases, and ways to tell who answers on a kubelet's port."""
+import concurrent.futures
 import contextlib
+import hashlib
 import json
+import os
+import subprocess
 import threading
 
 from calls import wait_for
@@ -85,3 +89,32 @@ def never_failing(*requests):
         for thread in threads:
             thread.join()
     assert answers and [each for each in answers if getattr(each, "status", None) != 200] == []
+
+
+@contextlib.contextmanager
+def slow_download(cluster, pipe):
+    """A kubectl cp that runs all through the block, because it writes to a pipe that is read slowly until then."""
+    def in_pod(script):
+        return cluster.kubectl("exec", "--namespace=team-a", "web", "-c", "main", "--", "sh", "-c", script).stdout
+
+    def read_rest():
+        while piece := reader.stdout.read(64 << 10):
+            digest.update(piece)
+            hurry.wait(0.25)
+        return digest.hexdigest()
+
+    os.mkfifo(pipe)
+    hurry = threading.Event()
+    expected, _ = in_pod(f"head -c {128 << 20} /dev/urandom | tee /tmp/large | sha256sum").split()
+    with concurrent.futures.ThreadPoolExecutor() as pool, \
+            cluster.background("timeout", "400", "cat", pipe, stdout=subprocess.PIPE) as reader, \
+            cluster.background("timeout", "400", "kubectl", "cp", "-c", "main", "team-a/web:/tmp/large", pipe) as copy:
+        digest = hashlib.sha256(reader.stdout.read(1))
+        received = pool.submit(read_rest)
+        try:
+            yield
+            assert copy.poll() is None
+        finally:
+            hurry.set()
+        assert (copy.wait(60), received.result()) == (0, expected)
+    in_pod("rm /tmp/large")

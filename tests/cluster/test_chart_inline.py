@@ -14,7 +14,8 @@ from calls import Server, wait_for
 from chart import CHART, NAME, RELEASED, Agent, Release, is_ready, load_image, namespace, served_certificate, \
     wait_until_namespace_is_gone
 from gates import BINARY
-from guarding import API_SERVER_USER, InlineRelease, has_rules, hostname_by_exec, never_failing, on_node, status_from
+from guarding import API_SERVER_USER, InlineRelease, has_rules, hostname_by_exec, never_failing, on_node, \
+    slow_download, status_from
 from kube import NODE, NODE_IP, running_cluster, unique
 from pages import blocks, follow
 
@@ -223,7 +224,7 @@ def restore_kube_proxys_rules(cluster):
     wait_for("kube-proxy's rules", restored)
 
 
-def test_upgrade_and_rollback_fail_no_request_and_end_no_session(cluster, tenants):
+def test_upgrade_and_rollback_fail_no_request_and_end_no_session(cluster, tenants, tmp_path):
     folder, data = f"/var/lib/{unique('evidence')}", random.Random(1).randbytes(1 << 20)
     values = dict(audit={"hostPath": f"{folder}/audit"},
                   collector={"enabled": False},
@@ -246,7 +247,7 @@ def test_upgrade_and_rollback_fail_no_request_and_end_no_session(cluster, tenant
         release.install(**values)
         with kubectl("exec", "-i", *WEB, "-c", "main", "--", "sh") as shell, \
                 kubectl("exec", "-i", *WEB, "-c", "main", "--", "wc", "-c") as copy, \
-                kubectl("logs", "--follow", *WEB, "-c", "echo") as log:
+                kubectl("logs", "--follow", *WEB, "-c", "echo") as log, slow_download(cluster, tmp_path / "pipe"):
             assert answers(shell, "before")
             copy.stdin.write(data)
             with never_failing(lambda: cluster.api_server.get(WEB_LOG, cluster.admin),
@@ -273,7 +274,7 @@ def test_upgrade_and_rollback_fail_no_request_and_end_no_session(cluster, tenant
     events = [json.loads(line) for line in (kept / "audit/audit.log").read_text().splitlines()]
     ends = [event["annotations"] for event in events
             if event["requestURI"].startswith("/exec/") and event["stage"] == "ResponseComplete"]
-    assert [(end["kubelet-gate/outcome"], end["kubelet-gate/recording-state"]) for end in ends] == [("ok", "whole")] * 4
+    assert [(end["kubelet-gate/outcome"], end["kubelet-gate/recording-state"]) for end in ends] == [("ok", "whole")] * 7
     assert all((kept / "recordings" / end["kubelet-gate/recording"]).is_file() for end in ends)
     assert len([event for event in events if reason_of(event)]) == 2  # before the install, and after the uninstall
 
