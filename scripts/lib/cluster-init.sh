@@ -75,8 +75,10 @@ start_api_server() {
 }
 
 keep_kubelet_running() {
+  local gates=$FEATURE_GATES allocated_pods=KubeletAllocatedPodsEndpoint # alpha in 1.37
+  [[ $(kubelet --help) != *$allocated_pods* ]] || gates+=,$allocated_pods=true
   while true; do
-    kubelet "$FEATURE_GATES" --config "$NODE_STATE/kubelet.yaml" --kubeconfig "$NODE_STATE/kubelet.kubeconfig" \
+    kubelet "$gates" --config "$NODE_STATE/kubelet.yaml" --kubeconfig "$NODE_STATE/kubelet.kubeconfig" \
       --hostname-override "$NODE" --node-ip "$NODE_IP" --node-labels "$(<"$NODE_STATE/labels")" &
     echo $! >"$NODE_STATE/kubelet.pid"
     wait $! || sleep 0.2

@@ -60,7 +60,8 @@ class DraDriver(DevicePlugin):
             super().answer(sock, connection, stream, "ListAndWatch")
             return
         if method == "GetInfo":
-            fields = [field(1, "DRAPlugin"), field(2, DRIVER), field(4, "v1.DRAPlugin")]
+            fields = [field(1, "DRAPlugin"), field(2, DRIVER), field(4, "v1.DRAPlugin"),
+                      field(4, "v1alpha1.DRAResourceHealth")]
         elif method == "NodePrepareResources":
             fields = [self.prepare()]
         elif method == "NodeUnprepareResources":

@@ -71,8 +71,8 @@ NODE_ROUTES = [
     Route("stats", [plain("/stats/summary", stats_subjects)], "get nodes/stats"),
     Route("pods", [plain("/pods", pods_in_order)], "get nodes/pods", legacy=True),
     Route("running-pods", [plain("/runningpods/", running_pods)], "get nodes/pods", legacy=True),
-    # It is alpha in 1.37, so what is compared is the kubelet's 404.
-    Route("allocated-pods", [plain("/allocatedPods")], "get nodes/pods", legacy=True),
+    # Before 1.37, what is compared is the kubelet's 404.
+    Route("allocated-pods", [plain("/allocatedPods", pods_in_order)], "get nodes/pods", legacy=True),
     Route("configz", [plain("/configz")], "get nodes/configz", legacy=True),
     Route("statusz", [plain("/statusz", lambda response: response.headers["Content-Type"])], "get nodes/statusz"),
     Route("node-logs", [plain("/logs/"), plain("/logs/pods/")], "get nodes/log"),

@@ -10,7 +10,7 @@ pytestmark = pytest.mark.usefixtures("node_at_rest")
 
 ON_KUBELET = [route for route in NODE_ROUTES if route.on_kubelet]
 CALLS = [(route.name, call) for route in ON_KUBELET for call in route.calls] + [
-    (f"{method} {path}", plain(path, method=method, digest=len)) for method, path in [
+    (f"{method} {path}", plain(path, method=method)) for method, path in [
         ("HEAD", "/healthz"), ("POST", "/stats/summary"), ("GET", "/flagz"), ("GET", "/elsewhere"),
         ("POST", "/pods"), ("GET", "/logs/absent"), ("GET", "/containerLogs/team-a/absent/main")]]
 GRANTS = {
