@@ -7,9 +7,11 @@ struct cursor {
     bool saw_stray_bytes;
 };
 
-static bool take(struct cursor *cursor, struct span text)
+// Always inlined, so that the length of a literal is known when it is compiled.
+__attribute__((always_inline)) static inline bool take(struct cursor *cursor, struct span text)
 {
-    bool found = span_starts_with(span_between(cursor->at, cursor->end), text);
+    bool found =
+        (size_t)(cursor->end - cursor->at) >= text.len && memcmp(cursor->at, text.ptr, text.len) == 0;
     cursor->at += found ? text.len : 0;
     return found;
 }
@@ -58,8 +60,9 @@ static bool take_quoted(struct cursor *cursor, struct span *text)
 
 static bool is_name_byte(char byte, bool allow_colon)
 {
-    return (byte >= 'a' && byte <= 'z') || byte == '_' || (byte >= 'A' && byte <= 'Z') ||
-           (byte >= '0' && byte <= '9') || (allow_colon && byte == ':');
+    static const bool is_in_names[UINT8_MAX + 1] = {
+        ['a' ... 'z'] = true, ['A' ... 'Z'] = true, ['0' ... '9'] = true, ['_'] = true};
+    return is_in_names[(unsigned char)byte] || (allow_colon && byte == ':');
 }
 
 static bool take_bare_name(struct cursor *cursor, bool allow_colon, struct span *name)
