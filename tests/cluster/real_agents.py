@@ -6,6 +6,7 @@ import json
 import os
 import re
 import subprocess
+import uuid
 from pathlib import Path
 
 import pytest
@@ -13,7 +14,7 @@ import yaml
 
 from calls import Server, free_port, wait_for
 from chart import NAME, Agent, Release, namespace
-from gates import BINARY
+from gates import BINARY, REVIEW_RIGHTS
 from kube import NODE, NODE_IP, RBAC, ROOT, unique
 from pages import blocks
 
@@ -136,6 +137,42 @@ def test_vmagent_finds_the_gate_and_scrapes_it(cluster, release, agents):
     assert wait_for("its event", lambda: calls_of(release, agent)) == {("/metrics/cadvisor", 200, None)}
 
 
+def test_prometheus_writes_large_batches_through_a_sidecar(cluster, tmp_path):
+    series, writer = 20000, cluster.account("create /api/v1/write")
+    exporter, sender, sidecar, receiver = (f"127.0.0.1:{free_port()}" for _ in range(4))
+    (tmp_path / "many.prom").write_text("".join(f'many{{id="{uuid.uuid4()}"}} 1\n' for _ in range(series)))
+    remote = {"url": f"https://{sidecar}/api/v1/write", "authorization": {"credentials": writer.token},
+              "tls_config": {"ca_file": str(cluster.ca)},
+              "queue_config": {"max_samples_per_send": 2000, "capacity": 10000}}  # as in today's releases
+    job = {"job_name": "many", "scrape_interval": "5s", "static_configs": [{"targets": [exporter]}]}
+
+    def prometheus(address, config, *flags):
+        (tmp_path / f"{address}.yml").write_text(json.dumps(config))
+        return cluster.background("prometheus", f"--config.file={tmp_path}/{address}.yml", "--log.level=warn",
+                                  f"--storage.tsdb.path={tmp_path}/{address}", f"--web.listen-address={address}",
+                                  *flags)
+
+    def count_at(address, expression):
+        answer = Server(f"http://{address}").get(f"/api/v1/query?query=count({expression})")
+        return answer.status == 200 and [int(each["value"][1]) for each in answer.json()["data"]["result"]]
+
+    with cluster.background("prometheus-node-exporter", f"--web.listen-address={exporter}", "--log.level=warn",
+                            "--collector.disable-defaults", "--collector.textfile",
+                            f"--collector.textfile.directory={tmp_path}"), \
+            prometheus(receiver, {}, "--web.enable-remote-write-receiver"), \
+            (tmp_path / "audit").open("w") as audit, \
+            cluster.background(BINARY, f"--secure-listen-address={sidecar}", f"--upstream=http://{receiver}/",
+                               f"--kubeconfig={cluster.kubeconfig(cluster.account(*REVIEW_RIGHTS))}",
+                               f"--tls-cert-file={cluster.pki}/gate.crt",
+                               f"--tls-private-key-file={cluster.pki}/gate.key", stdout=audit):
+        wait_for("the receiver", lambda: count_at(receiver, "many") == [])
+        with prometheus(sender, {"scrape_configs": [job], "remote_write": [remote]}):
+            wait_for("every series", lambda: count_at(receiver, "many") == [series])
+            metrics = Server(f"http://{sender}").get("/metrics").text
+    assert re.findall(r"^prometheus_remote_storage_samples_failed_total\S* (.*)", metrics, re.M) == ["0"]
+    assert max(map(int, re.findall(r'bytes-received":"(\d+)"', (tmp_path / "audit").read_text()))) > 64 << 10
+
+
 # client-go
 
 ROUTES = {"exec": "exec", "attach": "attach", "port-forward": "portforward"}
@@ -145,11 +182,11 @@ ROUTES = {"exec": "exec", "attach": "attach", "port-forward": "portforward"}
 def client_go(request, cluster, tenants, start_gate, tmp_path):
     """Makes the command line for a path of a recording gate.
 
-    No kubelet before 1.36 speaks WebSocket v5. So for that the gate stands before the API server, which turns v5 into
-    SPDY with the code that those kubelets use.
+    No kubelet before 1.36 speaks WebSocket v5. So on an older cluster the gate stands before the API server, which
+    turns v5 into SPDY with the code that those kubelets use.
     """
     program, flags, streams = peer("sessions"), {}, "input=1&output=1&error=1"
-    if request.param == "websocket":
+    if request.param == "websocket" and cluster.version < (1, 36):
         policy = yaml.safe_load((ROOT / "policy/kubelet.yaml").read_text())
         policy["routes"] = [route for route in policy["routes"] if route["name"] in ROUTES]
         for route in policy["routes"]:
