@@ -10,8 +10,10 @@
 
 // Events wait for one another this long, or until they fill a batch. It is what a kill -9 can lose.
 #define BATCH_WAIT 20
-// The kernel takes long writes more cheaply, but a sensitive event may have to wait for one batch.
-#define LARGEST_BATCH (256 * KIB)
+// A file takes long writes more cheaply. But a sensitive event may have to wait for one batch, and a pipe's
+// reader can be slow.
+#define BATCH_FOR_FILE (256 * KIB)
+#define BATCH_FOR_PIPE (64 * KIB)
 #define EXIT_WAIT_SECONDS 1
 // Files age, and others write and remove them, while the gate has nothing to write.
 #define LOOK_INTERVAL SECOND
@@ -201,7 +203,6 @@ struct sink *log_sink_new(const char *name, const struct log_options *options, s
         *log = (struct log_sink){
             .sink = {.name = name, .ops = &ops},
             .file.fd = -1,
-            .batch_size = MIN(memory / 16, LARGEST_BATCH), // it is held twice, and beside the one before it
             .lock = PTHREAD_MUTEX_INITIALIZER,
             .work = PTHREAD_COND_INITIALIZER,
         };
@@ -216,6 +217,8 @@ struct sink *log_sink_new(const char *name, const struct log_options *options, s
     if (log->batch_wait && log->next_look ? log_file_open(&log->file, options, error) : fail_memory(error)) {
         log->space = log_file_measure(&log->file);
         log->regular_path = log->file.regular ? options->path : NULL;
+        // A batch is held twice, and beside the one before it.
+        log->batch_size = MIN(memory / 16, log->file.regular ? BATCH_FOR_FILE : BATCH_FOR_PIPE);
         return &log->sink;
     }
     free_sink(&log->sink);
