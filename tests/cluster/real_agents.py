@@ -152,8 +152,8 @@ def test_prometheus_writes_large_batches_through_a_sidecar(cluster, tmp_path):
                                   f"--storage.tsdb.path={tmp_path}/{address}", f"--web.listen-address={address}",
                                   *flags)
 
-    def count_at(address, expression):
-        answer = Server(f"http://{address}").get(f"/api/v1/query?query=count({expression})")
+    def received():
+        answer = Server(f"http://{receiver}").get("/api/v1/query?query=count(many)")
         return answer.status == 200 and [int(each["value"][1]) for each in answer.json()["data"]["result"]]
 
     with cluster.background("prometheus-node-exporter", f"--web.listen-address={exporter}", "--log.level=warn",
@@ -165,9 +165,9 @@ def test_prometheus_writes_large_batches_through_a_sidecar(cluster, tmp_path):
                                f"--kubeconfig={cluster.kubeconfig(cluster.account(*REVIEW_RIGHTS))}",
                                f"--tls-cert-file={cluster.pki}/gate.crt",
                                f"--tls-private-key-file={cluster.pki}/gate.key", stdout=audit):
-        wait_for("the receiver", lambda: count_at(receiver, "many") == [])
+        wait_for("the receiver", lambda: received() == [])
         with prometheus(sender, {"scrape_configs": [job], "remote_write": [remote]}):
-            wait_for("every series", lambda: count_at(receiver, "many") == [series])
+            wait_for("every series", lambda: received() == [series])
             metrics = Server(f"http://{sender}").get("/metrics").text
     assert re.findall(r"^prometheus_remote_storage_samples_failed_total\S* (.*)", metrics, re.M) == ["0"]
     assert max(map(int, re.findall(r'bytes-received":"(\d+)"', (tmp_path / "audit").read_text()))) > 64 << 10

@@ -128,7 +128,7 @@ static void wake_writer(struct log_sink *log, bool *request)
     pthread_cond_signal(&log->work);
 }
 
-static void on_batch_wait_over(void *context)
+static void begin_batch(void *context)
 {
     struct log_sink *log = context;
     log->last_batch_at = loop_now();
@@ -163,7 +163,7 @@ static bool take(struct sink *sink, const struct event_line *line)
     pthread_mutex_unlock(&log->lock);
 
     if (wake)
-        on_batch_wait_over(log);
+        begin_batch(log);
     else if (waiting.events == 1)
         timer_start(log->batch_wait, BATCH_WAIT);
     return taken;
@@ -212,7 +212,7 @@ struct sink *log_sink_new(const char *name, const struct log_options *options, s
         return NULL;
     }
     event_queue_init(&log->queue, sink_queue_size(memory));
-    log->batch_wait = timer_new(on_batch_wait_over, log);
+    log->batch_wait = timer_new(begin_batch, log);
     log->next_look = timer_new(on_next_look, log);
     if (log->batch_wait && log->next_look ? log_file_open(&log->file, options, error) : fail_memory(error)) {
         log->space = log_file_measure(&log->file);

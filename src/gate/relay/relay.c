@@ -107,10 +107,12 @@ static void open_view(struct relay *relay, const struct head *answer)
 {
     struct error error;
     enum outcome outcome = view_sender_open(&relay->sender, &relay->terms->view, answer, &error);
-    struct span finished = shares_view(relay) ? snapshot_reader_find_view(relay->reader) : SPAN("");
     if (outcome != OUTCOME_OK) {
         fail_view(relay, outcome, &error);
-    } else if (finished.len > 0) {
+        return;
+    }
+    struct span finished = shares_view(relay) ? snapshot_reader_find_view(relay->reader) : SPAN("");
+    if (finished.len > 0) {
         view_sender_send_finished(&relay->sender, relay->reply, span_of(relay->source->age), finished);
         relay->source->ops->stop(relay->source, false);
         finish(relay);
@@ -216,11 +218,13 @@ static void send_to_node(struct relay *relay, struct span node)
     struct fetch_node found = {0};
     enum outcome outcome =
         kubelets->ops->locate(kubelets, node, relay->terms->findings->match.named_port, &found, &error);
-    if (found.name[0] && (relay->node = malloc(sizeof found)))
-        *relay->node = found;
-    if (found.name[0] && !relay->node)
-        end(relay, OUTCOME_OUT_OF_MEMORY, "");
-    else if (outcome == OUTCOME_OK)
+    if (found.name[0]) {
+        if ((relay->node = malloc(sizeof found)))
+            *relay->node = found;
+        else
+            outcome = OUTCOME_OUT_OF_MEMORY;
+    }
+    if (outcome == OUTCOME_OK)
         send_request(relay, kubelets->remote, relay->node);
     else if (outcome == OUTCOME_UPSTREAM_FAILED)
         source_report_failure(relay->source, FAILURE_CONNECTION, error.text);
