@@ -3,6 +3,7 @@ import os
 import selectors
 import socket
 
+from calls import wait_for
 from device_plugin import DevicePlugin, field, message
 
 DRIVER = "gpu.example.com"
@@ -14,7 +15,8 @@ class DraDriver(DevicePlugin):
 
     def __init__(self, cluster, node, devices):
         super().__init__(node, DRIVER, devices)
-        self.cluster, self.pool, self.claim, self.has_released = cluster, node.name, None, False
+        self.cluster, self.pool, self.claim = cluster, node.name, None
+        self.is_registered = self.has_released = False
         self.folder = node.path("/var/lib/kubelet/plugins_registry")
         self.objects = [
             {"kind": "DeviceClass", "spec": {"selectors": [{"cel": {"expression": f"device.driver == '{DRIVER}'"}}]}},
@@ -28,6 +30,8 @@ class DraDriver(DevicePlugin):
         os.close(folder)
         self.selector.register(listener, selectors.EVENT_READ)
         self.thread.start()
+        # The kubelet looks for drivers once a second. A pod that comes first is tried again only after a minute.
+        wait_for("the kubelet to register the driver", lambda: self.is_registered)
         self.cluster.apply(*({"apiVersion": "resource.k8s.io/v1", "metadata": {"name": DRIVER}} | each
                              for each in self.objects))
         return self
@@ -62,6 +66,8 @@ class DraDriver(DevicePlugin):
         if method == "GetInfo":
             fields = [field(1, "DRAPlugin"), field(2, DRIVER), field(4, "v1.DRAPlugin"),
                       field(4, "v1alpha1.DRAResourceHealth")]
+        elif method == "NotifyRegistrationStatus":
+            fields, self.is_registered = [], True
         elif method == "NodePrepareResources":
             fields = [self.prepare()]
         elif method == "NodeUnprepareResources":

@@ -224,11 +224,11 @@ class Cluster:
     def pod(self, namespace, name):
         return self.api("GET", f"/api/v1/namespaces/{namespace}/pods/{name}")
 
-    def wait_until_ready(self, namespace, name):
+    def wait_until_ready(self, namespace, name, timeout=60):
         def ready():
             conditions = self.pod(namespace, name)["status"].get("conditions", [])
             return any(each["type"] == "Ready" and each["status"] == "True" for each in conditions)
-        wait_for(f"pod {namespace}/{name}", ready)
+        wait_for(f"pod {namespace}/{name}", ready, timeout)
 
     def start_pod(self, namespace, node, script="sleep 3600", **metadata):
         """Runs a shell script in a new pod on a node, in the container `main`. Returns the pod once it is ready."""

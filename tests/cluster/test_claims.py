@@ -22,7 +22,7 @@ def start_pod_with_claim(cluster):
                    "metadata": {"name": "gpu", "namespace": "team-a", "ownerReferences": [owner]}})
     cluster.api("PATCH", "/api/v1/namespaces/team-a/pods/claimer/status",
                 {"status": {"resourceClaimStatuses": [{"name": "gpu", "resourceClaimName": "gpu"}]}})
-    cluster.wait_until_ready("team-a", "claimer")
+    cluster.wait_until_ready("team-a", "claimer", timeout=150)  # the kubelet tries a claim every 60 to 90 s
 
 
 def test_a_claims_device_turns_unhealthy(cluster, tenants, gate):
@@ -45,6 +45,6 @@ def test_a_claims_device_turns_unhealthy(cluster, tenants, gate):
                 assert "gpu-0" in device["device"]
         finally:
             cluster.kubectl("delete", "--namespace=team-a", "--wait=false", "pod/claimer")
-            wait_for("the kubelet to release the claim", lambda: driver.has_released)
+            wait_for("the kubelet to release the claim", lambda: driver.has_released or not driver.claim)
             cluster.api("PATCH", "/apis/resource.k8s.io/v1/namespaces/team-a/resourceclaims/gpu",
                         {"metadata": {"finalizers": None}})
