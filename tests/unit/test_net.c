@@ -1,11 +1,15 @@
 #include "lib/net/address.h"
+#include "lib/net/listener.h"
 #include "lib/net/loop.h"
 #include "lib/net/pem.h"
 #include "lib/net/socket_tls.h"
 #include "lib/net/tls.h"
+#include "lib/net/wide_output.h"
 #include "unit.h"
 
+#include <netinet/tcp.h>
 #include <openssl/pem.h>
+#include <unistd.h>
 
 START_TEST(listen_addresses)
 {
@@ -291,8 +295,60 @@ START_TEST(connections_share_a_servers_certificate_and_keep_no_key_of_the_exchan
 }
 END_TEST
 
+struct tcp_pair {
+    int sender, receiver;
+};
+
+static struct tcp_pair connect_on_loopback(void)
+{
+    struct sockaddr_in address = {.sin_family = AF_INET, .sin_addr.s_addr = htonl(INADDR_LOOPBACK)};
+    socklen_t len = sizeof address;
+    int listener = socket(AF_INET, SOCK_STREAM, 0), receiver = socket(AF_INET, SOCK_STREAM, 0);
+    ck_assert(bind(listener, (struct sockaddr *)&address, len) == 0 && listen(listener, 1) == 0);
+    ck_assert(getsockname(listener, (struct sockaddr *)&address, &len) == 0);
+    ck_assert(connect(receiver, (struct sockaddr *)&address, len) == 0);
+    struct tcp_pair pair = {accept(listener, NULL, NULL), receiver};
+    close(listener);
+    socket_tune(pair.sender);
+    return pair;
+}
+
+static int room_in_kernel(int fd)
+{
+    int bytes;
+    ck_assert(getsockopt(fd, IPPROTO_TCP, TCP_NOTSENT_LOWAT, &bytes, &(socklen_t){sizeof bytes}) == 0);
+    return bytes;
+}
+
+// In the second round, every holder has output that its peer does not read.
+START_TEST(wide_output_passes_from_an_idle_socket_to_a_busy_one)
+{
+    static const char filling[64 * KIB];
+    struct tcp_pair holders[WIDE_OUTPUT_LIMIT], late = connect_on_loopback();
+    int usual = room_in_kernel(late.sender), still_wide = 0;
+    EACH (holder, holders) {
+        *holder = connect_on_loopback();
+        wide_output_ask(holder->sender);
+        while (_i && send(holder->sender, filling, sizeof filling, MSG_DONTWAIT) > 0)
+            continue;
+    }
+    for (int i = 0; i < WIDE_OUTPUT_LIMIT; i++)
+        wide_output_ask(late.sender);
+    ck_assert_int_eq(room_in_kernel(late.sender) > usual, !_i);
+    EACH (holder, holders) {
+        still_wide += room_in_kernel(holder->sender) > usual;
+        wide_output_forget(holder->sender);
+    }
+    ck_assert_int_eq(still_wide, WIDE_OUTPUT_LIMIT - !_i);
+    wide_output_ask(late.sender);
+    ck_assert_int_gt(room_in_kernel(late.sender), usual);
+    wide_output_forget(late.sender);
+}
+END_TEST
+
 void unit_tests(TCase *tests)
 {
+    tcase_add_loop_test(tests, wide_output_passes_from_an_idle_socket_to_a_busy_one, 0, 2);
     tcase_add_test(tests, a_timer_rings_once_and_only_for_its_last_start);
     tcase_add_loop_test(tests, connections_share_a_servers_certificate_and_keep_no_key_of_the_exchange, 0, 2);
     tcase_add_test(tests, listen_addresses);

@@ -4,8 +4,10 @@
 #include "lib/net/loop.h"
 
 #include <errno.h>
+#include <linux/sockios.h>
 #include <netinet/tcp.h>
 #include <stdlib.h>
+#include <sys/ioctl.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -54,9 +56,15 @@ void socket_tune(int fd)
     set_option(fd, IPPROTO_TCP, TCP_KEEPCNT, KEEPALIVE_PROBES);
 }
 
-void socket_widen_output(int fd)
+void socket_set_output_wide(int fd, bool is_wide)
 {
-    set_option(fd, IPPROTO_TCP, TCP_NOTSENT_LOWAT, 16 * KERNEL_BACKLOG);
+    set_option(fd, IPPROTO_TCP, TCP_NOTSENT_LOWAT, is_wide ? 16 * KERNEL_BACKLOG : KERNEL_BACKLOG);
+}
+
+bool socket_has_unacknowledged(int fd)
+{
+    int bytes = 0;
+    return ioctl(fd, SIOCOUTQ, &bytes) == 0 && bytes > 0;
 }
 
 void socket_bound_input(int fd)

@@ -21,7 +21,9 @@ void listener_free(struct listener *listener);
 
 // Sends without delay, and notices a peer that vanished from a quiet connection.
 void socket_tune(int fd);
-// Lets the kernel hold sixteen times as much unsent output as socket_tune does.
-void socket_widen_output(int fd);
+// Lets the kernel hold sixteen times as much unsent output as socket_tune does, or takes that back.
+void socket_set_output_wide(int fd, bool is_wide);
+// Whether the kernel holds output that the peer has yet to acknowledge.
+bool socket_has_unacknowledged(int fd);
 // Keeps the kernel from growing the buffer for unread input. That makes a large transfer dearer.
 void socket_bound_input(int fd);

@@ -18,4 +18,5 @@ sources += files(
   'tls_client.c',
   'tls_server.c',
   'watch.c',
+  'wide_output.c',
 )

@@ -14,11 +14,10 @@
 #include "lib/net/socket_buffers.h"
 #include "lib/net/socket_schedule.h"
 #include "lib/net/socket_tls.h"
+#include "lib/net/wide_output.h"
 
 #include <errno.h>
-#include <linux/sockios.h>
 #include <stdlib.h>
-#include <sys/ioctl.h>
 #include <unistd.h>
 
 // One read bounds what a stalled destination makes us hold. Callers are not trusted with as much as
@@ -30,8 +29,6 @@
 #define SMALL_READ_SIZE (4 * KIB)
 // TLS answers some messages by itself, and a peer that never reads could pile those answers up.
 #define UNASKED_BACKLOG_LIMIT (512 * KIB)
-// Each may make the kernel hold 3 MiB.
-#define WIDE_SOCKET_LIMIT 8
 
 #define CLOSED_BY_PEER "the connection was closed"
 
@@ -49,7 +46,7 @@ struct socket {
     int fd;
     enum state state;
     enum socket_reading reading;
-    bool accepted, reads_secrets, linger, write_failed, resets_on_close, over_budget, has_last_words, is_wide;
+    bool accepted, reads_secrets, linger, write_failed, resets_on_close, over_budget, has_last_words;
     struct socket_tls tls; // its `ssl` is NULL for plain text
     struct buf outgoing;   // ready for the kernel, from `sent` on
     size_t sent;
@@ -63,7 +60,6 @@ struct socket {
 
 // What sockets hold that were cut, and may still send their last words.
 static size_t all_spared_bytes;
-static size_t wide_sockets;
 
 // What is read is delivered at once, so all sockets share these.
 static char received[DIALLED_READ_SIZE], decrypted[TLS_RECORD_SIZE];
@@ -172,18 +168,12 @@ size_t socket_backlog(const struct socket *socket)
 
 bool socket_is_delivered(const struct socket *socket)
 {
-    int unacknowledged = 0;
-    return socket_backlog(socket) == 0 &&
-           (ioctl(socket->fd, SIOCOUTQ, &unacknowledged) != 0 || unacknowledged == 0);
+    return socket_backlog(socket) == 0 && !socket_has_unacknowledged(socket->fd);
 }
 
 void socket_expect_bulk(struct socket *socket)
 {
-    if (socket->is_wide || wide_sockets == WIDE_SOCKET_LIMIT)
-        return;
-    socket->is_wide = true;
-    wide_sockets++;
-    socket_widen_output(socket->fd);
+    wide_output_ask(socket->fd);
 }
 
 void socket_expect_last_words(struct socket *socket)
@@ -486,6 +476,6 @@ void socket_free(struct socket *socket)
     schedule_close(&socket->schedule);
     memory_use_release(&socket->memory_use);
     all_spared_bytes -= socket->spared_bytes;
-    wide_sockets -= socket->is_wide;
+    wide_output_forget(socket->fd);
     close(socket->fd);
 }

@@ -40,8 +40,8 @@ bool socket_charge(struct socket *socket, size_t owner_bytes);
 void socket_expect_secrets(struct socket *socket);
 // For a socket that may be left paused for long: see socket_bound_input.
 void socket_expect_stalls(struct socket *socket);
-// For a socket that carries several large answers at once, which is cheaper with more room in the kernel.
-// Only a few sockets at a time get it.
+// For a socket that carries several large answers at once, which is cheaper with more room in the kernel:
+// see wide_output.h.
 void socket_expect_bulk(struct socket *socket);
 // For a peer that takes a plain close for success. When the budget cuts the socket, it raises `must_end`
 // instead of closing, and becomes the gate's own until it has ended. That takes a small part of the budget,

@@ -1,0 +1,11 @@
+// A few sockets at a time may leave more unsent output with the kernel, which makes large answers cheaper.
+// The kernel charges that to the gate's container, so a place changes hands only while its holder has none.
+#pragma once
+
+// Each may make the kernel hold 3 MiB.
+#define WIDE_OUTPUT_LIMIT 8
+
+// Looks at one place in each call, so a busy socket should keep asking.
+void wide_output_ask(int fd);
+// Call it before closing any socket that may have asked.
+void wide_output_forget(int fd);
