@@ -10,8 +10,7 @@ struct cursor {
 // Always inlined, so that the length of a literal is known when it is compiled.
 __attribute__((always_inline)) static inline bool take(struct cursor *cursor, struct span text)
 {
-    bool found =
-        (size_t)(cursor->end - cursor->at) >= text.len && memcmp(cursor->at, text.ptr, text.len) == 0;
+    bool found = span_starts_with(span_between(cursor->at, cursor->end), text);
     cursor->at += found ? text.len : 0;
     return found;
 }

@@ -43,9 +43,10 @@ static inline struct span span_skip(struct span span, size_t len)
     return len < span.len ? (struct span){span.ptr + len, span.len - len} : SPAN("");
 }
 
-static inline bool span_starts_with(struct span span, struct span prefix)
+// Always inlined, as span_is is.
+__attribute__((always_inline)) static inline bool span_starts_with(struct span span, struct span prefix)
 {
-    return span_equal(span_head(span, prefix.len), prefix);
+    return span.len >= prefix.len && (prefix.len == 0 || memcmp(span.ptr, prefix.ptr, prefix.len) == 0);
 }
 
 static inline bool span_has(struct span span, char byte)
