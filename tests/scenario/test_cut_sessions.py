@@ -189,6 +189,7 @@ def test_a_cut_for_memory_reaches_a_caller_that_is_behind(lab, api, kubelet):
     gate, user, name = lab.start_gate(memory_limit="32Mi"), api.admin(), "v5.channel.k8s.io"
     sessions = []
     while gate.metric("memory_held_bytes") < 0.7 * gate.metric("memory_budget_bytes"):
+        assert len(sessions) < 100, "stalled sessions do not fill the gate's memory"
         sessions.append(stalled_download(gate, kubelet, user, PROTOCOLS[name]()))
     sessions[-1][3].wait_until_held_back()
     for number in range(100):  # each by a user of its own, so that the first stays the one who holds most
