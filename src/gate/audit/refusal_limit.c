@@ -67,7 +67,5 @@ bool refusal_limit_take(struct refusal_limit *limit, const struct digest *party,
 
 void refusal_limit_free(struct refusal_limit *limit)
 {
-    while (table_count(&limit->parties) > 0)
-        forget_oldest(&limit->parties);
-    table_free(&limit->parties);
+    table_free_with_members(&limit->parties, offsetof(struct party_rates, entry));
 }

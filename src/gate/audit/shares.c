@@ -115,7 +115,5 @@ uint64_t shares_largest_use(const struct shares *shares, int64_t now)
 
 void shares_free(struct shares *shares)
 {
-    while (table_count(&shares->parties) > 0)
-        forget_oldest(&shares->parties);
-    table_free(&shares->parties);
+    table_free_with_members(&shares->parties, offsetof(struct party_use, entry));
 }

@@ -116,9 +116,7 @@ void other_webhooks_free(struct other_webhooks *webhooks)
     if (!webhooks)
         return;
     list_watch_free(webhooks->follower);
-    for (struct table_entry *entry; (entry = table_oldest(&webhooks->configurations));)
-        forget(webhooks, entry);
-    table_free(&webhooks->configurations);
+    table_free_with_members(&webhooks->configurations, offsetof(struct configuration, entry));
     free(webhooks);
 }
 

@@ -67,12 +67,7 @@ void room_count(struct room *room, const struct counted_file *file)
 
 void room_free(struct room *room)
 {
-    LIST_EACH (link, &room->shares.by_age) {
-        struct share *share = share_at(link);
-        table_remove(&room->shares, &share->entry);
-        free(share);
-    }
-    table_free(&room->shares);
+    table_free_with_members(&room->shares, offsetof(struct share, entry));
 }
 
 enum room_verdict room_judge(const struct room *room, const struct write_request *request)

@@ -321,22 +321,13 @@ static void pause_reading(struct source *source, bool paused)
     }
 }
 
-static void free_names(struct table *table)
-{
-    for (struct table_entry *entry; (entry = table_oldest(table));) {
-        table_remove(table, entry);
-        free(CONTAINER_OF(entry, struct name, entry));
-    }
-    table_free(table);
-}
-
 static void release(struct task *task)
 {
     struct all_nodes *all = CONTAINER_OF(task, struct all_nodes, release);
     for (size_t i = 0; i < NODES_AT_ONCE; i++)
         timer_free(all->workers[i].silence);
-    free_names(&all->nodes);
-    free_names(&all->headings);
+    table_free_with_members(&all->nodes, offsetof(struct name, entry));
+    table_free_with_members(&all->headings, offsetof(struct name, entry));
     free(all);
 }
 

@@ -126,10 +126,6 @@ void snapshot_body_drop_read(struct snapshot_body *body, const struct snapshot_c
 void snapshot_body_free(struct snapshot_body *body)
 {
     drop_until(body, NULL);
-    for (struct table_entry *entry; (entry = table_oldest(&body->views));) {
-        table_remove(&body->views, entry);
-        free(CONTAINER_OF(entry, struct kept_view, entry));
-    }
-    table_free(&body->views);
+    table_free_with_members(&body->views, offsetof(struct kept_view, entry));
     *body = (struct snapshot_body){0};
 }

@@ -66,3 +66,12 @@ void table_free(struct table *table)
     free(table->buckets);
     *table = (struct table){0};
 }
+
+void table_free_with_members(struct table *table, size_t entry_offset)
+{
+    for (struct table_entry *entry; (entry = table_oldest(table));) {
+        table_remove(table, entry);
+        free((char *)entry - entry_offset);
+    }
+    table_free(table);
+}

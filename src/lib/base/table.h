@@ -26,6 +26,8 @@ void table_remove(struct table *table, struct table_entry *entry);
 struct table_entry *table_oldest(const struct table *table);
 // Frees the buckets; the entries are their owner's.
 void table_free(struct table *table);
+// Also passes each member to free(). `entry_offset` is that of the entry within a member.
+void table_free_with_members(struct table *table, size_t entry_offset);
 
 static inline void table_touch(struct table *table, struct table_entry *entry)
 {

@@ -235,9 +235,7 @@ void calls_free(struct calls *calls)
     struct join join = calls_join(calls, 0);
     for (size_t i = 0; i < join.gate_count; i++)
         free(join.gate_calls[i].event);
-    for (struct table_entry *entry; (entry = table_oldest(&calls->unsettled));)
-        settle(calls, CONTAINER_OF(entry, struct unsettled, entry));
-    table_free(&calls->unsettled);
+    table_free_with_members(&calls->unsettled, offsetof(struct unsettled, entry));
     buf_free(&calls->at_api_server);
     buf_free(&calls->at_gates);
     buf_free(&calls->details);
