@@ -69,9 +69,7 @@ void table_free(struct table *table)
 
 void table_free_with_members(struct table *table, size_t entry_offset)
 {
-    for (struct table_entry *entry; (entry = table_oldest(table));) {
-        table_remove(table, entry);
-        free((char *)entry - entry_offset);
-    }
+    LIST_EACH (link, &table->by_age)
+        free((char *)CONTAINER_OF(link, struct table_entry, age) - entry_offset);
     table_free(table);
 }
