@@ -12,6 +12,7 @@ isolate_files() {
   local folder
   mount --make-rshared /
   mount -t tmpfs tmpfs /run
+  export TMPDIR=/run XDG_RUNTIME_DIR=/run # a node that is stopped during an exec leaves runc's file there
   for folder in /var/lib /var/log; do
     mkdir -p "$NODE_STATE/root$folder"
     mount --bind "$NODE_STATE/root$folder" "$folder"

@@ -20,5 +20,5 @@ def follow(cluster, folder, *steps):
     for name in "certs", "charts", "policy", "scripts":
         if not (folder / name).exists():
             (folder / name).symlink_to(ROOT / name)
-    script = "\n".join([f"cd {folder}", f'kubelet-gate() {{ {BINARY} "$@"; }}', *steps])
+    script = "\n".join([f"cd {folder}", "export TMPDIR=$PWD", f'kubelet-gate() {{ {BINARY} "$@"; }}', *steps])
     return cluster.run("bash", "-euo", "pipefail", "-c", script, timeout=400).stdout
