@@ -77,6 +77,17 @@ static bool interrupts_document(const struct multiline *document, struct span li
     return document->in_string || (span_starts_with(line, SPAN("{")) && !between_items);
 }
 
+// Some delivery streams write their objects one after another, and so does aws --output text.
+static bool has_objects_in_a_row(struct span line)
+{
+    while (line.len > 0) {
+        span_cut(&line, '}');
+        if (span_starts_with(without_tab(line), SPAN("{\"")))
+            return true;
+    }
+    return false;
+}
+
 static void read_line(struct entry_reader *reader, struct span line)
 {
     if (span_trim(line).len == 0)
@@ -85,9 +96,7 @@ static void read_line(struct entry_reader *reader, struct span line)
         abandon_document(reader);
     if (reader->document.is_open || opens_document(span_trim(line))) {
         line = feed_document(reader, line);
-    } else if (starts_like_json(line) && (span_contains(line, SPAN("}{\"")) ||
-                                          (span_has(line, '\t') && span_contains(line, SPAN("}\t{\""))))) {
-        // Some delivery streams write their objects one after another, and so does aws --output text.
+    } else if (starts_like_json(line) && has_objects_in_a_row(line)) {
         line = feed_document(reader, line);
         abandon_document(reader);
     }

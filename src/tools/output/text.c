@@ -41,14 +41,13 @@ cJSON *text_parse_json(struct span text, size_t value_limit)
 
     AUTO_BUF struct buf mended = {0};
     while (text.len > 0) {
-        size_t len = 0;
-        while (len < text.len && text.ptr[len] != '\\' && text.ptr[len] != '\0')
-            len++;
-        if (len == 0 && text.ptr[0] == '\\')
-            len = mend_escape(&mended, text);
-        else
-            buf_add(&mended, len > 0 ? span_head(text, len) : SPAN(TEXT_NUL));
-        text = span_skip(text, MAX(len, 1));
+        struct span rest = text, plain = span_cut(&rest, '\\');
+        text = span_skip(text, plain.len);
+        for (; span_has(plain, '\0'); buf_add_text(&mended, TEXT_NUL))
+            buf_add(&mended, span_cut(&plain, '\0'));
+        buf_add(&mended, plain);
+        if (text.len > 0)
+            text = span_skip(text, mend_escape(&mended, text));
     }
     return mended.failed ? NULL : json_parse(buf_span(&mended));
 }
