@@ -213,7 +213,7 @@ def test_client_go_runs_a_command_and_the_recording_shows_it(cluster, client_go,
     result = cluster.run(*client_go("stream", path), input="until the input ends\n", check=False)
 
     assert (result.stdout, result.returncode) == ("UNTIL THE INPUT ENDS\n", 7), result.stderr
-    assert client_go.ended("/exec/")["annotations"]["kubelet-gate/outcome"] in ("ok", "caller_left")
+    assert client_go.ended("/exec/")["annotations"]["kubelet-gate/outcome"] == "ok"
     assert "UNTIL THE INPUT" in cluster.run(BINARY, "session", "export", "--text", tmp_path / "recordings").stdout
 
 

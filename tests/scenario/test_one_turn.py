@@ -1,12 +1,15 @@
 """Events that reach the gate in one turn of its loop. The gate is stopped while they gather."""
 import contextlib
 import itertools
+import queue
 import signal
 import time
 
 import pytest
 
-from harness import Broken, wait_for
+from harness import PATIENCE, Broken, wait_for
+from recordings import EXIT_7, STATUS
+from test_cut_sessions import PROTOCOLS, begin, both_framings, closing_frame
 from trouble import process_status
 
 
@@ -100,6 +103,24 @@ def test_an_answer_for_an_http2_connection_that_has_just_failed_is_no_success(ga
         upstream.reply("ok")
 
     assert gate.outcome(scraper) == "caller_left"
+
+
+@pytest.mark.parametrize("saw_status, outcome", [(True, "ok"), (False, "caller_left")])
+@both_framings
+def test_a_caller_that_leaves_as_its_session_closes(gate, api, kubelet, name, saw_status, outcome):
+    protocol, handed_over = PROTOCOLS[name](), queue.Queue()  # two threads may not write to one TLS connection
+    response, wire = begin(gate, kubelet, api.admin(), protocol,
+                           lambda request: (handed_over.put(request), kubelet.stopped.wait()))
+    upstream, status = handed_over.get(timeout=PATIENCE), protocol.frame(STATUS, EXIT_7)
+    if saw_status:
+        upstream.wire.send(status)
+        assert wire.receive_exactly(len(status)) == status
+    rest(gate)
+    with stopped(gate):
+        upstream.wire.send(status * (not saw_status) + closing_frame(protocol))
+        wire.reset()
+
+    assert gate.outcome(response) == outcome
 
 
 def test_a_last_answer_leaves_before_unread_bytes_reset_its_connection(gate, kubelet, scraper):

@@ -26,6 +26,7 @@ struct tunnel {
     struct fetch fetch;
     struct session_frames frames;
     bool is_paused;      // by the relay, for the caller's backlog
+    bool has_sent_end;   // how the command ended has left the gate
     struct timer *timer; // PREPARING: for the disk; DELIVERING: until the next look
     int64_t delivery_wait;
     struct memory_use memory_use;
@@ -126,9 +127,16 @@ static void pass_output(void *owner, struct span bytes)
     tunnel->source.events->data(tunnel->source.owner, bytes);
 }
 
+// A client that knows how its command ended may leave before the kubelet's closing frames reach it.
+static void note_sent_end(struct tunnel *tunnel)
+{
+    tunnel->has_sent_end |= tunnel->frames.has_ended && call_backlog(tunnel->reply->call) == 0;
+}
+
 static void on_data(void *owner, struct span bytes)
 {
     struct tunnel *tunnel = owner;
+    note_sent_end(tunnel);
     enum output_result result = session_frames_take_output(&tunnel->frames, bytes, pass_output, tunnel);
     if (result == OUTPUT_CLOSES_EARLY)
         source_report_failure(&tunnel->source, FAILURE_CONNECTION,
@@ -281,7 +289,8 @@ enum outcome tunnel_close(struct tunnel *tunnel, enum outcome outcome, const cha
         fetch_cancel(&tunnel->fetch);
     if (tunnel->stage == OPEN && outcome != OUTCOME_CALLER_LEFT)
         tell_caller_of_cut(tunnel, outcome, message);
-    if (outcome == OUTCOME_CALLER_LEFT && tunnel->frames.has_ended && call_backlog(tunnel->reply->call) == 0)
+    note_sent_end(tunnel);
+    if (outcome == OUTCOME_CALLER_LEFT && tunnel->has_sent_end)
         outcome = OUTCOME_OK;
 
     tunnel->stage = CLOSED;
