@@ -242,9 +242,7 @@ static void pause_reading(struct source *source, bool paused)
 static void release(struct task *task)
 {
     struct device_watch *watch = CONTAINER_OF(task, struct device_watch, release);
-    for (struct table_entry *entry; (entry = table_oldest(&watch->known));)
-        forget(watch, CONTAINER_OF(entry, struct known_pod, entry));
-    table_free(&watch->known);
+    table_free_with_members(&watch->known, offsetof(struct known_pod, entry));
     view_free(watch->list);
     buf_free(&watch->target);
     buf_free(&watch->event);

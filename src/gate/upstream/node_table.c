@@ -120,7 +120,5 @@ bool node_table_pick(const struct node_table *table, size_t turn, struct fetch_n
 
 void node_table_free(struct node_table *table)
 {
-    while (table_count(&table->nodes) > 0)
-        forget(table, table_oldest(&table->nodes));
-    table_free(&table->nodes);
+    table_free_with_members(&table->nodes, offsetof(struct known_node, entry));
 }

@@ -144,8 +144,6 @@ bool requests_finish(struct requests *requests)
 
 void requests_free(struct requests *requests)
 {
-    for (struct table_entry *entry; (entry = table_oldest(&requests->open));)
-        forget(requests, open_of(entry));
-    table_free(&requests->open);
+    table_free_with_members(&requests->open, offsetof(struct open_request, entry));
     recent_free(&requests->taken);
 }
