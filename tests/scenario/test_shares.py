@@ -1,6 +1,5 @@
 """What one party does costs that party first: its reviews, its open requests and its memory."""
-import os
-import pathlib
+import subprocess
 import threading
 import time
 
@@ -96,17 +95,14 @@ def test_under_pressure_the_party_that_holds_most_is_cut(lab, api, kubelet):
     assert gate.metric("memory_held_bytes") <= gate.metric("memory_budget_bytes") < 32 << 20
 
 
-def sockets_of(gate):
-    """The rows of /proc/net/tcp for the gate's own."""
-    process = pathlib.Path(f"/proc/{gate.process.pid}")
-    own = {os.readlink(path) for path in (process / "fd").iterdir()}
-    rows = map(str.split, (process / "net/tcp").read_text().splitlines()[1:])
-    return [row for row in rows if f"socket:[{row[9]}]" in own]
+def kernel_queues(gate, kubelet):
+    """The bytes that wait to be read and to be sent, for each of the gate's sockets to a caller or the kubelet.
 
-
-def queued_in_kernel(gate):
-    """The bytes that wait to be sent or read in the gate's TCP sockets."""
-    return sum(int(queue, 16) for row in sockets_of(gate) for queue in row[4].split(":"))
+    The kernel selects them for ss in one pass. /proc/net/tcp repeats rows while other tests open sockets.
+    """
+    selection = f"( src 127.0.0.1:{gate.address[1]} or dst 127.0.0.1:{kubelet.port} )"
+    listing = subprocess.check_output(["ss", "--no-header", "--tcp", "--numeric", "state", "established", selection])
+    return [(int(unread), int(unsent)) for unread, unsent, *_ in map(bytes.split, listing.splitlines())]
 
 
 def test_the_kernel_holds_little_for_a_caller_that_stops_reading(gate, api, kubelet):
@@ -117,10 +113,11 @@ def test_the_kernel_holds_little_for_a_caller_that_stops_reading(gate, api, kube
     client.wire.receive_exactly(16 << 20)  # the kernel enlarges the buffers of a connection that is fast
 
     flood.wait_until_held_back()
-    queued = queued_in_kernel(gate)
+    queues = kernel_queues(gate, kubelet)
     flood.stop()
 
-    assert 0 < queued < 768 << 10  # the gate's bounds, and a packet beyond each
+    assert len(queues) == 2
+    assert 0 < sum(map(sum, queues)) < 768 << 10  # the gate's bounds, and a packet beyond each
 
 
 def test_only_a_few_http2_connections_get_more_room_in_the_kernel(gate, api, kubelet):
@@ -132,13 +129,17 @@ def test_only_a_few_http2_connections_get_more_room_in_the_kernel(gate, api, kub
             client.h2.update_settings({SettingCodes.INITIAL_WINDOW_SIZE: 1 << 30})
         client.send("GET", f"/containerLogs/a/pod-{number}/app", user)
 
+    def count_wide_when_full():  # the floods stall long before a busy gate has read what they sent
+        before = kernel_queues(gate, kubelet)
+        time.sleep(0.25)
+        return kernel_queues(gate, kubelet) == before and sum(unsent > 1 << 20 for _, unsent in before)
+
     wait_for(lambda: all(flood.sent for flood in floods), "every answer to begin")
-    floods[-1].wait_until_held_back()
-    unsent = [int(row[4].split(":")[0], 16) for row in sockets_of(gate)]
+    wide = wait_for(count_wide_when_full, "the kernel to hold over 1 MiB for some caller")
     for flood in floods:
         flood.stop()
 
-    assert 0 < sum(size > 1 << 20 for size in unsent) <= 8
+    assert wide <= 8
 
 
 @pytest.mark.parametrize("quantity", ["128Mi", "0.125Gi", "134217728", "131072Ki", "1.34217728e8", "134217728000m"])
