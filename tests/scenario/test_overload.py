@@ -146,6 +146,7 @@ def test_pending_reviews(lab, api, scraper):
 
 
 def test_identical_reviews_are_merged_and_distinct_ones_run_side_by_side(gate, api, scraper):
+    gate.wait_for_metric("signing_keys", 1)  # until then every token is doubtful, and gets fewer connections
     release, client = api.hold(api.TOKEN_REVIEWS), gate.connect("h2")
     users = [scraper] * 20 + [api.user("get nodes/metrics") for _ in range(11)]
     responses = [client.send("GET", "/metrics", user) for user in users]
