@@ -1,8 +1,6 @@
 """Events that reach the gate in one turn of its loop. The gate is stopped while they gather."""
-import contextlib
 import itertools
 import queue
-import signal
 import time
 
 import pytest
@@ -10,17 +8,7 @@ import pytest
 from harness import PATIENCE, Broken, wait_for
 from recordings import EXIT_7, STATUS
 from test_cut_sessions import PROTOCOLS, begin, both_framings, closing_frame
-from trouble import process_status
-
-
-@contextlib.contextmanager
-def stopped(gate):
-    gate.process.send_signal(signal.SIGSTOP)
-    try:
-        wait_for(lambda: process_status(gate)["State"].startswith("T"), "the gate to stop")
-        yield
-    finally:
-        gate.process.send_signal(signal.SIGCONT)
+from trouble import stopped
 
 
 def rest(gate):

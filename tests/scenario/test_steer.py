@@ -15,6 +15,7 @@ from harness.gate import run
 from harness.lab import NODE
 from harness.wire import PATIENCE, Broken
 from steering import API_SERVER, CALLER, GATE_PORT, KUBELET_PORT, NODE_IP, PODS, PROBE, Node, nft
+from trouble import stopped
 
 pytestmark = pytest.mark.private_network(NODE_IP)
 DELETED = {"deletionTimestamp": "2026-01-01T00:00:00Z"}
@@ -160,6 +161,7 @@ def test_a_container_that_restarts_keeps_the_port_shut(node):
 
 def test_a_deleted_pod_serves_until_the_next_has_taken_over_and_then_finishes_its_streams(node, api):
     old = node.start_pod().start()
+    node.wait_until_gaps_are_recorded()
     release = node.kubelet.hold("/metrics")
     with node.connect() as client:
         api.grant(CALLER, "get nodes/metrics")
@@ -194,9 +196,14 @@ def test_a_gate_that_the_api_server_cannot_reach_gives_the_port_back(node):
 def test_an_upgrade_that_the_api_server_cannot_reach_goes_back_to_the_old_gate(node):
     old = node.start_pod().start()
     add_host_firewall(GATE_PORT + 2)
-    new = node.start_pod(trial="2s").start_steer().start_serve()
+    gap = old.wait_for_gap("node_started")
+    with stopped(old.gate):  # so that the port changes hands before steer learns that the gap is in the trail
+        new = node.start_pod(trial="2s").start_steer().start_serve()
+        wait_for(lambda: "leads to the gate" in new.log, "the new gate to take the port")
     assert new.steer.wait(PATIENCE) == 1 and "to the previous gate" in new.log
-    assert node.answers() == "gate" and old.gate.last_event(CALLER) and len(old.gaps()) == 1
+    assert node.answers() == "gate" and old.gate.last_event(CALLER)
+    node.wait_until_gaps_are_recorded()
+    assert old.gaps() == [gap]
 
 
 def test_an_api_server_with_an_unknown_certificate_names_the_value_to_set(node, lab):

@@ -8,7 +8,7 @@ import subprocess
 import time
 from unittest import mock
 
-from harness import BINARY, WEBSOCKET
+from harness import BINARY, WEBSOCKET, wait_for
 from harness.gate import ROOT, without_marks
 
 RELEASE = pathlib.Path(os.environ.get("KUBELET_GATE_RELEASE") or ROOT / "build/release/src/kubelet-gate").resolve()
@@ -137,3 +137,13 @@ def lasting(seconds):
     end = time.monotonic() + seconds
     yield
     time.sleep(max(end - time.monotonic(), 0))
+
+
+@contextlib.contextmanager
+def stopped(gate):
+    gate.process.send_signal(signal.SIGSTOP)
+    try:
+        wait_for(lambda: process_status(gate)["State"].startswith("T"), "the gate to stop")
+        yield
+    finally:
+        gate.process.send_signal(signal.SIGCONT)

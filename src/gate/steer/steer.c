@@ -241,7 +241,7 @@ static bool hold(struct steer *steer, struct error *error)
     }
     if (steer->gate.ready && !steer->trial_end)
         steer->trial_end = steer->now + steer->options->trial;
-    if (steer->gate.confirmed && !claim->confirmed && claim->unrecorded.until)
+    if (steer->gate.confirmed && !claim->confirmed && !claim->cuts_older && claim->unrecorded.until)
         claim->unrecorded.until = steer->now; // older connections have been let through so far
     claim->confirmed |= steer->gate.confirmed;
     claim->serving = steer->gate.ready && !failed_trial(steer);
