@@ -1,11 +1,11 @@
 """With a flag as its first argument, the gate takes kube-rbac-proxy's command line, and allows nothing more than it."""
 import re
-import socket
 
 import pytest
 
 from harness import run
 from harness.gate import SANDBOX, Gate
+from harness.network import reserved_port
 
 ATTRIBUTES = dict(namespace="monitoring", apiGroup="", apiVersion="v1", resource="services", subresource="proxy",
                   name="exporter")
@@ -82,9 +82,8 @@ def test_the_upstreams_path_comes_first_and_its_refusals_pass(lab, api, exporter
 
 
 def test_the_port_for_probes(lab, exporter):
-    with socket.create_server(("127.0.0.1", 0)) as reservation:
-        address = reservation.getsockname()
-    gate = start(lab, exporter, f"--proxy-endpoints-port={address[1]}")
+    with reserved_port() as port:
+        gate, address = start(lab, exporter, f"--proxy-endpoints-port={port}"), ("127.0.0.1", port)
 
     assert gate.connect(address=address).get("/healthz").text == "ok"
     assert gate.connect("h2", address=address).get("/metrics").status == 404

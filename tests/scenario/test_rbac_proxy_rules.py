@@ -1,11 +1,11 @@
 """In place of kube-rbac-proxy: static rules, rewrites, headers that name the caller, and large bodies."""
 import json
 import random
-import socket
 
 import pytest
 
 from harness import wait_for
+from harness.network import reserved_port
 from test_rbac_proxy import exporter, start  # noqa: F401
 
 KIB, MIB = 1 << 10, 1 << 20
@@ -177,7 +177,6 @@ def test_a_flag_allows_more(lab, api, exporter):  # noqa: F811
 
 
 def test_the_address_0_0_0_0_takes_ipv6_too(lab, api, exporter):  # noqa: F811
-    with socket.create_server(("::", 0), family=socket.AF_INET6, dualstack_ipv6=True) as reservation:
-        port = reservation.getsockname()[1]
-    gate = start(lab, exporter, "--v=0", secure_listen_address=f"0.0.0.0:{port}")
+    with reserved_port() as port:
+        gate = start(lab, exporter, "--v=0", secure_listen_address=f"0.0.0.0:{port}")
     assert [gate.connect(address=(ip, port)).get("/", api.admin()).status for ip in ("::1", "127.0.0.1")] == [200, 200]

@@ -1,7 +1,8 @@
-"""A network namespace with no way out, for tests that need addresses other than loopback."""
+"""Addresses that are a test's own: a network namespace with no way out, or a reserved port."""
 import contextlib
 import ctypes
 import os
+import socket
 import subprocess
 
 CLONE_NEWNET = 0x40000000
@@ -24,3 +25,13 @@ def private_network(*addresses):
             yield
         finally:
             _check(_libc.setns(home.fileno(), CLONE_NEWNET))
+
+
+@contextlib.contextmanager
+def reserved_port():
+    """For a flag that cannot take port 0. The gate may listen on it, and the kernel gives it to no other test."""
+    with socket.socket(socket.AF_INET6) as holder:
+        holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        holder.setsockopt(socket.IPPROTO_IPV6, socket.IPV6_V6ONLY, 0)
+        holder.bind(("::", 0))
+        yield holder.getsockname()[1]
