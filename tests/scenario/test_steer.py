@@ -111,6 +111,21 @@ def test_damaged_rules_are_restored_and_the_gap_covers_the_damage(node, damage):
     assert 'kubelet_gate_unguarded_periods_total{reason="rules_removed"} 1' in node.metrics()
 
 
+@pytest.mark.parametrize("damage, silent_seconds", [("flush ruleset", 0),
+                                                    ("add table inet kubelet_gate { flags dormant; }", 2)])
+def test_a_pod_that_takes_over_from_a_silent_steer_records_the_damage(node, damage, silent_seconds):
+    old = node.start_pod().start()
+    node.wait_until_gaps_are_recorded()
+    new = node.start_pod().start_steer()
+    old.kill_steer()
+    nft(damage)
+    assert node.answers() == "kubelet"
+    open_at = time.time()
+    wait_for(lambda: node.seconds_since_owners_check() > silent_seconds, "the owner's silence")
+    start, end = span_of(new.start_serve().wait_for_gap("rules_removed"))
+    assert start < open_at < end
+
+
 def test_the_port_is_closed_without_a_gate_until_the_lease_ends(node):
     pod = node.start_pod(lease="4s").start()
     wait_for((node.lab.directory / "disk/last-guarded").exists, "the first gap to be settled")

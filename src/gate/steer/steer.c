@@ -178,8 +178,9 @@ static bool must_clean_up(const struct steer *steer)
 static void take(struct steer *steer)
 {
     struct claim *claim = &steer->claim;
-    // A living owner has just checked, and another version of nftables may list the same rules differently.
-    if (!owner_is_alive(steer) || !claim->serving)
+    // Another version of nftables may list the same rules differently, so the owner's fresh check counts.
+    rules_list(steer->rules, &steer->listing);
+    if (steer->now - claim->checked >= OWNER_DOUBT || !claim->serving || !steer->listing.has_lease)
         check_rules(steer);
     snprintf(claim->owner, sizeof claim->owner, "%s", steer->options->pod.name);
     buf_clear(&claim->release);
