@@ -1,4 +1,5 @@
 """What one party does costs that party first: its reviews, its open requests and its memory."""
+import socket
 import subprocess
 import threading
 import time
@@ -101,8 +102,8 @@ def kernel_queues(gate, kubelet):
     The kernel selects them for ss in one pass. /proc/net/tcp repeats rows while other tests open sockets.
     """
     selection = f"( src 127.0.0.1:{gate.address[1]} or dst 127.0.0.1:{kubelet.port} )"
-    listing = subprocess.check_output(["ss", "--no-header", "--tcp", "--numeric", "state", "established", selection])
-    return [(int(unread), int(unsent)) for unread, unsent, *_ in map(bytes.split, listing.splitlines())]
+    listing = subprocess.check_output(["ss", "--no-header", "--tcp", "--numeric", "state", "connected", selection])
+    return [(int(unread), int(unsent)) for _, unread, unsent, *_ in map(bytes.split, listing.splitlines())]
 
 
 def test_the_kernel_holds_little_for_a_caller_that_stops_reading(gate, api, kubelet):
@@ -116,7 +117,7 @@ def test_the_kernel_holds_little_for_a_caller_that_stops_reading(gate, api, kube
     queues = kernel_queues(gate, kubelet)
     flood.stop()
 
-    assert len(queues) == 2
+    assert len(queues) >= 2
     assert 0 < sum(map(sum, queues)) < 768 << 10  # the gate's bounds, and a packet beyond each
 
 
@@ -140,6 +141,23 @@ def test_only_a_few_http2_connections_get_more_room_in_the_kernel(gate, api, kub
         flood.stop()
 
     assert wide <= 8
+
+
+def test_a_caller_that_leaves_without_reading_takes_its_room_in_the_kernel_along(gate, api, kubelet):
+    def most_unsent():
+        return max((unsent for _, unsent in kernel_queues(gate, kubelet)), default=0)
+
+    client, user = gate.connect("h2"), api.user("get pods/log")
+    client.h2.update_settings({SettingCodes.INITIAL_WINDOW_SIZE: 1 << 30})
+    for number in range(2):
+        kubelet.on(f"/containerLogs/a/pod-{number}/app", Flood().answer)
+        client.send("GET", f"/containerLogs/a/pod-{number}/app", user)
+    wait_for(lambda: most_unsent() > 1 << 20, "the kernel to hold over 1 MiB")
+
+    socket.socket.shutdown(client.wire.socket, socket.SHUT_WR)
+
+    gate.wait_for_metric("open_connections", 0)
+    assert most_unsent() < 1 << 20
 
 
 @pytest.mark.parametrize("quantity", ["128Mi", "0.125Gi", "134217728", "131072Ki", "1.34217728e8", "134217728000m"])

@@ -476,6 +476,8 @@ void socket_free(struct socket *socket)
     schedule_close(&socket->schedule);
     memory_use_release(&socket->memory_use);
     all_spared_bytes -= socket->spared_bytes;
-    wide_output_forget(socket->fd);
+    // After a plain close the kernel would keep the output for minutes, while another socket has the place.
+    if (wide_output_forget(socket->fd) && socket_has_unacknowledged(socket->fd))
+        set_reset_on_close(socket, true);
     close(socket->fd);
 }

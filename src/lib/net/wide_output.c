@@ -29,9 +29,10 @@ void wide_output_ask(int fd)
     socket_set_output_wide(fd, true);
 }
 
-void wide_output_forget(int fd)
+bool wide_output_forget(int fd)
 {
     int *place = place_of(fd);
     if (place)
         *place = NOBODY;
+    return place != NULL;
 }
