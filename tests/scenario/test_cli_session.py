@@ -144,6 +144,12 @@ def test_spdy_frames_are_read_as_the_server_reads_them(trick):
     assert typed(Spdy, steps(Spdy())) == (ran, doubtful)
 
 
+@pytest.mark.parametrize("first, doubtful", [("error", False), ("stdout", True), ("stderr", True)])
+def test_output_that_the_gate_may_take_for_the_exit_status_raises_a_doubt(first, doubtful):
+    steps = Spdy().open(1, header_block(streamtype=first)) + [("output", spdy_data(1, b'{"status":"Success"}'))]
+    assert typed(Spdy, steps) == ("", doubtful)
+
+
 HARMFUL = [b"\x1b]52;c;ZXZpbA==\x07", b"\x1b]0;title\x1b\\", b"\x1bktitle\x1b\\", b"\x1bP$qm\x1b\\", b"\x1b_apc\x1b\\",
            b"\x1b[6n", b"\x1b[c", b"\x1b[>c", b"\x1bZ", b"\x05", b"\x1b[21t", b"\x1b[?1004h", b"\x1b[?25;1000h",
            b"\x1b[?2004h", b"\x1b[?25$p", b"\x1b[>4;2m", b"\x1b[?4m", b"\x1b[?u", b"\x1b[3J", b"\x1b[5i", b"\x1bc",

@@ -3,8 +3,8 @@
 #pragma once
 
 #include "lib/base/span.h"
+#include "lib/formats/exec_status.h"
 
-#define SPDY_ERROR_STREAM 1 // client-go opens it first
 #define WEBSOCKET_ERROR_CHANNEL 3
 
 enum framing {

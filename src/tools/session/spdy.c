@@ -1,5 +1,7 @@
 #include "tools/session/spdy.h"
 
+#include "lib/formats/exec_status.h"
+
 #define HEAD_SIZE 8
 #define CONTROL_BIT 0x80
 #define FLAG_FIN 1
@@ -98,6 +100,9 @@ static void open_stream(struct spdy_decoder *decoder, const struct frame *frame)
     decoder->next_stream_id = (uint64_t)frame->stream_id + 2;
     if (channel == CHANNEL_COUNT)
         return;
+    if (frame->stream_id == SPDY_ERROR_STREAM && (channel == CHANNEL_STDOUT || channel == CHANNEL_STDERR))
+        raise_doubt(decoder->sink,
+                    "the caller opened an output stream first, so the command may have chosen the outcome");
     for (size_t i = 0; i < decoder->stream_count; i++)
         if (decoder->streams[i].channel == channel)
             raise_doubt(decoder->sink,
