@@ -7,7 +7,7 @@ import time
 import pytest
 from h2.settings import SettingCodes
 
-from harness import run, wait_for
+from harness import PATIENCE, run, wait_for
 from harness.flood import Flood
 from trouble import LOGS, follow_log
 
@@ -121,37 +121,35 @@ def test_the_kernel_holds_little_for_a_caller_that_stops_reading(gate, api, kube
     assert 0 < sum(map(sum, queues)) < 768 << 10  # the gate's bounds, and a packet beyond each
 
 
-def test_only_a_few_http2_connections_get_more_room_in_the_kernel(gate, api, kubelet):
-    floods, user = [Flood() for _ in range(2 * 24)], api.user("get pods/log")
-    for number, flood in enumerate(floods):
-        kubelet.on(f"/containerLogs/a/pod-{number}/app", flood.answer)
-        if number % 2 == 0:
-            client = gate.connect("h2")
-            client.h2.update_settings({SettingCodes.INITIAL_WINDOW_SIZE: 1 << 30})
-        client.send("GET", f"/containerLogs/a/pod-{number}/app", user)
+def flood_http2_callers(gate, api, kubelet, count):
+    """Each asks for two endless answers, and reads neither."""
+    clients, user = [gate.connect("h2") for _ in range(count)], api.user("get pods/log")
+    # The gate would not read a second request while the first answer is backed up.
+    all_asked = threading.Barrier(2 * count, timeout=PATIENCE)
+    kubelet.on(LOGS, lambda request: (all_asked.wait(), Flood().answer(request)))
+    for client in clients:
+        client.h2.update_settings({SettingCodes.INITIAL_WINDOW_SIZE: 1 << 30})
+        for _ in range(2):
+            client.send("GET", LOGS, user)
+    return clients
 
+
+def test_only_a_few_http2_connections_get_more_room_in_the_kernel(gate, api, kubelet):
     def count_wide_when_full():  # the floods stall long before a busy gate has read what they sent
         before = kernel_queues(gate, kubelet)
         time.sleep(0.25)
         return kernel_queues(gate, kubelet) == before and sum(unsent > 1 << 20 for _, unsent in before)
 
-    wait_for(lambda: all(flood.sent for flood in floods), "every answer to begin")
-    wide = wait_for(count_wide_when_full, "the kernel to hold over 1 MiB for some caller")
-    for flood in floods:
-        flood.stop()
+    flood_http2_callers(gate, api, kubelet, 24)
 
-    assert wide <= 8
+    assert wait_for(count_wide_when_full, "the kernel to hold over 1 MiB for some caller") <= 8
 
 
 def test_a_caller_that_leaves_without_reading_takes_its_room_in_the_kernel_along(gate, api, kubelet):
     def most_unsent():
         return max((unsent for _, unsent in kernel_queues(gate, kubelet)), default=0)
 
-    client, user = gate.connect("h2"), api.user("get pods/log")
-    client.h2.update_settings({SettingCodes.INITIAL_WINDOW_SIZE: 1 << 30})
-    for number in range(2):
-        kubelet.on(f"/containerLogs/a/pod-{number}/app", Flood().answer)
-        client.send("GET", f"/containerLogs/a/pod-{number}/app", user)
+    [client] = flood_http2_callers(gate, api, kubelet, 1)
     wait_for(lambda: most_unsent() > 1 << 20, "the kernel to hold over 1 MiB")
 
     socket.socket.shutdown(client.wire.socket, socket.SHUT_WR)
