@@ -73,14 +73,12 @@ class Node:
         self.pods.append(Pod(self, serve or {}, flags))
         return self.pods[-1]
 
-    def claim(self):
-        return json.loads((self.dir / "claim").read_text())
-
     def seconds_since_owners_check(self):
-        return time.clock_gettime(time.CLOCK_BOOTTIME) - self.claim()["checked"] / 1000
+        return time.clock_gettime(time.CLOCK_BOOTTIME) - json.loads((self.dir / "claim").read_text())["checked"] / 1000
 
-    def wait_until_gaps_are_recorded(self):
-        wait_for(lambda: self.claim()["unrecorded"]["until"] == 0, "steer to know that every gap is in the trail")
+    def wait_until_first_gap_is_settled(self):
+        """steer writes this file only once it knows that the gap is in the audit trail."""
+        wait_for((self.lab.directory / "disk/last-guarded").exists, "the first gap to be settled")
 
     def metrics(self):
         with Http1(Wire(dial((NODE_IP, ADMIN_PORT)))) as client:

@@ -2,13 +2,13 @@
 import itertools
 import json
 import random
-import signal
 import time
 
 import pytest
 
 from collecting import AUDIENCE, GATE_USER, Collector, kubelet_url
 from harness import Lab, wait_for
+from trouble import stopped
 
 _pods = (f"pod-{number}" for number in itertools.count())
 
@@ -164,9 +164,8 @@ def test_nobody_is_named_while_an_ask_may_have_been_missed(lab):
     assert collector.person(command=["early"]) == collector.person() == "unknown"
     collector.wait_until_ready()
     collector.ask("bob")
-    collector.process.send_signal(signal.SIGSTOP)
-    time.sleep(1)
-    collector.process.send_signal(signal.SIGCONT)
+    with stopped(collector):
+        time.sleep(1)
     assert collector.person() == "unknown"
 
 

@@ -3,7 +3,6 @@ import datetime
 import json
 import os
 import pathlib
-import signal
 import socket
 import sys
 import time
@@ -98,7 +97,7 @@ def test_a_translation_to_the_kubelets_port_is_no_way_around_the_gate(node):
 def test_damaged_rules_are_restored_and_the_gap_covers_the_damage(node, damage):
     pod = node.start_pod().start()
     pod.wait_for_gap("node_started")
-    wait_for((node.lab.directory / "disk/last-guarded").exists, "that gap to be settled")
+    node.wait_until_first_gap_is_settled()
     pod.kill_steer()
     before = time.time()
     nft(damage)
@@ -115,7 +114,7 @@ def test_damaged_rules_are_restored_and_the_gap_covers_the_damage(node, damage):
                                                     ("add table inet kubelet_gate { flags dormant; }", 2)])
 def test_a_pod_that_takes_over_from_a_silent_steer_records_the_damage(node, damage, silent_seconds):
     old = node.start_pod().start()
-    node.wait_until_gaps_are_recorded()
+    node.wait_until_first_gap_is_settled()
     new = node.start_pod().start_steer()
     old.kill_steer()
     nft(damage)
@@ -128,7 +127,7 @@ def test_a_pod_that_takes_over_from_a_silent_steer_records_the_damage(node, dama
 
 def test_the_port_is_closed_without_a_gate_until_the_lease_ends(node):
     pod = node.start_pod(lease="4s").start()
-    wait_for((node.lab.directory / "disk/last-guarded").exists, "the first gap to be settled")
+    node.wait_until_first_gap_is_settled()
     pod.kill_serve()
     wait_for(lambda: "is closed" in pod.log, "steer to notice")
     assert node.answers() == "nobody"
@@ -176,7 +175,7 @@ def test_a_container_that_restarts_keeps_the_port_shut(node):
 
 def test_a_deleted_pod_serves_until_the_next_has_taken_over_and_then_finishes_its_streams(node, api):
     old = node.start_pod().start()
-    node.wait_until_gaps_are_recorded()
+    node.wait_until_first_gap_is_settled()
     release = node.kubelet.hold("/metrics")
     with node.connect() as client:
         api.grant(CALLER, "get nodes/metrics")
@@ -217,7 +216,7 @@ def test_an_upgrade_that_the_api_server_cannot_reach_goes_back_to_the_old_gate(n
         wait_for(lambda: "leads to the gate" in new.log, "the new gate to take the port")
     assert new.steer.wait(PATIENCE) == 1 and "to the previous gate" in new.log
     assert node.answers() == "gate" and old.gate.last_event(CALLER)
-    node.wait_until_gaps_are_recorded()
+    node.wait_until_first_gap_is_settled()
     assert old.gaps() == [gap]
 
 
@@ -336,12 +335,9 @@ def test_rules_that_the_kernel_refuses_leave_the_kubelet_its_port(node):
 @pytest.mark.parametrize("note", ['{"secondPair":1e99,"ready":-1,"confirmed":"yes"}', "[" * 100000, "\0"])
 def test_a_senseless_note_from_serve_opens_nothing(node, note):
     pod = node.start_pod().start()
-    pod.gate.process.send_signal(signal.SIGSTOP)
-    try:
+    with stopped(pod.gate):
         wait_for(lambda: (pod.dir / "serve/note").write_text(note) and "is closed" in pod.log, "the port to close")
         assert node.answers() == "nobody"
-    finally:
-        pod.gate.process.send_signal(signal.SIGCONT)
     node.wait_until_answered_by("gate")
 
 
